@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The interface between the daemon and a way of scheduling. Calls return 0 or a negative errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "stats/sched_report.h"
+
+struct backend;
+
+struct backend_settings {
+	unsigned int mechanisms; /* MECHANISM_BIT() of each that is on */
+	bool select_vms;	 /* the mechanisms apply only to VMs passed to select_vm() */
+};
+
+/* Why the kernel unloaded a backend. The strings last until stop(). */
+struct backend_exit {
+	bool ended;
+	bool routine;  /* the kernel asks for a reload, as after CPU hotplug */
+	bool operator; /* someone asked for it, as with SysRq-S */
+	const char *reason;
+	const char *message;
+	const char *dump; /* many lines, which quote task names */
+};
+
+struct backend_ops {
+	const char *name;
+	unsigned int mechanisms; /* those that it has */
+	/* Takes over the host, or logs why it cannot. */
+	int (*start)(const struct backend_settings *settings, struct backend **ret);
+	/* Readable when poll() has work, such as after a VM has appeared. */
+	int (*event_fd)(const struct backend *backend);
+	/* To be called once a second, and whenever event_fd() is readable. */
+	int (*poll)(struct backend *backend, struct backend_exit *ret);
+	int (*select_vm)(struct backend *backend, pid_t pid, bool selected);
+	int (*report)(struct backend *backend, struct sched_report *ret);
+	/* Leaves the host as start() found it, and frees the backend. */
+	void (*stop)(struct backend *backend);
+};
+
+extern const struct backend_ops backend_scx;

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The online CPUs, and what they share. */
+#pragma once
+
+#include <stddef.h>
+
+/* Cores, caches and nodes are labels: equal where two CPUs share one, and otherwise arbitrary. */
+struct topology_cpu {
+	unsigned int cpu;
+	unsigned int core;
+	unsigned int cache; /* the last level */
+	unsigned int node;
+};
+
+struct topology {
+	struct topology_cpu *cpus; /* sorted by node, cache, core, then CPU number */
+	size_t nr_cpus;
+};
+
+/* Reads sysfs below root, which is "/" on a real host. Returns 0 or a negative errno. */
+int topology_read(const char *root, struct topology *ret);
+void topology_free(struct topology *topology);

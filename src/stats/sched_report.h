@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a running backend knows and /proc does not. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "policy/counters.h"
+
+#define SCHED_MAX_PROBES 8
+
+struct sched_vcpu {
+	unsigned int index; /* order of creation within the VM */
+	unsigned int id;    /* KVM's id: the APIC id on x86, so there may be gaps */
+	pid_t tid;
+	uint64_t boosts; /* times this vCPU was boosted */
+};
+
+struct sched_vm {
+	pid_t pid;
+	struct vm_counters counters;
+	struct sched_vcpu *vcpus; /* sorted by index */
+	size_t nr_vcpus;
+};
+
+/* A cgroup whose quota the scheduler has enforced. */
+struct sched_quota {
+	uint64_t cgroup_id; /* the inode number of its directory */
+	uint64_t nr_throttled;
+	uint64_t throttled_ns;
+};
+
+struct sched_probe {
+	char name[16];
+	bool live;
+	char why_not[96]; /* empty while live */
+};
+
+struct sched_report {
+	struct sched_vm *vms; /* sorted by pid */
+	size_t nr_vms;
+	struct sched_quota *quotas;
+	size_t nr_quotas;
+	struct sched_probe probes[SCHED_MAX_PROBES];
+	size_t nr_probes;
+};
+
+/* Frees the arrays, which come from malloc(), and zeroes the report. */
+void sched_report_free(struct sched_report *report);
