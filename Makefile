@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0-only
+#
+#   make          build/kvmsched, installing what the build needs
+#   make demo     the default scheduler against kvmsched, in the embedded lab
+#   make bench    benchmarks; SCENARIO=name runs one
+#   make test     everything that CI runs: lint, unit and lab-test
+#   make format   reformat the C sources
+#   make install  honours PREFIX and DESTDIR
+#   make clean
+#
+# V=1 shows the commands.
+
+VERSION := 0.1.0
+BUILD   ?= build
+PREFIX  ?= /usr/local
+PYTHON  ?= /usr/bin/python3
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+ifeq ($(MAKELEVEL)$(filter clean,$(MAKECMDGOALS)),0)
+MAKEFLAGS += --jobs=$(shell nproc)
+endif
+.DELETE_ON_ERROR:
+
+# A recipe starts with $(call say,VERB,FILE) or $(Q).
+Q   = $(if $(V),,@)
+say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$(2)';)
+
+# The files below the folders $(1) whose names match the pattern $(2).
+files = $(sort $(foreach dir,$(wildcard $(1)),$(wildcard $(dir)/$(2)) $(call files,$(dir)/*,$(2))))
+
+.PHONY: all install clean deps-lab deps-test lab-tools
+all: $(BUILD)/kvmsched
+
+install: $(BUILD)/kvmsched
+	$(call say,INSTALL,$(DESTDIR)$(PREFIX)/bin/kvmsched) \
+		install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/kvmsched
+
+clean:
+	$(Q)rm -rf $(BUILD)
+
+deps-lab deps-test: deps-%:
+	$(Q)scripts/install-deps $*
+
+lab-tools: deps-lab
+
+# Make brings an included file up to date first, so the tools exist before any other rule runs.
+$(BUILD)/config.mk: scripts/configure scripts/install-deps
+	$(Q)mkdir -p $(@D) && scripts/install-deps build && PYTHON=$(PYTHON) scripts/configure >$@
+
+ifneq ($(MAKECMDGOALS),clean)
+include $(BUILD)/config.mk
+endif
+include mk/build.mk $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
