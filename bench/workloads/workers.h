@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Threads that count their steps, and the window in which the steps are measured. */
+#pragma once
+
+#include "program.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define MAX_WORKERS 1024
+
+struct worker {
+	_Alignas(128) atomic_ulong steps; /* A cache line each, or counting would synchronise. */
+	void (*step)(struct worker *self);
+	int index;
+	double rate; /* Steps a second, once measured. */
+};
+
+/* The load lingers after the window, so that a sampler that started late still sees it. */
+struct window {
+	double warmup_s, seconds, linger_s;
+};
+
+#define WINDOW_USAGE "[--warmup S] [--seconds S] [--linger S]"
+#define WINDOW_KNOBS(w)                                           \
+	{ "warmup", &(w).warmup_s }, { "seconds", &(w).seconds }, \
+	{                                                         \
+		"linger", &(w).linger_s                           \
+	}
+
+/* Arithmetic that touches no memory and that the compiler cannot shorten. */
+static inline void do_work(uint64_t amount)
+{
+	uint64_t x = 1;
+
+	while (amount--) {
+		x = x * 6364136223846793005ULL + 1;
+		__asm__ volatile("" : "+r"(x));
+	}
+}
+
+static inline void *worker_main(void *arg)
+{
+	struct worker *self = arg;
+
+	for (unsigned long steps = 1;; steps++) {
+		self->step(self);
+		atomic_store_explicit(&self->steps, steps, memory_order_relaxed);
+	}
+	return NULL;
+}
+
+/*
+ * Repeats @step in @count threads and returns them with their rates. They are never joined:
+ * checking for the end would add synchronisation to the workload.
+ */
+static inline struct worker *workers_run(int count, void (*step)(struct worker *),
+					 const struct window *window)
+{
+	static struct worker workers[MAX_WORKERS];
+	double start_s, elapsed_s;
+
+	if (count < 1 || count > MAX_WORKERS)
+		errx(EXIT_USAGE, "there must be 1 to %d threads", MAX_WORKERS);
+	for (int i = 0; i < count; i++) {
+		pthread_t thread;
+
+		workers[i].step = step;
+		workers[i].index = i;
+		errno = pthread_create(&thread, NULL, worker_main, &workers[i]);
+		if (errno)
+			err(EXIT_FAILURE, "pthread_create");
+	}
+	sleep_for(window->warmup_s);
+
+	start_s = now_s();
+	for (int i = 0; i < count; i++)
+		workers[i].rate = -(double)workers[i].steps;
+	sleep_for(window->seconds);
+	elapsed_s = now_s() - start_s;
+	for (int i = 0; i < count; i++)
+		workers[i].rate = (workers[i].rate + (double)workers[i].steps) / elapsed_s;
+
+	sleep_for(window->linger_s);
+	return workers;
+}
+
+static inline double workers_total_rate(const struct worker *workers, int count)
+{
+	double total = 0;
+
+	for (int i = 0; i < count; i++)
+		total += workers[i].rate;
+	return total;
+}
+
+static inline double online_cpus(void)
+{
+	return (double)sysconf(_SC_NPROCESSORS_ONLN);
+}
