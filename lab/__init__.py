@@ -1,2 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A KVM host with guests, on any machine. See docs/lab.md."""
+
+from .channel import Job, Result
+from .emulated import boot
+from .guest import Guest, GuestSpec
+from .host import Host
+from .machine import Machine
+from .real import open_host, real_host
+from .report import LabError, LabTimeout
+
+__all__ = ["Guest", "GuestSpec", "Host", "Job", "LabError", "LabTimeout", "Machine", "Result",
+           "boot", "open_host", "real_host"]

@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Debian's archive, read without privilege and without the machine's own apt state."""
+
+import os
+import re
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import cache
+from .report import LabError, progress
+
+KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+INDEX_LIFETIME_S = 6 * 3600
+
+# Read after the machine's own configuration: its proxies stay, its hooks and pins do not.
+APT_CONF = """\
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+#clear APT::Default-Release;
+#clear APT::Architectures;
+Dir::Etc::sourcelist "{state}/sources.list";
+Dir::Etc::sourceparts "{state}/empty";
+Dir::Etc::preferences "{state}/preferences";
+Dir::Etc::preferencesparts "{state}/empty";
+Dir::State "{state}";
+Dir::State::lists "{state}/lists";
+Dir::State::status "{state}/status";
+Dir::Cache "{state}";
+Dir::Cache::pkgcache "pkgcache.bin";
+APT::Architecture "{architecture}";
+APT::Install-Recommends "false";
+APT::Sandbox::User "root";
+Acquire::Languages "none";
+Acquire::Retries "3";
+"""
+
+
+def mirror() -> str:
+    if uri := os.environ.get("KVMSCHED_MIRROR"):
+        return uri
+    sources = cache.run_tool("apt-get", "indextargets", "--no-release-info", "--format",
+                             "$(REPO_URI) $(RELEASE) $(COMPONENT)")
+    # Other vendors name their suites after Debian's too, so prefer a path that says "debian".
+    uris: list[str] = re.findall(
+        r"^(\S+) (?:bookworm|trixie|forky|sid|(?:old|un)?stable|testing) main$", sources, re.M)
+    if not uris:
+        raise LabError("apt's sources name no Debian mirror: set KVMSCHED_MIRROR to one")
+    return min(uris, key=lambda uri: not uri.rstrip("/").endswith("/debian"))
+
+
+class Archive:
+    """Some suites of Debian, seen through an apt state in which nothing is installed."""
+
+    def __init__(self, *suites: str, architecture: str = "amd64") -> None:
+        if not KEYRING.exists():
+            raise LabError(f"{KEYRING} is missing: install debian-archive-keyring")
+        self._suites = suites
+        self._mirror = mirror()
+        self._name = f"apt-{cache.key(self._mirror, suites, architecture)}"
+        self._state = cache.directory() / self._name
+        with cache.locked(self._name):
+            stamp = self._state / "updated"
+            if not stamp.exists() or time.time() - stamp.stat().st_mtime > INDEX_LIFETIME_S:
+                self._update(architecture)
+                stamp.touch()
+
+    def _apt(self, tool: str, *args: str, cwd: Path | None = None) -> str:
+        return cache.run_tool(tool, "-q", "-c", self._state / "apt.conf", *args, cwd=cwd)
+
+    def _update(self, architecture: str) -> None:
+        progress(f"reading the index of {', '.join(self._suites)}")
+        for name in ("empty", "lists/partial", "archives/partial"):
+            (self._state / name).mkdir(parents=True, exist_ok=True)
+        (self._state / "status").touch()
+        (self._state / "apt.conf").write_text(
+            APT_CONF.format(state=self._state, architecture=architecture))
+        (self._state / "sources.list").write_text("".join(
+            f"deb [signed-by={KEYRING}] {self._mirror} {suite} main\n" for suite in self._suites))
+        try:
+            self._apt("apt-get", "update", "--error-on=any")
+        except LabError as error:
+            raise LabError(f"{error}\nCheck the network and that debian-archive-keyring is up to "
+                           "date, or set KVMSCHED_MIRROR to another mirror.") from None
+
+    def names(self, prefix: str) -> list[str]:
+        with cache.locked(self._name):
+            return self._apt("apt-cache", "pkgnames", prefix).split()
+
+    def closure(self, packages: Sequence[str]) -> list[str]:
+        """Returns the packages with all that they depend on."""
+        with cache.locked(self._name):
+            plan = self._apt("apt-get", "install", "--simulate", *packages)
+        return re.findall(r"^Inst (\S+)", plan, re.M)
+
+    def unpack(self, packages: Sequence[str], into: Path) -> dict[str, str]:
+        """Unpacks exactly these packages, and returns the version of each."""
+        def extract(deb: Path) -> tuple[str, str]:
+            cache.run_tool("dpkg-deb", "--extract", deb, into)
+            name, version = cache.run_tool("dpkg-deb", "--show", deb).split()
+            return name, version
+
+        progress("downloading " + (", ".join(packages) if len(packages) < 5
+                                   else f"{len(packages)} packages"))
+        into.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache.directory()) as debs:
+            with cache.locked(self._name):
+                self._apt("apt-get", "download", *packages, cwd=Path(debs))
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                return dict(pool.map(extract, sorted(Path(debs).glob("*.deb"))))

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A KVM host inside QEMU's emulator, which implements AMD's virtualisation."""
+
+import itertools
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from . import cache, image
+from .guest import Platform
+from .host import Host
+from .link import Console, Link, Qmp, socket_link
+from .machine import Machine
+from .report import LabError, progress
+
+NR_PORTS = 64  # The first two are taken; each guest needs three.
+GUEST_INITRAMFS = "/run/initramfs"
+
+
+class Ports:
+    """Plugs serial ports into the host, so that guests reach the driver without its agent."""
+
+    host: Host
+
+    def __init__(self, monitor: Qmp) -> None:
+        self._monitor = monitor
+        self._free = list(range(2, NR_PORTS))
+        self._serials = itertools.count()
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[tuple[Link, str]]:
+        if not self._free:
+            raise LabError(f"the host has ports for {(NR_PORTS - 2) // 3} guests: stop() some")
+        number, ident = self._free.pop(0), f"port{next(self._serials)}"
+        link, far = socket_link(name)
+        with far:
+            self._monitor.execute("getfd", {"fdname": ident}, far.fileno())
+        self._monitor.execute("chardev-add", {"id": ident, "backend": {"type": "socket", "data": {
+            "server": False, "addr": {"type": "fd", "data": {"str": ident}}}}})
+        self._monitor.execute("device_add", {"driver": "virtserialport", "id": ident,
+                                             "nr": number, "chardev": ident})
+        try:
+            found = self.host.run(f"until compgen -G '/dev/vport*p{number}'; do sleep 0.01; done")
+            yield link, found.stdout.strip()
+        finally:
+            link.close()
+            # The chardev stays: QEMU lets go of it only later, and once closed it costs nothing.
+            self._monitor.execute("device_del", {"id": ident})
+            self._free.append(number)
+
+
+def _command(machine: Machine, boot_image: image.Image, fds: dict[str, int]) -> list[str]:
+    # Guests hang the emulator if they run on CPU 0, so that is where the harness lives.
+    cmdline = f"{image.CMDLINE} hostname=host lab_cpus=0"
+    if machine.cgroup_v1:
+        cmdline += " lab_cgroup=v1"
+    initramfs = f"/proc/self/fd/{fds['initramfs']}"
+    return [
+        # With the signal, QEMU ends even if the driver is killed.
+        cache.find_tool("setpriv"), "--pdeathsig", "KILL", *boot_image.root.qemu(),
+        "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+        "-accel", "tcg,thread=multi", "-machine", "q35,sata=off,smbus=off,smm=off",
+        *machine.qemu_args(),
+        "-kernel", str(boot_image.vmlinux), "-initrd", initramfs,
+        "-append", f"{cmdline} {machine.cmdline}",
+        "-drive", f"if=virtio,format=raw,readonly=on,file={boot_image.disk}",
+        "-drive", f"if=virtio,format=raw,readonly=on,file={initramfs}",
+        *(word for role in ("agent", "console", "qmp")
+          for word in ("-chardev", f"socket,id={role},fd={fds[role]}")),
+        "-device", f"virtio-serial-pci,max_ports={NR_PORTS}",
+        "-device", "virtserialport,nr=1,chardev=agent",
+        "-serial", "chardev:console", "-mon", "qmp,mode=control"]
+
+
+def _launch(machine: Machine, boot_image: image.Image, stack: ExitStack) -> dict[str, Link]:
+    """Starts QEMU until `stack` unwinds. It gets descriptors only, so no file is left behind."""
+    links, fds = {}, {}
+    with ExitStack() as handed_over:
+        for role in ("agent", "console", "qmp"):
+            links[role], far = socket_link("host")
+            stack.callback(links[role].close)
+            fds[role] = handed_over.enter_context(far).fileno()
+        initramfs = handed_over.enter_context(open(os.memfd_create("initramfs"), "wb"))
+        initramfs.write(boot_image.initramfs())
+        initramfs.flush()
+        fds["initramfs"] = initramfs.fileno()
+        qemu = subprocess.Popen(_command(machine, boot_image, fds), pass_fds=list(fds.values()),
+                                stdin=subprocess.DEVNULL, stdout=fds["console"],
+                                stderr=fds["console"], start_new_session=True)
+    stack.callback(qemu.wait, 60)
+    stack.callback(qemu.kill)
+    return links
+
+
+@contextmanager
+def boot(machine: Machine = Machine()) -> Iterator[Host]:
+    """Boots a host. Leaving the block ends it, with all that runs in it."""
+    boot_image = image.fetch(machine.kernel)
+    progress(f"booting Linux {boot_image.kernel.release} with 1 + {machine.cpus} emulated CPUs")
+    began = time.monotonic()
+    with ExitStack() as stack:
+        links = _launch(machine, boot_image, stack)
+        console = Console(links["console"])
+        try:
+            ports = Ports(Qmp(links["qmp"]))
+        except LabError as error:
+            time.sleep(0.2)  # For QEMU's last words.
+            print(console, file=sys.stderr)
+            raise LabError(f"QEMU did not start; its console says why ({error})") from None
+        platform = Platform(["qemu-system-x86_64"], "/boot/vmlinux", GUEST_INITRAMFS, "/dev/vda",
+                            ports.open)
+        versions = {"qemu": boot_image.root.versions["qemu-system-x86"], "machine": "emulated"}
+        tops = (["/sys/fs/cgroup/unified/lab", "/sys/fs/cgroup/cpu/lab"] if machine.cgroup_v1
+                else ["/sys/fs/cgroup/lab"])
+        host = ports.host = Host(links["agent"], console, platform,
+                                 list(range(1, machine.cpus + 1)), versions, *tops)
+        host.run(f"cat /dev/vdb >{GUEST_INITRAMFS} && modprobe -a vhost_net tun"
+                 + (" kvm_amd" if machine.load_kvm else ""))
+        progress(f"host ready in {time.monotonic() - began:.1f} s")
+        yield host

@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A Linux guest under KVM."""
+
+import ipaddress
+import re
+import shlex
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from .channel import Channel, Job, Result, System
+from .image import CMDLINE
+from .link import Console, Link, Qmp
+from .report import LabError
+
+# Set aside for benchmarks by RFC 2544, so unlikely to be in use on a real host.
+NETWORK = ipaddress.IPv4Address("198.18.0.0")
+
+
+@dataclass(frozen=True)
+class GuestSpec:
+    name: str
+    vcpus: int = 2
+    max_vcpus: int | None = None  # Leaves room to hot-add vCPUs.
+    memory_mib: int = 256
+    cgroup: str | None = None  # A path or a name, as of Host.cgroup(). Default: the guest's name.
+    net: bool = False
+    qemu_args: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]*", self.name):
+            raise LabError(f"guest name '{self.name}': use letters, digits, '_', '.' and '-'")
+        if not 1 <= self.vcpus <= (self.max_vcpus or self.vcpus):
+            raise LabError(f"guest {self.name}: vcpus must be from 1 to max_vcpus")
+
+
+@dataclass(frozen=True)
+class Platform:
+    """How one host starts guests. Paths are the host's."""
+
+    qemu: Sequence[str]
+    vmlinux: str
+    initramfs: str
+    disk: str
+    # Given a name, makes a link to a character device of the host, and names the device.
+    open_port: Callable[[str], AbstractContextManager[tuple[Link, str]]]
+
+
+class Guest(System):
+    """Made by Host.start_guests()."""
+
+    def __init__(self, spec: GuestSpec, number: int, cgroup: str, platform: Platform,
+                 start: Callable[[str], Job], consoles: Callable[[], str]) -> None:
+        self.name = spec.name
+        self.cgroup = cgroup
+        self.tap = f"kvmlab{number}" if spec.net else ""
+        self.host_address = str(NETWORK + 4 * number + 1) if spec.net else ""
+        self.address = str(NETWORK + 4 * number + 2) if spec.net else ""
+        self._links: dict[str, Link] = {}
+        self._monitor: Qmp | None = None
+
+        command = self._command(spec, platform)
+        with ExitStack() as ports:
+            for role in ("agent", "console", "qmp"):
+                self._links[role], device = ports.enter_context(platform.open_port(self.name))
+                command += ["-chardev", f"pipe,id={role},path={device}"]
+            self.console = Console(self._links["console"])
+            super().__init__(Channel(self._links["agent"], consoles))
+            self._qemu = start(shlex.join(command))
+            self._ports = ports.pop_all()
+        self.pid = self._qemu.pid
+        self._qemu.when_done(self._exited)
+
+    def _command(self, spec: GuestSpec, platform: Platform) -> list[str]:
+        cmdline = f"{CMDLINE} hostname={spec.name}"
+        if spec.max_vcpus:  # Only the slower machine can hot-add CPUs.
+            machine, bus = "q35,sata=off,smbus=off,smm=off", "pci"
+        else:
+            machine, bus = "microvm,pit=on,pic=on,rtc=on", "device"
+            cmdline += " pci=off"
+        network = []
+        if spec.net:
+            cmdline += f" lab_address={self.address}/30"
+            network = ["-netdev", f"tap,id=net,ifname={self.tap},vhost=on,script=no,downscript=no",
+                       "-device", f"virtio-net-{bus},netdev=net"]
+        return [
+            *platform.qemu, "-name", f"guest={spec.name},debug-threads=on",
+            "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+            "-accel", "kvm", "-cpu", "host", "-machine", machine, "-m", str(spec.memory_mib),
+            "-smp", f"{spec.vcpus},maxcpus={spec.max_vcpus or spec.vcpus}",
+            "-kernel", platform.vmlinux, "-initrd", platform.initramfs, "-append", cmdline,
+            "-drive", f"id=root,if=none,format=raw,readonly=on,file={platform.disk}",
+            "-device", f"virtio-blk-{bus},drive=root,num-queues=1",
+            "-device", f"virtio-serial-{bus},max_ports=2",
+            "-device", "virtserialport,nr=1,chardev=agent",
+            "-serial", "chardev:console", "-mon", "qmp,mode=control",
+            *network, *spec.qemu_args]
+
+    def _exited(self, result: Result) -> None:
+        for link in self._links.values():
+            link.close(f"QEMU ended with status {result.status} {result.stderr}".strip())
+
+    def await_boot(self, timeout: float) -> None:
+        self._channel.result(self._channel.boot, timeout)
+        self._monitor = Qmp(self._links["qmp"])
+
+    def running(self) -> bool:
+        return not self._qemu.done()
+
+    def qmp(self, command: str, /, **args: Any) -> Any:
+        """Returns the command's result. Pass names with hyphens as **{"core-id": 1}."""
+        assert self._monitor
+        return self._monitor.execute(command, args)
+
+    def vcpu_tids(self) -> list[int]:
+        """Returns the host's thread id of each vCPU, by index."""
+        cpus = sorted(self.qmp("query-cpus-fast"), key=lambda cpu: cpu["cpu-index"])
+        return [cpu["thread-id"] for cpu in cpus]
+
+    def stop(self) -> None:
+        """Pulls the plug, and returns once QEMU is gone. Stopping twice is harmless."""
+        self._qemu.signal(signal.SIGKILL)
+        self._qemu.wait()
+        self._ports.close()

@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A KVM host, emulated or real: its cgroups and its guests."""
+
+import functools
+import itertools
+import shlex
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from .channel import Channel, Job, System
+from .guest import Guest, GuestSpec, Platform
+from .link import Console, Link
+from .report import LabError, progress
+
+BOOT_TIMEOUT_S = 180
+BOOT_TIMEOUT_PER_VCPU_S = 30
+
+
+class Host(System):
+    """Made by boot() or real_host(). Its own commands stay off `guest_cpus`."""
+
+    def __init__(self, link: Link, console: Console, platform: Platform, guest_cpus: list[int],
+                 versions: dict[str, str], top: str, v1_top: str | None = None) -> None:
+        """`top` is the cgroup to make for guests, and `v1_top` its twin in a v1 cpu hierarchy."""
+        super().__init__(Channel(link, self.consoles))
+        self.guest_cpus = guest_cpus
+        self.versions = versions
+        self._console = console
+        self._platform = platform
+        self._top = top
+        self._v1_top = v1_top
+        self._cpu_list = ",".join(map(str, guest_cpus))
+        self._guests: list[Guest] = []
+        self._numbers = itertools.count()
+
+        self._channel.result(self._channel.boot, BOOT_TIMEOUT_S)
+        self.run(f"mkdir {top}")
+        self.write(f"{top}/cpuset.cpus", self._cpu_list)
+        versions["kernel"] = self.read("/proc/sys/kernel/osrelease").strip()
+
+    def consoles(self) -> str:
+        return "\n".join(map(str, [self._console, *(guest.console for guest in self._guests)]))
+
+    def _twin(self, path: str) -> str:
+        """Returns the directory that holds a cgroup's cpu.* files."""
+        return self._v1_top + path.removeprefix(self._top) if self._v1_top else path
+
+    def _resolve(self, name: str) -> PurePosixPath:
+        path = PurePosixPath(self._top, name)
+        if ".." in path.parts or not path.is_relative_to(self._top):
+            raise LabError(f"cgroup {name} is outside {self._top}, which confines the guests")
+        return path
+
+    def cgroup(self, name: str, **files: object) -> str:
+        """Makes or changes a cgroup, and returns its path. cpu_max=... writes cpu.max."""
+        path = self._resolve(name)
+        self.run(shlex.join(["mkdir", "-p", str(path), self._twin(str(path))]))
+        controllers = {key.partition("_")[0] for key in files} & {"cpuset"}
+        if not self._v1_top:
+            controllers.add("cpu")
+        for parent in reversed(path.parents):
+            if parent.is_relative_to(self._top):
+                self.write(f"{parent}/cgroup.subtree_control",
+                           " ".join(f"+{controller}" for controller in controllers))
+        for key, value in files.items():
+            if key.startswith("cpu_") and self._v1_top:
+                file = f"{self._twin(str(path))}/{key.replace('_', '.', 1)}"
+            else:
+                file = f"{path}/{key.replace('_', '.')}"
+            self.write(file, str(value))
+        return str(path)
+
+    def start_in(self, cgroup_path: str, cmd: str) -> Job:
+        """Starts a command in a cgroup, free to use all of `guest_cpus`."""
+        path = str(self._resolve(cgroup_path))
+        # The command waits at the gate, so that it is in place by the time the caller has its pid.
+        job = self.start(f"kill -STOP $$; exec bash --norc -c {shlex.quote(cmd)}")
+        try:
+            self.run(" && ".join([
+                f"until [[ $(</proc/{job.pid}/stat) = *') T '* ]]; do sleep 0.01; done",
+                *(f"echo {job.pid} >{shlex.quote(group)}/cgroup.procs"
+                  for group in {path, self._twin(path)}),
+                f"taskset -pc {self._cpu_list} {job.pid}", f"kill -CONT {job.pid}"]))
+        except LabError:
+            job.signal(signal.SIGKILL)
+            raise
+        return job
+
+    def start_guests(self, specs: Sequence[GuestSpec]) -> list[Guest]:
+        """Boots guests side by side, and returns once all take commands."""
+        began = time.monotonic()
+        self._guests = [guest for guest in self._guests if guest.running()]
+        guests: list[Guest] = []
+        timeout = BOOT_TIMEOUT_S + BOOT_TIMEOUT_PER_VCPU_S * sum(spec.vcpus for spec in specs)
+        progress(f"starting {', '.join(spec.name for spec in specs)}")
+        try:
+            for spec in specs:
+                cgroup = self.cgroup(spec.cgroup or spec.name)
+                guests.append(Guest(spec, next(self._numbers), cgroup, self._platform,
+                                    functools.partial(self.start_in, cgroup), self.consoles))
+                self._guests.append(guests[-1])
+            for guest in guests:
+                guest.await_boot(timeout)
+                if guest.tap:
+                    self.run(f"ip address add {guest.host_address}/30 dev {guest.tap} && "
+                             f"ip link set {guest.tap} up")
+        except LabError:
+            with suppress(LabError):
+                for guest in guests:
+                    guest.stop()
+            raise
+        progress(f"guests ready in {time.monotonic() - began:.1f} s")
+        return guests

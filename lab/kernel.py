@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Debian's stock kernels, decompressed ahead of time: an emulated CPU would take seconds."""
+
+import lzma
+import re
+import shutil
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import cache
+from .archive import Archive
+from .report import LabError
+from .root import SUITE, Root
+
+# What it takes to mount the root and reach the driver.
+BOOT_MODULES = ("virtio_pci", "virtio_mmio", "virtio_blk", "virtio_console", "ext4")
+MODULES = (*BOOT_MODULES, "kvm_amd", "vhost_net", "tun", "virtio_net")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    release: str
+    tree: Path  # To lay over the root: boot/vmlinux and usr/lib/modules.
+    boot_modules: list[Path]  # In the order of loading.
+
+
+def _packages(archive: Archive, series: str) -> tuple[str, list[str]]:
+    """Returns the newest release of a series, and the packages that hold it."""
+    names = set(archive.names("linux-"))
+    releases = {}
+    for name in sorted(names):
+        match = re.fullmatch(r"linux-(?:image|binary)-(?:unsigned-)?"
+                             r"((\d+\.\d+)\.(\d+)\+deb[\d.]+-amd64)(?:-unsigned)?", name)
+        if match and ("binary" in name or f"linux-modules-{match[1]}" not in names):
+            releases[match[2], int(match[3])] = match[1], name
+    newest = max((version for version in releases if version[0] == series), default=None)
+    if not newest:
+        offered = sorted({s for s, _ in releases}, key=lambda s: [int(n) for n in s.split(".")])
+        raise LabError(f"Debian offers no kernel {series}: choose from {', '.join(offered)}")
+    release, name = releases[newest]
+    # Later series split the image package in three.
+    parts = {f"linux-base-{release}", f"linux-modules-{release}"}
+    return release, [name, *sorted(parts & names)]
+
+
+def _extract_vmlinux(root: Root, bzimage: Path, vmlinux: Path) -> None:
+    # The offsets are from Documentation/arch/x86/boot.rst. A 4-byte size ends the payload.
+    image = bzimage.read_bytes()
+    offset, length = struct.unpack_from("<II", image, 0x248)
+    start = (image[0x1f1] + 1) * 512 + offset
+    payload = image[start:start + length - 4]
+    if payload.startswith(b"\xfd7zXZ"):
+        vmlinux.write_bytes(lzma.decompress(payload))
+    else:
+        packed = vmlinux.with_suffix(".zst")
+        packed.write_bytes(payload)
+        cache.run_tool(*root.command("usr/bin/zstd"), "--decompress", "--rm", packed)
+
+
+def _extract_modules(source: Path, target: Path, names: tuple[str, ...]) -> list[str]:
+    """Decompresses modules with their dependencies, and lists the files in loading order."""
+    available = {path.name.removesuffix(".ko.xz").replace("-", "_"): path
+                 for path in source.rglob("*.ko.xz")}
+    order: list[str] = []
+
+    def visit(name: str) -> None:
+        if name not in available or f"{name}.ko" in order:  # Built in, or done.
+            return
+        module = lzma.decompress(available[name].read_bytes())
+        for depends in re.findall(rb"\0depends=([\w,-]+)\0", module):
+            for dependency in depends.decode().replace("-", "_").split(","):
+                visit(dependency)
+        (target / f"{name}.ko").write_bytes(module)
+        order.append(f"{name}.ko")
+
+    for name in names:
+        visit(name)
+    return order
+
+
+def _fill(entry: Path, root: Root, series: str) -> None:
+    archive = Archive(SUITE, f"{SUITE}-backports")
+    release, packages = _packages(archive, series)
+    unpacked, tree = entry / "unpacked", entry / "tree"
+    archive.unpack(packages, unpacked)
+
+    (tree / "boot").mkdir(parents=True)
+    bzimage = next(path for path in unpacked.rglob("vmlinuz*") if not path.is_symlink())
+    _extract_vmlinux(root, bzimage, tree / "boot/vmlinux")
+    config = next(path for path in unpacked.rglob("config*")
+                  if path.name in ("config", f"config-{release}") and not path.is_symlink())
+    shutil.copy(config, tree / f"boot/config-{release}")
+
+    source, modules = (top / "usr/lib/modules" / release for top in (unpacked, tree))
+    modules.mkdir(parents=True)
+    boot_order = _extract_modules(source, modules, BOOT_MODULES)
+    _extract_modules(source, modules, MODULES)
+    for index in source.glob("modules.*"):
+        shutil.copy(index, modules)
+    cache.run_tool(*root.command("usr/sbin/depmod"), "-C", "/dev/null", "-b", tree / "usr", release)
+    (entry / "manifest").write_text("\n".join([release, *boot_order]))
+    shutil.rmtree(unpacked)
+
+
+def fetch(root: Root, series: str) -> Kernel:
+    if not re.fullmatch(r"\d+\.\d+", series):
+        raise LabError(f"'{series}' is not a kernel series: give two numbers, such as 6.18")
+    entry = cache.entry(f"linux-{series}-{cache.key(BOOT_MODULES, MODULES)}",
+                        lambda path: _fill(path, root, series))
+    release, *boot_order = (entry / "manifest").read_text().split()
+    modules = entry / "tree/usr/lib/modules" / release
+    return Kernel(release, entry / "tree", [modules / name for name in boot_order])

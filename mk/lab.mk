@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Programs that run inside the lab. They are static, so any libc may build them.
+
+LAB_BIN := $(BUILD)/lab/bin
+LAB_SOURCES := lab/agent.c $(wildcard bench/workloads/*.c tests/vm/tools/*.c)
+LAB_HEADERS := $(wildcard bench/workloads/*.h tests/vm/tools/*.h)
+LAB_LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -static -pthread -s -o $@ $< -lm
+
+.PHONY: lab-tools lab-boots
+
+lab-tools: $(addprefix $(LAB_BIN)/,$(basename $(notdir $(LAB_SOURCES))))
+
+$(LAB_BIN)/%: lab/%.c
+	$(LAB_LINK)
+
+$(LAB_BIN)/%: bench/workloads/%.c $(LAB_HEADERS)
+	$(LAB_LINK)
+
+$(LAB_BIN)/%: tests/vm/tools/%.c $(LAB_HEADERS)
+	$(LAB_LINK)
+
+lab-boots: lab-tools
+	python3 -m lab boots 20
