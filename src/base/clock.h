@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+static inline int64_t clock_now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* A timeout for poll(), which would take a negative one as no limit. */
+static inline int clock_ms_until(int64_t deadline_ms)
+{
+	int64_t left_ms = deadline_ms - clock_now_ms();
+
+	return left_ms > 0 ? (int)left_ms : 0;
+}

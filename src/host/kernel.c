@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "host/kernel.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+
+#define BTF_PATH "sys/kernel/btf/vmlinux"
+
+static int open_root(const char *root)
+{
+	return file_open_dir(AT_FDCWD, "%s", root);
+}
+
+struct sched_ext_state kernel_sched_ext(const char *root)
+{
+	AUTO_CLOSE int fd = file_open_dir(AT_FDCWD, "%s/sys/kernel/sched_ext", root);
+	struct sched_ext_state scx = { .state = SCHED_EXT_UNAVAILABLE };
+
+	/* An ejected scheduler's name lingers until its loader lets go of it. */
+	if (fd >= 0 && file_read_value(fd, "state", scx.state, sizeof(scx.state)) == 0 &&
+	    strcmp(scx.state, "disabled") != 0)
+		file_read_value(fd, "root/ops", scx.scheduler, sizeof(scx.scheduler));
+	return scx;
+}
+
+bool kernel_has_btf(const char *root)
+{
+	AUTO_CLOSE int fd = open_root(root);
+
+	return faccessat(fd, BTF_PATH, F_OK, 0) == 0;
+}
+
+/* Many hosts lack the kernel's configuration, but BTF names a field that only this option adds. */
+bool kernel_has_core_sched(const char *root)
+{
+	static const char field[] = "\0core_cookie";
+	AUTO_CLOSE int fd = open_root(root);
+	AUTO_FREE char *btf = NULL;
+	size_t size;
+
+	if (file_read(fd, BTF_PATH, &btf, &size))
+		return true; /* The cautious answer. */
+	return memmem(btf, size, field, sizeof(field));
+}
+
+bool kernel_smt_is_active(const char *root)
+{
+	AUTO_CLOSE int fd = open_root(root);
+	unsigned int active;
+
+	return file_read_number(fd, "sys/devices/system/cpu/smt/active", &active) == 0 && active;
+}
+
+bool kernel_permits_bpf(const char *root)
+{
+	static const char key[] = "\nCapEff:";
+	const unsigned long long bpf_and_perfmon = 1ULL << CAP_BPF | 1ULL << CAP_PERFMON;
+	AUTO_CLOSE int fd = open_root(root);
+	AUTO_FREE char *status = NULL;
+	unsigned long long caps;
+	const char *line;
+
+	if (file_read(fd, "proc/self/status", &status, NULL))
+		return false;
+	line = strstr(status, key);
+	if (!line)
+		return false;
+	caps = strtoull(line + strlen(key), NULL, 16);
+	return (caps & 1ULL << CAP_SYS_ADMIN) || (caps & bpf_and_perfmon) == bpf_and_perfmon;
+}
+
+bool kernel_isolates_cpus(const char *root, char *list, size_t size)
+{
+	AUTO_CLOSE int fd = open_root(root);
+
+	return file_read_value(fd, "sys/devices/system/cpu/isolated", list, size) == 0 && *list;
+}
