@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A snapshot as JSON. Each call returns a line of ASCII from malloc(), or NULL without memory. */
+#pragma once
+
+#include "stats/snapshot.h"
+
+#define REPORT_SCHEMA 1
+
+char *report_status_json(const struct snapshot *snapshot);
+char *report_vms_json(const struct snapshot *snapshot);
+
+/* What the daemon tells its clients: the snapshot's daemon and sched. See json_parse.h. */
+char *report_daemon_json(const struct snapshot *snapshot);

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "report/json_parse.h"
+
+#include <jansson.h>
+
+#include "base/array.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "report/json.h"
+#include "stats/names.h"
+
+/* The first error is kept and later reads give zeroes, so only the end result needs checking. */
+struct parser {
+	int err;
+};
+
+static void require(struct parser *parser, bool condition, int err)
+{
+	if (!condition && !parser->err)
+		parser->err = err;
+}
+
+/* A null reads as 0. */
+static uint64_t get_number(struct parser *parser, const json_t *object, const char *key)
+{
+	const json_t *value = json_object_get(object, key);
+
+	require(parser, json_is_integer(value) || json_is_null(value), -EBADMSG);
+	return json_integer_value(value);
+}
+
+/* A null reads as an empty string. */
+static void get_text(struct parser *parser, const json_t *object, const char *key, char *buffer,
+		     size_t size)
+{
+	const json_t *value = json_object_get(object, key);
+
+	require(parser, json_is_string(value) || json_is_null(value), -EBADMSG);
+	text_copy(buffer, size, json_string_value(value) ?: "");
+}
+
+static const json_t *get_array(struct parser *parser, const json_t *object, const char *key)
+{
+	const json_t *value = json_object_get(object, key);
+
+	require(parser, json_is_array(value), -EBADMSG);
+	return value;
+}
+
+static void *allocate_for(struct parser *parser, const json_t *array, size_t item_size,
+			  size_t *ret_nr)
+{
+	size_t nr = json_array_size(array);
+	void *items = nr ? calloc(nr, item_size) : NULL;
+
+	require(parser, items || !nr, -ENOMEM);
+	*ret_nr = items ? nr : 0;
+	return items;
+}
+
+static void parse_state(struct parser *parser, const json_t *object, struct daemon_state *state)
+{
+	const json_t *names = get_array(parser, object, "mechanisms");
+
+	state->pid = get_number(parser, object, "pid");
+	get_text(parser, object, "version", state->version, sizeof(state->version));
+	get_text(parser, object, "backend", state->backend, sizeof(state->backend));
+	state->ejections = get_number(parser, object, "ejections");
+	state->reloads = get_number(parser, object, "reloads");
+	get_text(parser, object, "last_exit", state->last_exit, sizeof(state->last_exit));
+	for (size_t i = 0; i < json_array_size(names); i++) {
+		const char *name = json_string_value(json_array_get(names, i));
+
+		state->mechanisms |= name ? mechanism_from_name(name) : 0;
+	}
+}
+
+static void parse_probes(struct parser *parser, const json_t *array, struct sched_report *sched)
+{
+	for (size_t i = 0; i < json_array_size(array) && i < SCHED_MAX_PROBES; i++) {
+		struct sched_probe *probe = &sched->probes[sched->nr_probes++];
+		const json_t *object = json_array_get(array, i);
+
+		get_text(parser, object, "name", probe->name, sizeof(probe->name));
+		probe->live = json_is_true(json_object_get(object, "live"));
+		get_text(parser, object, "why_not", probe->why_not, sizeof(probe->why_not));
+	}
+}
+
+static void parse_quotas(struct parser *parser, const json_t *array, struct sched_report *sched)
+{
+	sched->quotas = allocate_for(parser, array, sizeof(*sched->quotas), &sched->nr_quotas);
+	for (size_t i = 0; i < sched->nr_quotas; i++) {
+		const json_t *object = json_array_get(array, i);
+
+		sched->quotas[i] = (struct sched_quota){
+			.cgroup_id = get_number(parser, object, "cgroup_id"),
+			.nr_throttled = get_number(parser, object, "nr_throttled"),
+			.throttled_ns = get_number(parser, object, "throttled_ns"),
+		};
+	}
+}
+
+static void parse_counters(struct parser *parser, const json_t *object,
+			   struct vm_counters *counters)
+{
+	const json_t *boosts = json_object_get(object, "boosts");
+	const json_t *roles = json_object_get(object, "roles");
+
+	counters->spins = get_number(parser, object, "spins");
+	counters->misses = get_number(parser, object, "misses");
+	counters->ipis = get_number(parser, object, "ipis");
+	for (int i = 0; i < NR_BOOST_REASONS; i++)
+		counters->boosts[i] = get_number(parser, boosts, boost_reason_names[i]);
+	for (int i = 0; i < NR_ROLES; i++) {
+		const json_t *role = json_object_get(roles, role_names[i]);
+
+		counters->roles[i] = (struct role_times){
+			.run_ns = get_number(parser, role, "run_ns"),
+			.wait_ns = get_number(parser, role, "wait_ns"),
+			.throttled_ns = get_number(parser, role, "throttled_ns"),
+		};
+	}
+}
+
+static void parse_vcpus(struct parser *parser, const json_t *array, struct sched_vm *vm)
+{
+	vm->vcpus = allocate_for(parser, array, sizeof(*vm->vcpus), &vm->nr_vcpus);
+	for (size_t i = 0; i < vm->nr_vcpus; i++) {
+		const json_t *object = json_array_get(array, i);
+
+		vm->vcpus[i] = (struct sched_vcpu){
+			.index = get_number(parser, object, "index"),
+			.id = get_number(parser, object, "id"),
+			.tid = get_number(parser, object, "tid"),
+			.boosts = get_number(parser, object, "boosts"),
+		};
+	}
+}
+
+static void parse_vms(struct parser *parser, const json_t *array, struct sched_report *sched)
+{
+	sched->vms = allocate_for(parser, array, sizeof(*sched->vms), &sched->nr_vms);
+	for (size_t i = 0; i < sched->nr_vms; i++) {
+		const json_t *object = json_array_get(array, i);
+		struct sched_vm *vm = &sched->vms[i];
+
+		vm->pid = get_number(parser, object, "pid");
+		parse_vcpus(parser, get_array(parser, object, "vcpus"), vm);
+		parse_counters(parser, json_object_get(object, "counters"), &vm->counters);
+	}
+}
+
+int report_parse_daemon_json(const char *text, size_t size, struct snapshot *snapshot)
+{
+	json_auto_t *document = json_loadb(text, size, 0, NULL);
+	const json_t *daemon = json_object_get(document, "daemon");
+	AUTO(sched_report_free) struct sched_report sched = { 0 };
+	struct daemon_state state = { 0 };
+	struct parser parser = { 0 };
+
+	require(&parser, get_number(&parser, document, "schema") == REPORT_SCHEMA,
+		-EPROTONOSUPPORT);
+	parse_state(&parser, daemon, &state);
+	parse_probes(&parser, get_array(&parser, daemon, "probes"), &sched);
+	parse_quotas(&parser, get_array(&parser, daemon, "quotas"), &sched);
+	parse_vms(&parser, get_array(&parser, document, "vms"), &sched);
+	if (parser.err)
+		return parser.err;
+
+	snapshot->has_daemon = true;
+	snapshot->daemon = state;
+	snapshot->sched = TAKE(sched);
+	return 0;
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "report/table.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "stats/names.h"
+
+#define MAX_LINE (PATH_MAX + 128)
+#define VM_COLUMNS "%7s  %-16s %5s"
+#define COUNTER_COLUMNS " %9s %9s %9s %9s"
+
+static double seconds(uint64_t ns)
+{
+	return (double)ns / 1e9;
+}
+
+static PRINTF_LIKE(3) void print_field(FILE *out, const char *label, const char *format, ...)
+{
+	char value[MAX_LINE], escaped[TEXT_ESCAPED_SIZE(MAX_LINE)];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(value, sizeof(value), format, args);
+	va_end(args);
+	fprintf(out, "%-12s%s\n", label, text_escape(escaped, sizeof(escaped), value));
+}
+
+static void print_probe(FILE *out, const struct sched_probe *probe)
+{
+	if (probe->live)
+		print_field(out, "probe:", "%s is live", probe->name);
+	else
+		print_field(out, "probe:", "%s is unavailable: %s", probe->name, probe->why_not);
+}
+
+static void print_quota(FILE *out, const struct sched_quota *quota, const char *path)
+{
+	char id[32];
+
+	snprintf(id, sizeof(id), "cgroup %" PRIu64, quota->cgroup_id);
+	print_field(out, "quota:", "%s throttled %" PRIu64 " times, for %.1f s", path ?: id,
+		    quota->nr_throttled, seconds(quota->throttled_ns));
+}
+
+void report_status_table(const struct snapshot *snapshot, FILE *out)
+{
+	const struct daemon_state *daemon = &snapshot->daemon;
+
+	print_field(out, "sched_ext:", "%s", snapshot->sched_ext);
+	print_field(out, "scheduler:", "%s",
+		    snapshot->scheduler[0] ? snapshot->scheduler : "the kernel's default");
+	print_field(out, "active:", "%s", snapshot_is_active(snapshot) ? "yes" : "no");
+	if (!snapshot->has_daemon) {
+		print_field(out, "daemon:", "none answers");
+		return;
+	}
+
+	print_field(out, "daemon:", "pid %d, version %s", daemon->pid, daemon->version);
+	print_field(out, "backend:", "%s", daemon->backend);
+	print_field(out, "mechanisms:", "%s", mechanism_list(daemon->mechanisms).text);
+	print_field(out, "ejections:", "%u", daemon->ejections);
+	print_field(out, "reloads:", "%u", daemon->reloads);
+	if (daemon->last_exit[0])
+		print_field(out, "last exit:", "%s", daemon->last_exit);
+	for (size_t i = 0; i < snapshot->sched.nr_probes; i++)
+		print_probe(out, &snapshot->sched.probes[i]);
+	for (size_t i = 0; i < snapshot->sched.nr_quotas; i++)
+		print_quota(out, &snapshot->sched.quotas[i], snapshot_quota_path(snapshot, i));
+}
+
+static void print_counters(FILE *out, const struct vm_counters *counters)
+{
+	const struct role_times *vcpus = &counters->roles[ROLE_VCPU];
+	__u64 boosts = 0;
+
+	for (int i = 0; i < NR_BOOST_REASONS; i++)
+		boosts += counters->boosts[i];
+	fprintf(out, " %8.1fs %8.1fs %9llu %9llu", seconds(vcpus->run_ns), seconds(vcpus->wait_ns),
+		counters->spins, boosts);
+}
+
+/* The name comes last, where neither its length nor its script can upset the columns. */
+static void print_vm(FILE *out, const struct snapshot_vm *vm, bool with_counters)
+{
+	char escaped[TEXT_ESCAPED_SIZE(sizeof(vm->name))];
+
+	fprintf(out, "%7d  %-16s %5zu", vm->pid, text_escape(escaped, sizeof(escaped), vm->vmm),
+		vm->nr_vcpus);
+	if (vm->sched)
+		print_counters(out, &vm->sched->counters);
+	else if (with_counters)
+		fprintf(out, COUNTER_COLUMNS, "-", "-", "-", "-");
+	fprintf(out, "  %s\n", text_escape(escaped, sizeof(escaped), vm->name));
+}
+
+void report_vms_table(const struct snapshot *snapshot, FILE *out)
+{
+	if (!snapshot->nr_vms) {
+		fputs("No KVM virtual machines found.\n", out);
+		return;
+	}
+
+	fprintf(out, VM_COLUMNS, "PID", "VMM", "VCPUS");
+	if (snapshot->has_daemon)
+		fprintf(out, COUNTER_COLUMNS, "RUN", "WAIT", "SPINS", "BOOSTS");
+	fputs("  NAME\n", out);
+	for (size_t i = 0; i < snapshot->nr_vms; i++)
+		print_vm(out, &snapshot->vms[i], snapshot->has_daemon);
+}

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "stats/names.h"
+
+#include <string.h>
+
+const char *const mechanism_names[NR_MECHANISMS] = {
+	[MECHANISM_SCATTER] = "scatter", [MECHANISM_BOOST] = "boost", [MECHANISM_IPI] = "ipi",
+	[MECHANISM_COSCHED] = "cosched", [MECHANISM_IO] = "io",	      [MECHANISM_HINT] = "hint",
+};
+
+const char *const role_names[NR_ROLES] = {
+	[ROLE_VCPU] = "vcpu",
+	[ROLE_VHOST] = "vhost",
+	[ROLE_VMM] = "vmm",
+};
+
+const char *const boost_reason_names[NR_BOOST_REASONS] = {
+	[BOOST_YIELD] = "yield",
+	[BOOST_IPI] = "ipi",
+	[BOOST_INTERRUPT] = "interrupt",
+	[BOOST_KERNEL] = "kernel",
+};
+
+struct mechanism_list mechanism_list(unsigned int mechanisms)
+{
+	struct mechanism_list list = { "none" };
+	char *end = list.text;
+
+	for (int i = 0; i < NR_MECHANISMS; i++) {
+		if (!(mechanisms & MECHANISM_BIT(i)))
+			continue;
+		if (end != list.text)
+			end = stpcpy(end, ", ");
+		end = stpcpy(end, mechanism_names[i]);
+	}
+	return list;
+}
+
+unsigned int mechanism_from_name(const char *name)
+{
+	for (int i = 0; i < NR_MECHANISMS; i++)
+		if (strcmp(name, mechanism_names[i]) == 0)
+			return MECHANISM_BIT(i);
+	return 0;
+}
