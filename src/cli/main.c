@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
+
+#include "base/cleanup.h"
+#include "cli/arguments.h"
+#include "cli/output.h"
+
+int main(int argc, char **argv)
+{
+	AUTO(arguments_free) struct arguments args = { 0 };
+	int err = arguments_parse(argc, argv, &args);
+
+	if (err)
+		return err == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+
+	if (args.help)
+		arguments_print_help(args.command, stdout);
+	else if (args.version)
+		puts("kvmsched " KVMSCHED_VERSION);
+	else
+		err = args.command->run(&args);
+	return err || output_flush() ? EXIT_FAILURE : EXIT_SUCCESS;
+}

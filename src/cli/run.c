@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/commands.h"
+#include "daemon/daemon.h"
+
+unsigned int command_run_mechanisms(void)
+{
+	return backend_scx.mechanisms;
+}
+
+int command_run(const struct arguments *args)
+{
+	const struct daemon_settings settings = {
+		.root = "/",
+		.state_dir = args->state_dir,
+		.backend = &backend_scx,
+		.mechanisms = command_run_mechanisms() & ~args->disabled_mechanisms,
+		.vm_globs = args->vm_globs,
+		.nr_vm_globs = args->nr_vm_globs,
+		.allow_core_sched = args->allow_core_sched,
+	};
+
+	return args->dry_run ? daemon_dry_run(&settings) : daemon_run(&settings);
+}

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Whether it is possible, and safe, to load a sched_ext scheduler on this host. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Logs every obstacle with its remedy, and returns true if there is none. It changes nothing. */
+bool preflight_passes(const char *root, bool allow_core_sched);

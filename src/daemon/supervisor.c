@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "daemon/supervisor.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/preflight.h"
+#include "stats/names.h"
+
+#define TICK_MS 1000
+#define FIRST_BACKOFF_MS 500
+#define MAX_FAILURES 5
+/* Well over the 30 s that the kernel's watchdog may take to notice each stall. */
+#define QUICK_SUCCESSION_MS 120000
+
+static void select_vms(struct supervisor *supervisor)
+{
+	int err;
+
+	if (!supervisor->settings->nr_vm_globs)
+		return;
+	err = selection_update(&supervisor->selection, supervisor->settings, supervisor->backend);
+	if (err)
+		log_warning("cannot list the VMs to apply --vm: %s", strerror(-err));
+}
+
+static int load(struct supervisor *supervisor, int64_t now_ms)
+{
+	const struct daemon_settings *settings = supervisor->settings;
+	const struct backend_settings backend_settings = {
+		.mechanisms = settings->mechanisms,
+		.select_vms = settings->nr_vm_globs > 0,
+	};
+	int err = settings->backend->start(&backend_settings, &supervisor->backend);
+
+	if (err)
+		return err;
+	select_vms(supervisor);
+	supervisor->due_ms = now_ms + TICK_MS;
+	log_info("scheduling with the %s backend; mechanisms: %s", settings->backend->name,
+		 mechanism_list(settings->mechanisms).text);
+	return 0;
+}
+
+static int back_off(struct supervisor *supervisor, int64_t now_ms)
+{
+	int delay_ms;
+
+	if (now_ms - supervisor->last_failure_ms > QUICK_SUCCESSION_MS)
+		supervisor->nr_failures = 0;
+	supervisor->last_failure_ms = now_ms;
+
+	delay_ms = FIRST_BACKOFF_MS << supervisor->nr_failures;
+	if (++supervisor->nr_failures == MAX_FAILURES) {
+		log_error("giving up after %d failures in quick succession", MAX_FAILURES);
+		return -ECANCELED;
+	}
+	supervisor->due_ms = now_ms + delay_ms;
+	log_info("reloading in %.1f s; the kernel's default scheduler runs meanwhile",
+		 delay_ms / 1000.0);
+	return 0;
+}
+
+static int reload(struct supervisor *supervisor, int64_t now_ms)
+{
+	const struct daemon_settings *settings = supervisor->settings;
+
+	/* The host may have changed: hotplug is how SMT gets turned on. */
+	if (!preflight_passes(settings->root, settings->allow_core_sched) ||
+	    load(supervisor, now_ms))
+		return back_off(supervisor, now_ms);
+	supervisor->state.reloads++;
+	return 0;
+}
+
+static void log_dump(const char *dump)
+{
+	while (dump && *dump) {
+		int length = strcspn(dump, "\n");
+
+		log_info("| %.*s", length, dump);
+		dump += length + (dump[length] == '\n');
+	}
+}
+
+static int handle_exit(struct supervisor *supervisor, const struct backend_exit *end,
+		       int64_t now_ms)
+{
+	struct daemon_state *state = &supervisor->state;
+	const char *reason = end->reason ?: "no reason given", *message = end->message ?: "";
+	const char *separator = *message ? ": " : "";
+
+	snprintf(state->last_exit, sizeof(state->last_exit), "%s%s%s", reason, separator, message);
+
+	if (end->operator) {
+		log_error("an operator unloaded the scheduler: %s", state->last_exit);
+		supervisor_stop(supervisor);
+		return -ECANCELED;
+	}
+	if (end->routine) {
+		log_info("the kernel asks for a reload: %s", state->last_exit);
+		supervisor_stop(supervisor);
+		return reload(supervisor, now_ms);
+	}
+
+	log_error("the kernel ejected the scheduler: %s%s%s", reason, separator, message);
+	log_dump(end->dump);
+	state->ejections++;
+	supervisor_stop(supervisor);
+	return back_off(supervisor, now_ms);
+}
+
+int supervisor_start(struct supervisor *supervisor, const struct daemon_settings *settings,
+		     int64_t now_ms)
+{
+	struct daemon_state *state = &supervisor->state;
+
+	*supervisor = (struct supervisor){ .settings = settings };
+	state->pid = getpid();
+	state->mechanisms = settings->mechanisms;
+	text_copy(state->version, sizeof(state->version), KVMSCHED_VERSION);
+	text_copy(state->backend, sizeof(state->backend), settings->backend->name);
+	return load(supervisor, now_ms);
+}
+
+int supervisor_step(struct supervisor *supervisor, int64_t now_ms)
+{
+	struct backend_exit end = { 0 };
+	int err;
+
+	if (!supervisor->backend)
+		return now_ms < supervisor->due_ms ? 0 : reload(supervisor, now_ms);
+
+	err = supervisor->settings->backend->poll(supervisor->backend, &end);
+	if (err) {
+		log_error("lost touch with the scheduler: %s", strerror(-err));
+		return err;
+	}
+	if (end.ended)
+		return handle_exit(supervisor, &end, now_ms);
+
+	select_vms(supervisor);
+	supervisor->due_ms = now_ms + TICK_MS;
+	return 0;
+}
+
+int supervisor_fd(const struct supervisor *supervisor)
+{
+	if (!supervisor->backend)
+		return -1;
+	return supervisor->settings->backend->event_fd(supervisor->backend);
+}
+
+int supervisor_describe(const struct supervisor *supervisor, struct snapshot *snapshot)
+{
+	if (supervisor->backend) {
+		int err = supervisor->settings->backend->report(supervisor->backend,
+								&snapshot->sched);
+
+		if (err) {
+			log_warning("cannot read the scheduler's counters: %s", strerror(-err));
+			return err;
+		}
+	}
+	snapshot->has_daemon = true;
+	snapshot->daemon = supervisor->state;
+	return 0;
+}
+
+void supervisor_stop(struct supervisor *supervisor)
+{
+	if (supervisor->backend)
+		supervisor->settings->backend->stop(supervisor->backend);
+	supervisor->backend = NULL;
+	selection_reset(&supervisor->selection);
+}
