@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "fake_host.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/cleanup.h"
+#include "policy/mechanism.h"
+
+struct backend fake;
+struct daemon_settings fake_settings;
+
+static int fake_start(const struct backend_settings *settings, struct backend **ret)
+{
+	assert_false(fake.loaded);
+	if (fake.start_error)
+		return fake.start_error;
+	fake.loaded = true;
+	fake.settings = *settings;
+	*ret = &fake;
+	return 0;
+}
+
+static int fake_event_fd(const struct backend *backend)
+{
+	return -1;
+}
+
+static int fake_poll(struct backend *backend, struct backend_exit *ret)
+{
+	assert_true(backend->loaded);
+	*ret = TAKE(backend->next_exit);
+	return 0;
+}
+
+static int fake_select_vm(struct backend *backend, pid_t pid, bool selected)
+{
+	backend->nr_selections++;
+	backend->last_pid = pid;
+	backend->last_selected = selected;
+	return 0;
+}
+
+static int fake_report(struct backend *backend, struct sched_report *ret)
+{
+	*ret = (struct sched_report){ .nr_vms = backend->nr_vms };
+	ret->vms = calloc(ret->nr_vms + 1, sizeof(*ret->vms));
+	for (size_t i = 0; i < ret->nr_vms; i++) {
+		struct sched_vm *vm = &ret->vms[i];
+
+		*vm = (struct sched_vm){ .pid = backend->first_vm + i, .nr_vcpus = 1 };
+		vm->vcpus = calloc(1, sizeof(*vm->vcpus));
+		vm->vcpus[0].tid = backend->vcpu_tid;
+	}
+	return 0;
+}
+
+static void fake_stop(struct backend *backend)
+{
+	assert_true(backend->loaded);
+	backend->loaded = false;
+}
+
+static const struct backend_ops fake_ops = {
+	.name = "fake",
+	.start = fake_start,
+	.event_fd = fake_event_fd,
+	.poll = fake_poll,
+	.select_vm = fake_select_vm,
+	.report = fake_report,
+	.stop = fake_stop,
+};
+
+int fake_host_setup(void **state)
+{
+	static char state_dir[100];
+
+	if (fixture_setup(state))
+		return -1;
+	fixture_write("disabled\n", "sys/kernel/sched_ext/state");
+	fixture_write("", "sys/kernel/btf/vmlinux");
+	fixture_write("\n", "sys/devices/system/cpu/isolated");
+	fixture_write("Name:\tkvmsched\nCapEff:\t000001ffffffffff\n", "proc/self/status");
+
+	snprintf(state_dir, sizeof(state_dir), "%s/state", fixture_root());
+	fake = (struct backend){ 0 };
+	fake_settings = (struct daemon_settings){
+		.root = fixture_root(),
+		.state_dir = state_dir,
+		.backend = &fake_ops,
+		.mechanisms = MECHANISM_BIT(MECHANISM_SCATTER) | MECHANISM_BIT(MECHANISM_IO),
+	};
+	return 0;
+}

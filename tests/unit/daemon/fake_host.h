@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A host that passes the preflight, and a backend for it that loads nothing. */
+#pragma once
+
+#include "daemon/settings.h"
+#include "fixture.h"
+
+#define fake_host_test(test) \
+	cmocka_unit_test_setup_teardown(test, fake_host_setup, fixture_teardown)
+
+struct backend {
+	/* Set by the test. */
+	int start_error;
+	struct backend_exit next_exit;
+	pid_t first_vm; /* the pids of the others follow */
+	size_t nr_vms;
+	pid_t vcpu_tid;
+
+	/* Set by the backend. */
+	bool loaded;
+	struct backend_settings settings;
+	unsigned int nr_selections;
+	pid_t last_pid;
+	bool last_selected;
+};
+
+extern struct backend fake;
+extern struct daemon_settings fake_settings;
+
+int fake_host_setup(void **state);

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The whole daemon, in a child process, over the fake backend. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "daemon/client.h"
+#include "daemon/daemon.h"
+#include "daemon/state_dir.h"
+#include "fake_host.h"
+
+#define PATIENCE_MS 20000
+
+static int query(int timeout_ms)
+{
+	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
+	int err = client_query(fake_settings.state_dir, timeout_ms, &snapshot);
+
+	if (!err)
+		assert_int_equal(snapshot.sched.nr_vms, fake.nr_vms);
+	return err;
+}
+
+static pid_t spawn(void)
+{
+	int64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+	pid_t pid = fork();
+
+	assert_true(pid >= 0);
+	if (!pid) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		_exit(daemon_run(&fake_settings) || fake.loaded);
+	}
+	while (query(PATIENCE_MS)) {
+		assert_true(clock_ms_until(deadline_ms));
+		usleep(10000);
+	}
+	return pid;
+}
+
+/* Returns the wait status, which is 0 after a clean exit. */
+static int send_and_wait(pid_t pid, int signal_number)
+{
+	int status;
+
+	assert_int_equal(kill(pid, signal_number), 0);
+	assert_int_equal(waitpid(pid, &status, WUNTRACED), pid);
+	return status;
+}
+
+static int connect_only(void)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	struct sockaddr_un address;
+
+	assert_int_equal(state_dir_socket_address(fake_settings.state_dir, &address), 0);
+	assert_int_equal(fd < 0 ? fd : connect(fd, (struct sockaddr *)&address, sizeof(address)),
+			 0);
+	return fd;
+}
+
+static void signals_end_it_cleanly(void **state)
+{
+	assert_int_equal(send_and_wait(spawn(), SIGTERM), 0);
+	assert_int_equal(send_and_wait(spawn(), SIGINT), 0);
+	assert_int_equal(access(fixture_path("state/socket"), F_OK), -1);
+}
+
+static void it_restarts_after_being_killed(void **state)
+{
+	send_and_wait(spawn(), SIGKILL);
+	assert_int_equal(query(PATIENCE_MS), -ENOENT);
+	assert_int_equal(send_and_wait(spawn(), SIGTERM), 0);
+}
+
+static void a_second_daemon_leaves_the_first_alone(void **state)
+{
+	pid_t pid = spawn();
+
+	assert_int_equal(daemon_run(&fake_settings), -EWOULDBLOCK);
+	assert_contains(fixture_take_log(), "already running");
+	assert_int_equal(query(PATIENCE_MS), 0);
+	assert_int_equal(send_and_wait(pid, SIGTERM), 0);
+}
+
+static void slow_clients_hold_up_nobody(void **state)
+{
+	AUTO_CLOSE int slow = -1;
+	pid_t pid;
+
+	fake.nr_vms = 2000; /* Far more than a socket's buffer holds. */
+	pid = spawn();
+	slow = connect_only();
+	close(connect_only());
+	assert_int_equal(query(PATIENCE_MS), 0);
+	assert_int_equal(send_and_wait(pid, SIGTERM), 0);
+}
+
+static void a_stopped_daemon_times_out(void **state)
+{
+	pid_t pid = spawn();
+
+	send_and_wait(pid, SIGSTOP);
+	assert_int_equal(query(50), -ETIMEDOUT);
+	assert_int_equal(kill(pid, SIGCONT), 0);
+	assert_int_equal(query(PATIENCE_MS), 0);
+	assert_int_equal(send_and_wait(pid, SIGTERM), 0);
+}
+
+static void dry_runs_and_refusals_change_nothing(void **state)
+{
+	assert_int_equal(daemon_dry_run(&fake_settings), 0);
+	assert_contains(fixture_take_log(), "would load the fake backend");
+	fixture_remove("sys/kernel/btf");
+	assert_int_equal(daemon_dry_run(&fake_settings), -ECANCELED);
+	assert_int_equal(daemon_run(&fake_settings), -ECANCELED);
+	assert_int_equal(fake.settings.mechanisms, 0);
+	assert_int_equal(access(fake_settings.state_dir, F_OK), -1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		fake_host_test(signals_end_it_cleanly),
+		fake_host_test(it_restarts_after_being_killed),
+		fake_host_test(a_second_daemon_leaves_the_first_alone),
+		fake_host_test(slow_clients_hold_up_nobody),
+		fake_host_test(a_stopped_daemon_times_out),
+		fake_host_test(dry_runs_and_refusals_change_nothing),
+	};
+
+	/* The fake daemon has nothing to tell whichever service manager runs the tests. */
+	unsetenv("NOTIFY_SOCKET");
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

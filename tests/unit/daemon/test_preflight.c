@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "daemon/preflight.h"
+#include "fake_host.h"
+
+static void assert_passes(void)
+{
+	assert_true(preflight_passes(fixture_root(), false));
+	assert_string_equal(fixture_take_log(), "");
+}
+
+static void assert_refuses(const char *cause, const char *remedy)
+{
+	const char *log;
+
+	assert_false(preflight_passes(fixture_root(), false));
+	log = fixture_take_log();
+	assert_contains(log, cause);
+	assert_contains(log, remedy);
+}
+
+static void every_missing_feature_is_named(void **state)
+{
+	assert_passes();
+	fixture_remove("sys/kernel/btf");
+	assert_refuses("no BTF", "CONFIG_DEBUG_INFO_BTF");
+	fixture_remove("sys/kernel/sched_ext");
+	assert_refuses("no sched_ext", "CONFIG_SCHED_CLASS_EXT");
+	assert_refuses("no sched_ext", "no BTF");
+}
+
+static void privilege_takes_both_capabilities(void **state)
+{
+	fixture_write("\nCapEff:\t0000008000000000\n", "proc/self/status");
+	assert_refuses("no privilege", "root");
+	fixture_write("\nCapEff:\t000000c000000000\n", "proc/self/status");
+	assert_passes();
+}
+
+static void another_scheduler_is_named(void **state)
+{
+	fixture_write("lavd\n", "sys/kernel/sched_ext/root/ops");
+	assert_passes();
+	fixture_write("enabled\n", "sys/kernel/sched_ext/state");
+	assert_refuses("another scheduler is loaded: lavd", "Stop it");
+	fixture_write("kvmsched\n", "sys/kernel/sched_ext/root/ops");
+	assert_refuses("kvmsched is already running", "Stop it");
+}
+
+static void isolated_cpus_are_named(void **state)
+{
+	fixture_write("2-3\n", "sys/devices/system/cpu/isolated");
+	assert_refuses("isolcpus= isolates CPUs 2-3", "cpusets");
+}
+
+static void core_scheduling_matters_only_with_smt(void **state)
+{
+	static const char without[] = "\0sched_core_cookie\0core_cookies";
+	static const char with[] = "\0pid\0core_cookie\0comm";
+
+	fixture_write("1\n", "sys/devices/system/cpu/smt/active");
+	fixture_write_bytes(without, sizeof(without), "sys/kernel/btf/vmlinux");
+	assert_passes();
+	fixture_write_bytes(with, sizeof(with), "sys/kernel/btf/vmlinux");
+	assert_refuses("CONFIG_SCHED_CORE", "--allow-core-sched");
+	assert_true(preflight_passes(fixture_root(), true));
+	fixture_write("0\n", "sys/devices/system/cpu/smt/active");
+	assert_passes();
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		fake_host_test(every_missing_feature_is_named),
+		fake_host_test(privilege_takes_both_capabilities),
+		fake_host_test(another_scheduler_is_named),
+		fake_host_test(isolated_cpus_are_named),
+		fake_host_test(core_scheduling_matters_only_with_smt),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
+
+#include "base/cleanup.h"
+#include "daemon/supervisor.h"
+#include "fake_host.h"
+
+static const struct backend_exit stall = {
+	.ended = true,
+	.reason = "stall",
+	.message = "for 5 s",
+	.dump = "CPU 0\n  task \033[2J\n",
+};
+static const struct backend_exit hotplug = { .ended = true, .routine = true, .reason = "hotplug" };
+static const struct backend_exit sysrq = { .ended = true, .operator= true, .reason = "sysrq-S" };
+
+static struct supervisor start(void)
+{
+	struct supervisor supervisor;
+
+	assert_int_equal(supervisor_start(&supervisor, &fake_settings, 0), 0);
+	assert_contains(fixture_take_log(),
+			"scheduling with the fake backend; mechanisms: scatter, io");
+	return supervisor;
+}
+
+static int tick(struct supervisor *supervisor)
+{
+	return supervisor_step(supervisor, supervisor->due_ms);
+}
+
+static int end_with(struct supervisor *supervisor, struct backend_exit end)
+{
+	fake.next_exit = end;
+	return tick(supervisor);
+}
+
+static void routine_exits_reload_at_once(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = start();
+
+	for (int i = 0; i < 10; i++) {
+		assert_int_equal(end_with(&supervisor, hotplug), 0);
+		assert_true(fake.loaded);
+	}
+	assert_int_equal(supervisor.state.reloads, 10);
+	assert_int_equal(supervisor.state.ejections, 0);
+}
+
+static void an_operator_is_obeyed(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = start();
+
+	assert_int_equal(end_with(&supervisor, sysrq), -ECANCELED);
+	assert_false(fake.loaded);
+	assert_contains(fixture_take_log(), "sysrq-S");
+}
+
+static void ejections_back_off_and_then_give_up(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = start();
+
+	for (int delay_ms = 500; delay_ms <= 4000; delay_ms *= 2) {
+		int64_t ejected_ms = supervisor.due_ms;
+
+		assert_int_equal(end_with(&supervisor, stall), 0);
+		assert_contains(fixture_take_log(),
+				"stall: for 5 s\nkvmsched: | CPU 0\nkvmsched: |   task \\x1b[2J\n");
+		assert_int_equal(supervisor_step(&supervisor, ejected_ms + delay_ms - 1), 0);
+		assert_false(fake.loaded);
+		assert_int_equal(supervisor_step(&supervisor, ejected_ms + delay_ms), 0);
+		assert_true(fake.loaded);
+	}
+	assert_int_equal(end_with(&supervisor, stall), -ECANCELED);
+	assert_int_equal(supervisor.state.ejections, 5);
+	assert_string_equal(supervisor.state.last_exit, "stall: for 5 s");
+}
+
+static void rare_ejections_are_forgiven(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = start();
+
+	for (int i = 0; i < 10; i++) {
+		assert_int_equal(end_with(&supervisor, stall), 0);
+		for (int second = 0; second < 200; second++)
+			assert_int_equal(tick(&supervisor), 0);
+	}
+}
+
+static void failed_reloads_count_as_failures(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = start();
+
+	fake.start_error = -EBUSY;
+	assert_int_equal(end_with(&supervisor, hotplug), 0);
+	for (int i = 0; i < 3; i++)
+		assert_int_equal(tick(&supervisor), 0);
+	assert_int_equal(tick(&supervisor), -ECANCELED);
+	assert_int_equal(supervisor.state.reloads, 0);
+}
+
+static void a_reload_repeats_the_preflight(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = start();
+
+	fixture_write("1\n", "sys/devices/system/cpu/smt/active");
+	fixture_write_bytes("\0core_cookie", 13, "sys/kernel/btf/vmlinux");
+	assert_int_equal(end_with(&supervisor, hotplug), 0);
+	assert_false(fake.loaded);
+}
+
+static void assert_selections(struct supervisor *supervisor, unsigned int nr, pid_t last_pid)
+{
+	assert_int_equal(tick(supervisor), 0);
+	assert_int_equal(fake.nr_selections, nr);
+	assert_int_equal(fake.last_pid, last_pid);
+}
+
+static void vms_are_judged_once_for_each_load(void **state)
+{
+	static const char *const globs[] = { "db", "web-*" };
+	AUTO(supervisor_stop) struct supervisor supervisor = { 0 };
+
+	fixture_process(10, "kvm", "kvm|-name|web-1");
+	fixture_process(11, "kvm", "kvm|-name|mail");
+	fixture_process(12, "kvm", "kvm|-name|db");
+	fake_settings.vm_globs = globs;
+	fake_settings.nr_vm_globs = 2;
+	fake.first_vm = 10;
+	fake.nr_vms = 2;
+	supervisor = start();
+	assert_true(fake.settings.select_vms);
+	assert_selections(&supervisor, 1, 10);
+
+	fake.nr_vms = 3;
+	assert_selections(&supervisor, 2, 12);
+	assert_selections(&supervisor, 2, 12);
+
+	assert_int_equal(end_with(&supervisor, hotplug), 0);
+	assert_selections(&supervisor, 4, 12);
+	assert_true(fake.last_selected);
+
+	/* Another VM takes over the pid. */
+	fixture_process(12, "kvm", "kvm|-name|other");
+	fake.vcpu_tid++;
+	assert_selections(&supervisor, 6, 12);
+	assert_false(fake.last_selected);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		fake_host_test(routine_exits_reload_at_once),
+		fake_host_test(an_operator_is_obeyed),
+		fake_host_test(ejections_back_off_and_then_give_up),
+		fake_host_test(rare_ejections_are_forgiven),
+		fake_host_test(failed_reloads_count_as_failures),
+		fake_host_test(a_reload_repeats_the_preflight),
+		fake_host_test(vms_are_judged_once_for_each_load),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "fixture.h"
+#include "policy/mechanism.h"
+#include "report/json.h"
+#include "report/json_parse.h"
+#include "report/table.h"
+
+static struct sched_vcpu sched_vcpu = { .index = 1, .id = 4, .tid = 12, .boosts = 5 };
+static struct sched_quota quota = { .cgroup_id = 77,
+				    .nr_throttled = 3,
+				    .throttled_ns = 1ULL << 60 };
+static struct sched_vm sched_vm = {
+	.pid = 10,
+	.counters = {
+		.roles = { { 1, 2, 3 }, { 4, 5, 6 }, { 7, 8, 9 } },
+		.spins = 10,
+		.boosts = { 11, 12, 13, 14 },
+		.misses = 15,
+		.ipis = 16,
+	},
+	.vcpus = &sched_vcpu,
+	.nr_vcpus = 1,
+};
+static struct snapshot_vcpu vcpus[] = { { 1, 12, &sched_vcpu }, { 0, 0, NULL } };
+static struct snapshot_vm vms[] = {
+	{ 10, "web", "qemu", &vcpus[0], 1, &sched_vm },
+	{ 20, "\033[2J\xff", "v\nmm", &vcpus[1], 1, NULL },
+};
+static const struct snapshot busy = {
+	.sched_ext = "enabled",
+	.scheduler = "kvmsched",
+	.has_daemon = true,
+	.daemon = { 7, "1.0", "scx", MECHANISM_BIT(MECHANISM_IPI), 2, 3, "stall" },
+	.sched = { &sched_vm,
+		   1,
+		   &quota,
+		   1,
+		   { { "spin", true, "" }, { "ipi", false, "absent" } },
+		   2 },
+	.vms = vms,
+	.nr_vms = 2,
+};
+
+/* The expected text has ' for ", to be readable. */
+static void assert_json(char *json, const char *expected)
+{
+	for (char *quote = json; (quote = strchr(quote, '"'));)
+		*quote = '\'';
+	assert_string_equal(json, expected);
+	free(json);
+}
+
+static char *print(void (*report)(const struct snapshot *, FILE *))
+{
+	char *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	report(&busy, out);
+	fclose(out);
+	return text;
+}
+
+static void status_as_json(void **state)
+{
+	const struct snapshot other = { .sched_ext = "enabled", .scheduler = "lavd" };
+
+	assert_json(report_status_json(&other),
+		    "{'schema':1,'kernel':{'sched_ext':'enabled','scheduler':'lavd'},"
+		    "'active':false,'daemon':null}");
+	assert_json(report_status_json(&busy),
+		    "{'schema':1,'kernel':{'sched_ext':'enabled','scheduler':'kvmsched'},"
+		    "'active':true,'daemon':{'pid':7,'version':'1.0','backend':'scx',"
+		    "'mechanisms':['ipi'],'ejections':2,'reloads':3,'last_exit':'stall',"
+		    "'probes':[{'name':'spin','live':true,'why_not':null},"
+		    "{'name':'ipi','live':false,'why_not':'absent'}],"
+		    "'quotas':[{'cgroup':null,'cgroup_id':77,'nr_throttled':3,"
+		    "'throttled_ns':1152921504606846976}]}}");
+}
+
+static void vms_as_json(void **state)
+{
+	assert_json(report_vms_json(&busy),
+		    "{'schema':1,'vms':[{'name':'web','pid':10,'vmm':'qemu',"
+		    "'vcpus':[{'index':1,'tid':12,'id':4,'boosts':5}],'source':'scheduler',"
+		    "'counters':{'spins':10,'misses':15,'ipis':16,"
+		    "'boosts':{'yield':11,'ipi':12,'interrupt':13,'kernel':14},"
+		    "'roles':{'vcpu':{'run_ns':1,'wait_ns':2,'throttled_ns':3},"
+		    "'vhost':{'run_ns':4,'wait_ns':5,'throttled_ns':6},"
+		    "'vmm':{'run_ns':7,'wait_ns':8,'throttled_ns':9}}}},"
+		    "{'name':'\\\\x1b[2J\\\\xff','pid':20,'vmm':'v\\\\x0amm',"
+		    "'vcpus':[{'index':0,'tid':null}],'source':'proc','counters':null}]}");
+}
+
+static void tables(void **state)
+{
+	AUTO_FREE char *status = print(report_status_table), *table = print(report_vms_table);
+
+	assert_contains(status, "active:     yes\n");
+	assert_contains(status, "ipi is unavailable: absent\n");
+	assert_contains(status, "cgroup 77 throttled 3 times");
+	assert_contains(table, "10        50  web\n");
+	assert_contains(table, "v\\x0amm");
+	assert_contains(table, "-  \\x1b[2J\\xff\n");
+}
+
+static void the_daemons_document_survives_the_trip(void **state)
+{
+	AUTO(snapshot_free) struct snapshot parsed = { 0 };
+	AUTO_FREE char *sent = report_daemon_json(&busy), *again = NULL;
+
+	assert_int_equal(report_parse_daemon_json(sent, strlen(sent), &parsed), 0);
+	again = report_daemon_json(&parsed);
+	assert_string_equal(again, sent);
+	assert_memory_equal(&parsed.sched.vms[0].counters, &sched_vm.counters,
+			    sizeof(sched_vm.counters));
+}
+
+static void a_damaged_document_is_refused(void **state)
+{
+	AUTO_FREE char *sent = report_daemon_json(&busy);
+	struct snapshot parsed = { 0 };
+
+	assert_int_equal(report_parse_daemon_json(sent, strlen(sent) - 1, &parsed), -EBADMSG);
+	assert_int_equal(report_parse_daemon_json("", 0, &parsed), -EBADMSG);
+	*strstr(sent, "wait_ns") = 'X';
+	assert_int_equal(report_parse_daemon_json(sent, strlen(sent), &parsed), -EBADMSG);
+	*strchr(sent, '1') = '2';
+	assert_int_equal(report_parse_daemon_json(sent, strlen(sent), &parsed), -EPROTONOSUPPORT);
+	assert_false(parsed.has_daemon);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(status_as_json),
+		cmocka_unit_test(vms_as_json),
+		cmocka_unit_test(tables),
+		cmocka_unit_test(the_daemons_document_survives_the_trip),
+		cmocka_unit_test(a_damaged_document_is_refused),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
