@@ -53,7 +53,7 @@ CLANG_TIDY   ?= clang-tidy-19
 
 C_FILES     := $(call files,src tests/unit tests/vm lab bench,*.[ch])
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(call files,lab bench tests/vm,*.sh)
-# Headers, and the parts of a BPF program, are checked through the files that include them.
+# Headers are checked through the files that include them.
 TIDY_SOURCES := $(BPF_SOURCES) $(filter-out src/bpf/%,$(filter %.c,$(C_FILES)))
 TIDY_STAMPS  := $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok)
 LINTERS      := lint-format lint-includes lint-shell lint-python

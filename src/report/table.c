@@ -10,7 +10,6 @@
 #include "stats/names.h"
 
 #define MAX_LINE (PATH_MAX + 128)
-#define VM_COLUMNS "%7s  %-16s %5s"
 #define COUNTER_COLUMNS " %9s %9s %9s %9s"
 
 static double seconds(uint64_t ns)
@@ -104,7 +103,7 @@ void report_vms_table(const struct snapshot *snapshot, FILE *out)
 		return;
 	}
 
-	fprintf(out, VM_COLUMNS, "PID", "VMM", "VCPUS");
+	fprintf(out, "%7s  %-16s %5s", "PID", "VMM", "VCPUS");
 	if (snapshot->has_daemon)
 		fprintf(out, COUNTER_COLUMNS, "RUN", "WAIT", "SPINS", "BOOSTS");
 	fputs("  NAME\n", out);

@@ -89,8 +89,8 @@ static void a_second_daemon_leaves_the_first_alone(void **state)
 
 static void slow_clients_hold_up_nobody(void **state)
 {
-	AUTO_CLOSE int slow = -1;
 	pid_t pid;
+	int slow;
 
 	fake.nr_vms = 2000; /* Far more than a socket's buffer holds. */
 	pid = spawn();
@@ -98,6 +98,7 @@ static void slow_clients_hold_up_nobody(void **state)
 	close(connect_only());
 	assert_int_equal(query(PATIENCE_MS), 0);
 	assert_int_equal(send_and_wait(pid, SIGTERM), 0);
+	close(slow);
 }
 
 static void a_stopped_daemon_times_out(void **state)
