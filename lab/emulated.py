@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from . import cache, image
 from .guest import Platform
@@ -48,7 +48,8 @@ class Ports:
         finally:
             link.close()
             # The chardev stays: QEMU lets go of it only later, and once closed it costs nothing.
-            self._monitor.execute("device_del", {"id": ident})
+            with suppress(LabError):  # The host may have gone first.
+                self._monitor.execute("device_del", {"id": ident})
             self._free.append(number)
 
 

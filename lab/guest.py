@@ -116,8 +116,8 @@ class Guest(System):
 
     def vcpu_tids(self) -> list[int]:
         """Returns the host's thread id of each vCPU, by index."""
-        cpus = sorted(self.qmp("query-cpus-fast"), key=lambda cpu: cpu["cpu-index"])
-        return [cpu["thread-id"] for cpu in cpus]
+        tids = {cpu["cpu-index"]: cpu["thread-id"] for cpu in self.qmp("query-cpus-fast")}
+        return [tids[index] for index in sorted(tids)]
 
     def stop(self) -> None:
         """Pulls the plug, and returns once QEMU is gone. Stopping twice is harmless."""

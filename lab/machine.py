@@ -8,6 +8,8 @@ from .report import LabError
 # Pause-loop exits need both pause-filter and pfthreshold, which the emulator only has if forced.
 CPU_MODEL = ("qemu64,+svm,+npt,+pause-filter,+pfthreshold,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdtscp,"
              "x-force-features=on")
+# AMD describes threads in CPUID leaves that the model ends short of.
+SMT_FEATURES = ",+topoext,xlevel=0x8000001e"
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Machine:
         # A socket for each cache. QEMU wants them alike, so each has a slot for an extra core,
         # and all but CPU 0 of those stay empty. Linux numbers the rest from 1, without gaps.
         cores = self.cpus // (self._sockets * self.threads) + 1
-        args = ["-cpu", CPU_MODEL + (",+topoext" if self.threads > 1 else ""),
+        args = ["-cpu", CPU_MODEL + (SMT_FEATURES if self.threads > 1 else ""),
                 "-m", str(self.memory_mib // self.nodes * self.nodes),
                 "-smp", f"1,sockets={self._sockets},cores={cores},threads={self.threads},"
                         f"maxcpus={self._sockets * cores * self.threads}"]

@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The lab itself: what the other tests take for granted."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from lab import GuestSpec, Host, LabError, LabTimeout, Machine, boot
+
+AFFINITY = "awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status"
+
+
+class TestPlainHost:
+    @pytest.fixture(scope="class")
+    def host(self) -> Iterator[Host]:
+        with boot(Machine()) as booted:
+            yield booted
+
+    def test_commands_and_files(self, host: Host) -> None:
+        assert host.run("echo out; echo err >&2; exit 3", check=False) == (3, "out\n", "err\n")
+        with pytest.raises(LabError, match="status 1"):
+            host.run("false")
+        text = "".join(f"{n}\n" for n in range(100_000))
+        host.write("/tmp/large", text)
+        assert host.read("/tmp/large") == text
+        with pytest.raises(LabError, match="No such file"):
+            host.read("/tmp/absent")
+
+    def test_timeout_kills_only_its_own_command(self, host: Host,
+                                                capsys: pytest.CaptureFixture[str]) -> None:
+        bystander = host.start("sleep 1000")
+        with pytest.raises(LabTimeout):
+            host.run("sleep 2000", timeout=1)
+        assert "console of host" in capsys.readouterr().err
+        assert host.run("pgrep -x sleep").stdout.split() == [str(bystander.pid)]
+        bystander.signal(signal.SIGTERM)
+        assert bystander.wait().status == -signal.SIGTERM
+
+    def test_harness_and_load_have_separate_cpus(self, host: Host) -> None:
+        group = host.cgroup("a/b", cpu_weight=200, cpu_max="40000 100000")
+        assert host.read(f"{group}/cpu.max") == "40000 100000\n"
+        assert host.run(AFFINITY).stdout == "0\n"
+        assert host.start_in(group, AFFINITY).wait().stdout == "1-2\n"
+        assert host.start_in(group, "taskset -c 0 true").wait().status != 0
+
+    def test_guests(self, host: Host) -> None:
+        wired, growing = host.start_guests(
+            [GuestSpec("wired", net=True), GuestSpec("growing", vcpus=1, max_vcpus=2)])
+        assert wired.run("nproc").stdout == "2\n"
+        wired.run(f"busybox ping -c 1 {wired.host_address}")
+        assert "vhost-" in host.run(f"cat /proc/{wired.pid}/task/*/comm").stdout
+
+        slot, = (cpu for cpu in growing.qmp("query-hotpluggable-cpus") if "qom-path" not in cpu)
+        growing.qmp("device_add", driver=slot["type"], id="added", **slot["props"])
+        growing.run("until echo 1 >/sys/devices/system/cpu/cpu1/online; do sleep 0.2; done")
+        assert growing.run("grep -c ^processor /proc/cpuinfo").stdout == "2\n"
+        _, added = growing.vcpu_tids()
+        assert str(added) in host.read(f"{growing.cgroup}/cgroup.threads").split()
+
+        for guest in (wired, growing):
+            guest.stop()
+            with pytest.raises(LabError, match="is gone"):
+                guest.run("true")
+        host.run("rmmod kvm_amd kvm && modprobe kvm_amd")
+
+    def test_qemu_refusal_is_reported(self, host: Host) -> None:
+        with pytest.raises(LabError, match="no-such-device"):
+            host.start_guests([GuestSpec("broken", qemu_args=("-device", "no-such-device"))])
+
+
+def test_topology_and_options() -> None:
+    with boot(Machine(cpus=8, threads=2, caches=2, nodes=2, load_kvm=False,
+                      cgroup_v1=True)) as host:
+        def distinct(pattern: str) -> list[str]:
+            return host.run(f"sort -u /sys/devices/system/{pattern}").stdout.split()
+
+        assert distinct("cpu/cpu*/cache/index3/shared_cpu_list") == ["0-4", "5-8"]
+        assert distinct("node/node*/cpulist") == ["0-4", "5-8"]
+        assert distinct("cpu/cpu*/topology/core_cpus_list") == ["0", "1-2", "3-4", "5-6", "7-8"]
+        assert "kvm" not in host.read("/proc/modules")
+        job = host.start_in(host.cgroup("old", cpu_shares=512), "cat /proc/self/cgroup")
+        assert ":cpu:/lab/old" in job.wait().stdout
+
+
+def test_killed_driver_takes_qemu_along() -> None:
+    script = "import lab\nwith lab.boot():\n print(flush=True)\n input()"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[2],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
+        assert driver.stdout and driver.stdout.readline()
+        child, = Path(f"/proc/{driver.pid}/task/{driver.pid}/children").read_text().split()
+        with open(os.pidfd_open(int(child))) as qemu:
+            driver.kill()
+            assert select.select([qemu], [], [], 10)[0]
