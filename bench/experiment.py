@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What a scenario is made of, and the order in which its samples are taken."""
+
+import random
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .report import Report
+from .rig import Metrics, Rig
+from .scheduler import kvmsched
+from .stats import Series, quotient
+
+DEFAULT = "default"
+KVMSCHED = "kvmsched"
+
+
+class Side(NamedTuple):
+    """A scheduler: DEFAULT, KVMSCHED, or "no-" and a mechanism that kvmsched runs without."""
+
+    name: str
+    rounds: int
+    cases: Sequence[str]
+
+
+class Turn(NamedTuple):
+    """One side's part of a round. Loading a scheduler is too slow to do for each sample."""
+
+    round: int
+    side: str
+    cases: Sequence[str]
+
+
+class Sample(NamedTuple):
+    round: int
+    side: str
+    case: str
+    at_s: float
+    metrics: Metrics
+
+
+@dataclass
+class Results:
+    samples: list[Sample] = field(default_factory=list)
+
+    def series(self, side: str, case: str, metric: str) -> Series:
+        return {sample.round: sample.metrics[metric] for sample in self.samples
+                if (sample.side, sample.case) == (side, case) and metric in sample.metrics}
+
+    def ratio(self, case: str, metric: str, side: str = KVMSCHED, base: str = DEFAULT) -> Series:
+        return quotient(self.series(side, case, metric), self.series(base, case, metric))
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    guests: int
+    cases: dict[str, Callable[[Rig], Metrics]]
+    sides: Sequence[Side]
+    judge: Callable[[Results, Report], None]
+    prepare: Callable[[Rig], None] | None = None
+    net: bool = False
+
+
+def narrow(sides: Sequence[Side], rounds: int | None, cases: Collection[str] | None,
+           names: Collection[str] | None) -> list[Side]:
+    """Applies the tuning options. None leaves things as the scenario has them."""
+    kept = [Side(side.name, rounds or side.rounds,
+                 [case for case in side.cases if not cases or case in cases])
+            for side in sides if not names or side.name in names]
+    return [side for side in kept if side.cases]
+
+
+def plan(sides: Sequence[Side], seed: int) -> list[Turn]:
+    """Fixes every sample beforehand, so that no result can decide when to stop."""
+    rng = random.Random(seed)
+    cases = sorted({case for side in sides for case in side.cases})
+    turns = []
+    for number in range(max(side.rounds for side in sides)):
+        rng.shuffle(cases)
+        for side in rng.sample(sides, len(sides)):
+            if number < side.rounds:
+                turns.append(Turn(number, side.name, sorted(side.cases, key=cases.index)))
+    return turns
+
+
+def take_samples(scenario: Scenario, rig: Rig, turns: Sequence[Turn],
+                 seed: int) -> Iterator[Sample]:
+    began, done, total = time.monotonic(), 0, sum(len(turn.cases) for turn in turns)
+    for turn in turns:
+        rig.keep_busy([])  # The scheduler loads sooner on a quiet host.
+        args = [] if turn.side == KVMSCHED else ["--disable", turn.side.removeprefix("no-")]
+        with nullcontext() if turn.side == DEFAULT else kvmsched(rig.host, *args):
+            samples = []
+            for case in turn.cases:
+                rig.rng.seed(f"{seed} {turn.round} {case}")
+                metrics = scenario.cases[case](rig)
+                elapsed, done = time.monotonic() - began, done + 1
+                samples.append(Sample(turn.round, turn.side, case, elapsed, metrics))
+                print(f"{scenario.name}: {done}/{total}, {elapsed / done * (total - done):.0f} s "
+                      f"left: {turn.side}, {case}", file=sys.stderr, flush=True)
+        yield from samples  # Only now is it known that the scheduler stayed loaded.

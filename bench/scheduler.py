@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Runs kvmsched on a host, and makes sure that it really was in charge."""
+
+import json
+import shlex
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from lab import Host, Job, LabError
+
+SYSFS = "/sys/kernel/sched_ext"
+PATIENCE_S = 120  # The verifier is slow under emulation.
+POLL_S = 0.1
+
+
+class SchedulerError(LabError):
+    """kvmsched did not load, did not stay loaded, or did not end cleanly."""
+
+
+def _enabled(host: Host) -> bool:
+    return host.read(f"{SYSFS}/state").strip() == "enabled"
+
+
+def _times_loaded(host: Host) -> int:
+    return int(host.read(f"{SYSFS}/enable_seq"))
+
+
+def _probing(host: Host) -> bool:
+    status = host.run("kvmsched status --json", check=False)
+    daemon = json.loads(status.stdout).get("daemon") if status.status == 0 else None
+    return any(probe["live"] for probe in daemon["probes"]) if daemon else False
+
+
+def _await(daemon: Job, what: str, happened: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while not happened():
+        if daemon.done() or time.monotonic() > deadline:
+            raise SchedulerError(f"kvmsched did not {what}")
+        time.sleep(POLL_S)
+
+
+@contextmanager
+def kvmsched(host: Host, *args: str) -> Iterator[Job]:
+    """Runs `kvmsched run ARGS` around a block. Afterwards, the job's wait() has its log."""
+    loads = _times_loaded(host)
+    daemon = host.start(shlex.join(["kvmsched", "run", *args]))
+    try:
+        _await(daemon, "load", lambda: _times_loaded(host) > loads and _enabled(host))
+        if host.run("test -d /sys/module/kvm", check=False).status == 0:
+            _await(daemon, "attach to KVM", lambda: _probing(host))
+        yield daemon
+        # The daemon reloads after an ejection, so the state alone would not tell.
+        if daemon.done() or not _enabled(host) or _times_loaded(host) != loads + 1:
+            raise SchedulerError("kvmsched did not stay loaded")
+    except BaseException as error:
+        with suppress(LabError):
+            daemon.signal(signal.SIGTERM)
+            error.add_note(f"kvmsched's log:\n{daemon.wait().stderr}")
+        raise
+    daemon.signal(signal.SIGTERM)
+    status, _, log = daemon.wait()
+    if status or _enabled(host):
+        raise SchedulerError(f"kvmsched did not end cleanly (status {status}):\n{log}")
