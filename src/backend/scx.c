@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The sched_ext backend. */
+#include <errno.h>
+#include <malloc.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backend/scx_probes.h"
+#include "backend/scx_report.h"
+#include "base/log.h"
+#include "policy/mechanism.h"
+
+/* From the kernel's enum scx_exit_kind and enum scx_exit_code, which it keeps stable. */
+#define EXIT_KIND_SYSRQ 67
+#define EXIT_CODE_RESTART (1LL << 48)
+
+struct backend {
+	struct sched_bpf *sched;
+	struct bpf_link *link;
+	struct ring_buffer *doorbell;
+	struct scx_probes probes;
+	bool overflow_logged[NR_OVERFLOWS];
+};
+
+static void scx_stop(struct backend *backend)
+{
+	scx_probes_want(&backend->probes, backend->sched, false);
+	bpf_link__destroy(backend->link);
+	ring_buffer__free(backend->doorbell);
+	sched_bpf__destroy(backend->sched);
+	free(backend);
+}
+
+static int ignore_ring(void *context, void *data, size_t size)
+{
+	return 0;
+}
+
+static int attach(struct backend *backend)
+{
+	const struct exit_record *record = &backend->sched->bss->exit_record;
+	int err;
+
+	backend->doorbell = ring_buffer__new(bpf_map__fd(backend->sched->maps.doorbell),
+					     ignore_ring, NULL, NULL);
+	if (backend->doorbell)
+		backend->link = bpf_map__attach_struct_ops(scx_ops_map(backend->sched));
+	if (backend->link)
+		return 0;
+	err = -errno;
+	log_error("cannot attach the scheduler: %s",
+		  record->kind ? record->message : strerror(-err));
+	return err;
+}
+
+static int scx_start(const struct backend_settings *settings, struct backend **ret)
+{
+	struct backend *backend = calloc(1, sizeof(*backend));
+	int err;
+
+	if (!backend) {
+		log_error("out of memory");
+		return -ENOMEM;
+	}
+	err = scx_load(settings, &backend->sched) ?: attach(backend);
+	if (err) {
+		scx_stop(backend);
+		return err;
+	}
+	malloc_trim(0); /* Loading parses megabytes of BTF. */
+	*ret = backend;
+	return 0;
+}
+
+static int scx_event_fd(const struct backend *backend)
+{
+	return ring_buffer__epoll_fd(backend->doorbell);
+}
+
+static void log_overflows(struct backend *backend)
+{
+	static const char *const texts[NR_OVERFLOWS] = {
+		[OVERFLOW_VMS] = "more than 4096 VMs: the rest are scheduled as ordinary tasks",
+		[OVERFLOW_VCPUS] = "more than 262144 vCPUs, or one with an id above 4095: "
+				   "the rest are scheduled as ordinary tasks",
+		[OVERFLOW_GROUPS] = "more than 65534 CPU cgroups, or one more than 16 levels deep: "
+				    "the weights and quotas of the rest are NOT enforced",
+	};
+
+	for (int i = 0; i < NR_OVERFLOWS; i++) {
+		if (backend->sched->bss->overflows[i] && !backend->overflow_logged[i]) {
+			backend->overflow_logged[i] = true;
+			log_warning("%s", texts[i]);
+		}
+	}
+}
+
+static int scx_poll(struct backend *backend, struct backend_exit *ret)
+{
+	const struct sched_bpf__bss *bss = backend->sched->bss;
+	const struct exit_record *record = &bss->exit_record;
+	unsigned int kind;
+
+	ring_buffer__consume(backend->doorbell);
+	log_overflows(backend);
+	kind = __atomic_load_n(&record->kind, __ATOMIC_ACQUIRE);
+	if (kind) {
+		*ret = (struct backend_exit){
+			.ended = true,
+			.routine = record->code & EXIT_CODE_RESTART,
+			.operator= kind == EXIT_KIND_SYSRQ,
+			.reason = record->reason,
+			.message = record->message,
+			.dump = record->dump,
+		};
+	} else if (!bss->knows_kvm && access("/sys/kernel/btf/kvm", F_OK) == 0) {
+		/* On some kernels only the module describes its types. */
+		*ret = (struct backend_exit){ .ended = true,
+					      .routine = true,
+					      .reason = "kvm.ko has been loaded",
+					      .message = "",
+					      .dump = "" };
+	} else {
+		*ret = (struct backend_exit){};
+		scx_probes_want(&backend->probes, backend->sched, bss->nr_vms > 0);
+	}
+	return 0;
+}
+
+static int scx_select_vm(struct backend *backend, pid_t pid, bool selected)
+{
+	const struct bpf_map *map = backend->sched->maps.selected_pids;
+	__u8 yes = 1;
+	int err;
+
+	if (selected)
+		return bpf_map__update_elem(map, &pid, sizeof(pid), &yes, sizeof(yes), BPF_ANY);
+	err = bpf_map__delete_elem(map, &pid, sizeof(pid), 0);
+	return err == -ENOENT ? 0 : err;
+}
+
+static int scx_report(struct backend *backend, struct sched_report *ret)
+{
+	struct sched_report report = {};
+	int err = scx_report_read(backend->sched, &report);
+
+	if (err) {
+		sched_report_free(&report);
+		return err;
+	}
+	scx_probes_report(&backend->probes, backend->sched, &report);
+	*ret = report;
+	return 0;
+}
+
+const struct backend_ops backend_scx = {
+	.name = "scx",
+	.mechanisms = ALL_MECHANISMS & ~MECHANISM_BIT(MECHANISM_HINT),
+	.start = scx_start,
+	.event_fd = scx_event_fd,
+	.poll = scx_poll,
+	.select_vm = scx_select_vm,
+	.report = scx_report,
+	.stop = scx_stop,
+};

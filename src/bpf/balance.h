@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Moves waiting tasks between CPUs: to idle ones, away from siblings, and for fairness. */
+#pragma once
+
+#include "bpf/idle.h"
+#include "bpf/pick.h"
+#include "policy/balance.h"
+
+/* Finds a waiting task somewhere better to be, if there is such a place. */
+INLINE void offer(struct task_struct *p, const struct task *t, __u32 cpu, __u64 now)
+{
+	if (p->nr_cpus_allowed > 1 && !wake_idle_cpu_for(p, cpu))
+		unstack(p, t, cpu, now);
+}
+
+/* What was true when a task was queued may have changed: a CPU went idle, a sibling slept. */
+SUBPROG int offer_waiting(__u32 cpu, __u64 now)
+{
+	struct cpu *c = cpu_of(cpu);
+
+	if (!c)
+		return 0;
+	c->pick.nr_seen = 0;
+	for_each_queued(p, run_queue(cpu)) {
+		struct task *t = task_of(p);
+
+		if (t)
+			offer(p, t, cpu, now);
+		if (++c->pick.nr_seen >= QUEUE_WINDOW)
+			break;
+	}
+	return 0;
+}
+
+/* The nth nearest CPU has a task waiting. Is it to run here rather than our own choice? */
+SUBPROG bool is_worth_pulling(const struct task *t __arg_nonnull, __u32 cpu, __u32 n, __u64 now)
+{
+	struct cpu *c = cpu_of(cpu), *there = cpu_of(t->seat);
+	struct place place = place_of(cpu);
+	struct vm *vm = scattered_vm(t);
+	struct match match = {};
+	struct pull pull;
+
+	if (!c || !there)
+		return false;
+	pull = (struct pull){
+		.distance = nearby_distance(&place, n),
+		.siblings_there = siblings_on(vm, t, t->seat),
+		.siblings_here = siblings_on(vm, t, cpu),
+		.stranded = is_taken(there, now) && excess(now, t->self.waiting_since) > TURN_NS,
+	};
+	if (!balance_may_pull(&t->self, &c->pick.best, &pull, now))
+		return false;
+	match_gather(&t->self.claim, &c->pick.best.claim, now, &match);
+	return balance_pulls(&t->self, &c->pick.best, &pull, &match, now);
+}
+
+/* Takes the best task from the nth nearest CPU: any if we would idle, else one that is behind. */
+SUBPROG bool pull_from(__u32 cpu, __u32 n, bool idle, __u64 now)
+{
+	__u32 from = nearby_cpu(cpu, n);
+	struct cpu *c = cpu_of(cpu);
+	struct pick *pick;
+
+	if (!c || !is_crowded(from))
+		return false;
+	pick = &c->remote_pick;
+	pick_reset(pick, 0);
+	for_each_queued(p, run_queue(from)) {
+		struct task *t = may_move_to(p, cpu) ? task_of(p) : NULL;
+
+		if (t && !parks_until(t, now) && (idle || is_worth_pulling(t, cpu, n, now)))
+			pick_consider(pick, t, false, now);
+		/* An idle CPU has the time to look past any number of pinned tasks. */
+		if ((idle ? pick->nr_seen : ++pick->nr_waiting) >= QUEUE_WINDOW)
+			break;
+	}
+	return pick->best.claim.tid && fetch(cpu, from, pick->best.claim.tid, GRANT_TURN);
+}
+
+SUBPROG bool pull_for_idle(__u32 cpu, __u64 now)
+{
+	__u32 n;
+
+	bpf_for(n, 1, any_crowded() ? settings.nr_cpus : 0) {
+		if (pull_from(cpu, n, true, now))
+			return true;
+	}
+	return false;
+}
+
+/* On a host with few crowded CPUs, a few draws find one sooner than one would. */
+#define BALANCE_DRAWS 4
+
+/* Returns n for the nth nearest CPU, or 0. */
+SUBPROG __u32 draw_crowded_neighbour(__u32 cpu)
+{
+	struct place place = place_of(cpu);
+
+	for (int draw = 0; draw < BALANCE_DRAWS; draw++) {
+		__u32 n = balance_neighbour(&place, bpf_get_prandom_u32());
+
+		if (is_crowded(nearby_cpu(cpu, n)))
+			return n;
+	}
+	return 0;
+}
+
+INLINE bool pull_for_fairness(__u32 cpu, __u64 now)
+{
+	__u32 n = draw_crowded_neighbour(cpu);
+
+	return n && pull_from(cpu, n, false, now);
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Opens a VM's window, and calls its waiting vCPUs into it. */
+#pragma once
+
+#include "bpf/scatter.h"
+#include "policy/cosched.h"
+
+INLINE struct vm *coscheduled_vm(const struct task *t)
+{
+	return enabled(t, MECHANISM_COSCHED) ? vm_of_vcpu(t) : NULL;
+}
+
+/* Before a waiting task enters a contest. */
+INLINE void cosched_look(struct task *t, __u64 now)
+{
+	struct vm *vm = coscheduled_vm(t);
+
+	t->self.window = vm ? window_seen_at(&vm->window, now) : (struct window){};
+}
+
+/* The opener stands in for its siblings, so that no CPU is interrupted only to refuse. */
+SUBPROG int cosched_call(const struct task *opener __arg_nonnull, __u32 cpu, __u64 now)
+{
+	struct cpu *c = cpu_of(cpu);
+
+	if (c && !claims_share_vm(&opener->self.claim, &c->current.claim) &&
+	    beats_current(&opener->self, c, now))
+		reconsider(cpu);
+	return 0;
+}
+
+/* For a task whose turn begins. Returns when that turn ends. */
+SUBPROG __u64 cosched_join(struct task *t __arg_nonnull, __u64 now)
+{
+	__u64 end = turn_end(now, settings.tick_ns);
+	struct vm *vm = coscheduled_vm(t);
+	__u32 word;
+
+	t->self.window = vm ? window_seen_at(&vm->window, now) : (struct window){};
+	if (t->self.window.end)
+		return t->self.window.end;
+	if (!vm || vm->nr_vcpus < 2 || !cosched_opens_window(&t->self, now))
+		return end;
+
+	t->self.window = (struct window){ now, end };
+	vm->window = t->self.window;
+	bpf_for(word, 0, vm->nr_waiting ? seat_word(settings.nr_cpu_ids - 1) + 1 : 0) {
+		__u64 seats = vm->seats.words[bounded(word, SEAT_WORDS)];
+
+		for (__u32 i = 0; seats && i < SEATS_PER_WORD; i++) {
+			__u32 cpu = word * SEATS_PER_WORD + i;
+
+			if (seats_in_word(seats, cpu) && cpu != t->seat)
+				cosched_call(t, cpu, now);
+		}
+	}
+	return end;
+}

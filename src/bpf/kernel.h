@@ -1,0 +1,205 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The kernel's types, with only the members that we use. libbpf finds each member's offset in
+ * the running kernel, so the build depends on no kernel at all.
+ */
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+/* User-space ABI. <linux/bpf.h> is as old as the build machine, and would clash if it is not. */
+enum {
+	BPF_MAP_TYPE_HASH = 1,
+	BPF_MAP_TYPE_ARRAY = 2,
+	BPF_MAP_TYPE_RINGBUF = 27,
+	BPF_MAP_TYPE_TASK_STORAGE = 29,
+};
+
+#define BPF_ANY 0
+#define BPF_NOEXIST 1
+#define BPF_F_NO_PREALLOC 1
+#define BPF_F_MMAPABLE (1 << 10)
+#define BPF_LOCAL_STORAGE_GET_F_CREATE 1
+#define BPF_F_TIMER_ABS 1
+#define BPF_F_TIMER_CPU_PIN 2
+#define CLOCK_MONOTONIC 1
+#define SIGKILL 9
+#define E2BIG 7
+#define ENOMEM 12
+
+struct bpf_spin_lock {
+	__u32 val;
+};
+
+struct bpf_timer {
+	__u64 opaque[2];
+} __attribute__((aligned(8)));
+
+struct bpf_iter_num {
+	__u64 opaque[1];
+} __attribute__((aligned(8)));
+
+struct bpf_iter_scx_dsq {
+	__u64 opaque[6];
+} __attribute__((aligned(8)));
+
+/* Macros have no BTF. */
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+#define SCHED_LOAD_SHIFT 10
+#define RUNTIME_INF (~0ULL)
+
+/* Enumerators are looked up by name at load; the values here mean nothing. */
+enum scx_dsq_id_flags {
+	SCX_DSQ_LOCAL = 1ULL << 63
+};
+enum scx_enq_flags {
+	SCX_ENQ_WAKEUP,
+	SCX_ENQ_LAST,
+	SCX_ENQ_PREEMPT = 1ULL << 63
+};
+enum scx_kick_flags {
+	SCX_KICK_IDLE,
+	SCX_KICK_PREEMPT
+};
+enum scx_wake_flags {
+	SCX_WAKE_SYNC,
+	SCX_WAKE_FORK
+};
+enum scx_ent_flags {
+	SCX_TASK_QUEUED
+};
+
+#define DSQ_LOCAL bpf_core_enum_value(enum scx_dsq_id_flags, SCX_DSQ_LOCAL)
+#define ENQ(flag) bpf_core_enum_value(enum scx_enq_flags, SCX_ENQ_##flag)
+#define KICK(flag) bpf_core_enum_value(enum scx_kick_flags, SCX_KICK_##flag)
+#define WAKE(flag) bpf_core_enum_value(enum scx_wake_flags, SCX_WAKE_##flag)
+#define TASK_QUEUED bpf_core_enum_value(enum scx_ent_flags, SCX_TASK_QUEUED)
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct cpumask {
+	unsigned long bits[1];
+};
+
+struct hlist_node {
+	struct hlist_node *next;
+};
+
+struct hlist_head {
+	struct hlist_node *first;
+};
+
+struct kernfs_node {
+	__u64 id;
+};
+
+struct cgroup {
+	struct kernfs_node *kn;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	int id;
+	__u64 serial_nr;
+};
+
+struct cfs_bandwidth {
+	__s64 period;
+	__u64 quota;
+	__u64 burst;
+};
+
+struct task_group {
+	struct cgroup_subsys_state css;
+	unsigned long shares;
+	struct task_group *parent;
+	struct cfs_bandwidth cfs_bandwidth;
+};
+
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+
+struct sched_ext_entity {
+	__u32 flags;
+	__u32 weight;
+	__u64 slice;
+	__u64 dsq_vtime;
+};
+
+struct thread_info {
+	__u32 cpu;
+};
+
+typedef struct {
+	unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+	sigset_t signal;
+};
+
+struct mm_struct {
+	int map_count;
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int flags;
+	struct sched_entity se;
+	struct sched_ext_entity scx;
+	struct task_group *sched_task_group;
+	struct hlist_head preempt_notifiers;
+	int nr_cpus_allowed;
+	const struct cpumask *cpus_ptr;
+	unsigned short migration_disabled;
+	struct mm_struct *mm;
+	int pid;
+	int tgid;
+	char comm[16];
+	struct sigpending pending;
+};
+
+struct scx_exit_info {
+	enum scx_exit_kind {
+		SCX_EXIT_NONE
+	} kind;
+	__s64 exit_code;
+	const char *reason;
+	char *msg;
+	char *dump;
+};
+
+struct scx_init_task_args {
+	bool fork;
+};
+
+#pragma clang attribute pop
+
+struct scx_exit_task_args;
+
+/* libbpf matches these members to the kernel's by name. */
+struct sched_ext_ops {
+	__s32 (*select_cpu)(struct task_struct *p, __s32 prev_cpu, __u64 wake_flags);
+	void (*enqueue)(struct task_struct *p, __u64 enq_flags);
+	void (*dispatch)(__s32 cpu, struct task_struct *prev);
+	void (*running)(struct task_struct *p);
+	void (*stopping)(struct task_struct *p, bool runnable);
+	void (*quiescent)(struct task_struct *p, __u64 deq_flags);
+	bool (*yield)(struct task_struct *from, struct task_struct *to);
+	__s32 (*init_task)(struct task_struct *p, struct scx_init_task_args *args);
+	void (*exit_task)(struct task_struct *p, struct scx_exit_task_args *args);
+	__s32 (*init)(void);
+	void (*exit)(struct scx_exit_info *info);
+	__u64 flags;
+	__u32 timeout_ms;
+	__u32 exit_dump_len;
+	__u64 hotplug_seq;
+	char name[128];
+};

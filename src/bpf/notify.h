@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the scheduler tells the daemon. It never waits for an answer. */
+#pragma once
+
+#include "bpf/state.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 65536); /* a whole page on any architecture */
+} doorbell SEC(".maps");
+
+struct exit_record exit_record;
+bool overflows[NR_OVERFLOWS];
+bool knows_kvm;
+__u64 nr_vms;
+
+INLINE void notify(void)
+{
+	__u64 ring = 0;
+
+	bpf_ringbuf_output(&doorbell, &ring, sizeof(ring), 0);
+}
+
+INLINE void notify_overflow(enum overflow overflow)
+{
+	overflows[overflow] = true;
+}
+
+INLINE void notify_exit(const struct scx_exit_info *info)
+{
+	bpf_probe_read_kernel_str(exit_record.reason, sizeof(exit_record.reason), info->reason);
+	bpf_probe_read_kernel_str(exit_record.message, sizeof(exit_record.message), info->msg);
+	bpf_probe_read_kernel_str(exit_record.dump, sizeof(exit_record.dump), info->dump);
+	exit_record.code = info->exit_code;
+	__sync_lock_test_and_set(&exit_record.kind, info->kind);
+	notify();
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Fairness between busy CPUs. Once a turn, each looks at one other queue, and takes a task from
+ * it that is far enough behind its own choice to be worth the migration.
+ */
+#pragma once
+
+#include "policy/contest.h"
+#include "policy/nearby.h"
+#include "policy/scatter.h"
+
+/* Which nearby CPU to look at, given a random number: three times in four, one in this cache. */
+POLICY __u32 balance_neighbour(const struct place *place, __u32 random)
+{
+	__u32 reach = random % 4 && place->cache.count > 1 ? place->cache.count : place->nr_cpus;
+
+	return reach > 1 ? 1 + random / 4 % (reach - 1) : 0;
+}
+
+struct pull {
+	enum distance distance;
+	__u32 siblings_there; /* on the CPU where it waits, apart from itself */
+	__u32 siblings_here;
+	bool stranded; /* a real-time task has its CPU */
+};
+
+/* The usage of a wide VM moves in large steps, so the margin grows with it. */
+POLICY __u64 balance_margin(__u64 value, enum distance distance, __u64 now)
+{
+	return greater(usage_worth(TURN_NS, now), value / 160) << distance;
+}
+
+/*
+ * A vCPU may not join a sibling, except to take its place: one that has a CPU to itself would
+ * otherwise keep it for ever. Scattering then sends the displaced one the other way.
+ */
+POLICY bool balance_may_pull(const struct contender *remote, const struct contender *local,
+			     const struct pull *pull, __u64 now)
+{
+	__u64 local_since = local->turn_end ? now : local->waiting_since;
+
+	if (excess(now, remote->waiting_since) < TURN_NS / 2) /* Its cache is still warm. */
+		return false;
+	if (pull->stranded || scatter_allows(pull->siblings_there, pull->siblings_here))
+		return true;
+	return claims_share_vm(&remote->claim, &local->claim) &&
+	       excess(local_since, remote->waiting_since) > 2 * TURN_NS;
+}
+
+POLICY bool balance_pulls(const struct contender *remote, const struct contender *local,
+			  const struct pull *pull, const struct match *match, __u64 now)
+{
+	struct standing standing = match->challenger;
+
+	if (pull->stranded)
+		return true;
+	standing.value +=
+		usage_worth(TURN_NS / 2, now) + balance_margin(standing.value, pull->distance, now);
+	return standing_is_behind(standing, contest_standing(match->holder, local, remote, now));
+}

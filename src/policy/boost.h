@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Which waiting sibling a spinning vCPU is most likely waiting for. */
+#pragma once
+
+#include "policy/counters.h"
+#include "policy/prelude.h"
+
+#define BOOST_NOBODY NR_BOOST_REASONS
+
+struct evidence {
+	bool owes_ipi; /* to this spinner */
+	bool interrupt_pending;
+	bool in_kernel;
+	bool spinning; /* when it left its CPU */
+};
+
+/*
+ * A spinner is in the kernel too, and its timer will fire sooner or later, but it holds nothing
+ * that others need. Only an IPI that it has to answer makes it worth running.
+ */
+POLICY enum boost_reason boost_reason_for(const struct evidence *evidence)
+{
+	if (evidence->owes_ipi)
+		return BOOST_IPI;
+	if (evidence->spinning)
+		return BOOST_NOBODY;
+	if (evidence->interrupt_pending)
+		return BOOST_INTERRUPT;
+	return evidence->in_kernel ? BOOST_KERNEL : BOOST_NOBODY;
+}
+
+/* Pause-loop exits come every few microseconds, so a spinner's last one is this recent. */
+#define SPINNING_WITHIN_NS (100 * USEC)
+
+POLICY bool boost_was_spinning(__u64 spun_at, __u64 last_ran_at)
+{
+	return spun_at && excess(last_ran_at, spun_at) < SPINNING_WITHIN_NS;
+}
+
+/* The shortest pause gives a boosted vCPU time to get on its CPU. */
+#define BACKOFF_MIN_NS (50 * USEC)
+#define BACKOFF_MAX_NS (2 * MSEC)
+
+struct backoff {
+	__u64 until;
+	__u64 pause_ns;
+};
+
+POLICY void backoff_after(struct backoff *backoff, bool fruitful, __u64 now)
+{
+	backoff->pause_ns = fruitful ? 0 : lesser(2 * backoff->pause_ns, BACKOFF_MAX_NS);
+	backoff->pause_ns = greater(backoff->pause_ns, BACKOFF_MIN_NS);
+	backoff->until = now + backoff->pause_ns;
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Which of two tasks gets a CPU. The one that is behind does, except that a mechanism may favour
+ * a task: it then wins while it is ahead by a small fraction. Its time is charged as ever, so a
+ * favour moves a turn forward and adds none, and the fraction bounds what a guest can gain.
+ */
+#pragma once
+
+#include "policy/claim.h"
+#include "policy/turn.h"
+
+enum favour {
+	FAVOUR_NONE,
+	FAVOUR_WINDOW, /* cosched: its siblings are running */
+	FAVOUR_PROMPT, /* boost and io: something is waiting for it */
+};
+
+#define WINDOW_LEAD_DIVISOR 64
+#define PROMPT_LEAD_DIVISOR 40
+#define PROMPT_NS (2 * MSEC) /* how long that favour lasts */
+
+struct window {
+	__u64 opened_at;
+	__u64 end;
+};
+
+struct contender {
+	struct claim claim;
+	struct window window; /* its VM's */
+	__u64 prompt_until;
+	__u64 turn_end; /* 0 unless it is running */
+	__u64 waiting_since;
+	bool out_of_turn; /* running because it was overdue */
+	bool yielded;
+	bool just_woken;
+	bool background;
+	__u32 padding;
+};
+
+_Static_assert(sizeof(struct contender) == 104, "no implicit padding");
+
+POLICY enum favour favour_of(const struct contender *task, __u64 now)
+{
+	if (now < task->prompt_until)
+		return FAVOUR_PROMPT;
+	return now < task->window.end ? FAVOUR_WINDOW : FAVOUR_NONE;
+}
+
+/* Of two windows the older counts, so that CPUs which choose at once come to agree. */
+POLICY bool favour_outranks(const struct contender *a, const struct contender *b, __u64 now)
+{
+	enum favour mine = favour_of(a, now), theirs = favour_of(b, now);
+
+	if (mine == FAVOUR_WINDOW && theirs == FAVOUR_WINDOW)
+		return a->window.opened_at < b->window.opened_at;
+	return mine > theirs;
+}
+
+/*
+ * A contender's standing for a contest. Usage rises during a turn, so it is taken at the middle
+ * of the coming one; otherwise small shares would come out too large. A task that is in its turn,
+ * or favoured, is spared that half.
+ */
+POLICY struct standing contest_standing(struct standing standing, const struct contender *task,
+					const struct contender *rival, __u64 now)
+{
+	if (favour_outranks(task, rival, now)) {
+		bool prompt = favour_of(task, now) == FAVOUR_PROMPT;
+
+		standing.value -=
+			standing.value / (prompt ? PROMPT_LEAD_DIVISOR : WINDOW_LEAD_DIVISOR);
+	} else if (now >= task->turn_end || favour_outranks(rival, task, now)) {
+		standing.value += usage_worth(TURN_NS / 2, now);
+	}
+	return standing;
+}
+
+struct match {
+	struct standing challenger;
+	struct standing holder;
+};
+
+/* The holder is the running task, or the best so far. It keeps the CPU in a tie. */
+POLICY bool contest_is_won(const struct contender *challenger, const struct contender *holder,
+			   const struct match *match, __u64 now)
+{
+	if (holder->yielded)
+		return true;
+	if (holder->out_of_turn && now < holder->turn_end)
+		return false;
+	/* Within a VM, a favour costs nobody else anything. */
+	if (claims_share_vm(&challenger->claim, &holder->claim) &&
+	    (now < challenger->prompt_until) != (now < holder->prompt_until))
+		return now < challenger->prompt_until;
+	return standing_is_behind(contest_standing(match->challenger, challenger, holder, now),
+				  contest_standing(match->holder, holder, challenger, now));
+}
+
+/* The challenger's virtual time over the holder's, up to 1000. */
+POLICY __u64 match_lag_permille(const struct match *match)
+{
+	__u64 mine = match->challenger.value * match->holder.weight;
+	__u64 theirs = match->holder.value * match->challenger.weight;
+
+	return lesser(mine / (theirs / 1000 + 1), 1000);
+}

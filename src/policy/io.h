@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Prompt service for the threads that carry a VM's I/O. */
+#pragma once
+
+#include "policy/contest.h"
+
+/*
+ * A vhost worker, a thread of the VMM or a vCPU that wakes is favoured if it is mostly idle. One
+ * that saturates a CPU is not: it would preempt its like at every packet.
+ */
+POLICY __u64 io_prompt_until(const struct claim *claim, __u64 now)
+{
+	return claim->vm && usage_is_light(claim->usage, now) ? now + PROMPT_NS : 0;
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the BPF scheduler keeps that the daemon reads or writes. */
+#pragma once
+
+#include "policy/bitmap.h"
+#include "policy/contest.h"
+#include "policy/counters.h"
+#include "policy/ipi.h"
+#include "policy/nearby.h"
+#include "policy/quota.h"
+#include "policy/scatter.h"
+
+/* Fixed at load, so the verifier drops the code of a mechanism that is off. */
+struct settings {
+	__u64 tick_ns;
+	__u32 mechanisms;
+	__u32 select_vms;
+	__u32 nr_cpus;	  /* online */
+	__u32 nr_cpu_ids; /* the highest online CPU's number, plus one */
+	__u16 cpu_of_rank[MAX_CPUS];
+	struct place places[MAX_CPUS];
+};
+
+struct exit_record {
+	__s64 code;
+	__u32 kind; /* 0 until the rest is valid */
+	__u32 padding;
+	char reason[128];
+	char message[1024];
+	char dump[32768];
+};
+
+/* Stated limits that the host has gone past. The excess is scheduled as ordinary tasks. */
+enum overflow {
+	OVERFLOW_VMS,
+	OVERFLOW_VCPUS,
+	OVERFLOW_GROUPS,
+	NR_OVERFLOWS,
+};
+
+/* Keyed by the address of its struct kvm. */
+struct vm {
+	__u64 usage;
+	struct window window;
+	__u64 born_at; /* tells it from an earlier VM at the same address */
+	__u64 mm;
+	__u32 pid;
+	__u32 nr_vcpus;
+	__u32 nr_waiting;
+	__u32 id_limit; /* above every vCPU id */
+	struct vm_counters counters;
+	__u64 waiting[BITMAP_WORDS(MAX_VCPU_IDS)];
+	struct seats seats;
+};
+
+struct vcpu_key {
+	__u64 vm;
+	__u64 id;
+};
+
+struct vcpu {
+	__u32 tid;
+	__u32 index;
+	__u64 boosts;
+	struct ipi_record ipi;
+};
+
+struct quota_record {
+	__u64 cgroup_id;
+	struct bucket bucket;
+};

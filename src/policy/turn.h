@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Turns: how long a task runs before its CPU chooses again, and where it queues afterwards. */
+#pragma once
+
+#include "policy/usage.h"
+
+/* Long enough to pay for refilling caches; short enough that a guest's timers stay useful. */
+#define TURN_NS (4 * MSEC)
+
+/* A CPU compares this many tasks from the head of its queue. */
+#define QUEUE_WINDOW 6
+
+/*
+ * Turns end at a timer tick, which needs no interrupt of our own. All CPUs tick at multiples of
+ * tick_ns, so they choose at the same moments. A turn lasts at least a quarter of TURN_NS.
+ */
+POLICY __u64 turn_end(__u64 now, __u64 tick_ns)
+{
+	__u64 earliest = now + greater(TURN_NS / 4, excess(TURN_NS, tick_ns));
+
+	return earliest + tick_ns - earliest % tick_ns;
+}
+
+/* The kernel's slice for a turn: it must have run out by that tick, whatever interrupts took. */
+POLICY __u64 turn_slice(__u64 end, __u64 now, __u64 tick_ns)
+{
+	return greater(excess(end, now + tick_ns / 2), 20 * USEC);
+}
+
+/* How long a task with this usage has been waiting between turns, if it always wanted to run. */
+POLICY __u64 turn_habitual_wait(__u64 usage, __u64 now)
+{
+	__u64 value = usage_value(usage, now);
+
+	return TURN_NS * excess(usage_worth(USAGE_MEMORY_NS, now), value) / (value + 1);
+}
+
+/*
+ * The key that orders a queue longer than the window. It only has to bring a task into the
+ * window in time: one that is used to a large share, or far behind the running task, goes near
+ * the head. Keys are times, so every task gets there. lag_permille is its standing over the
+ * running task's.
+ */
+POLICY __u64 turn_queue_key(__u64 usage, __u64 lag_permille, __u32 nr_waiting, __u64 now)
+{
+	__u64 round_ns = lesser(nr_waiting * TURN_NS, 2 * SECOND);
+
+	return now +
+	       lesser(round_ns * lesser(lag_permille, 1000) / 1000, turn_habitual_wait(usage, now));
+}
