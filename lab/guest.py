@@ -13,10 +13,15 @@ from typing import Any
 from .channel import Channel, Job, Result, System
 from .image import CMDLINE
 from .link import Console, Link, Qmp
-from .report import LabError
+from .report import LabError, progress
 
 # Set aside for benchmarks by RFC 2544, so unlikely to be in use on a real host.
 NETWORK = ipaddress.IPv4Address("198.18.0.0")
+
+# Guests avoid memory-mapped I/O. The emulator leaves the type of the last exception in
+# EXITINTINFO, and KVM may take that for an access during delivery, and stop the guest.
+MACHINE = "q35,sata=off,smbus=off,smm=off,hpet=off"
+PORT_IO = "disable-modern=on"
 
 
 @dataclass(frozen=True)
@@ -74,26 +79,21 @@ class Guest(System):
         self._qemu.when_done(self._exited)
 
     def _command(self, spec: GuestSpec, platform: Platform) -> list[str]:
-        cmdline = f"{CMDLINE} hostname={spec.name}"
-        if spec.max_vcpus:  # Only the slower machine can hot-add CPUs.
-            machine, bus = "q35,sata=off,smbus=off,smm=off", "pci"
-        else:
-            machine, bus = "microvm,pit=on,pic=on,rtc=on", "device"
-            cmdline += " pci=off"
+        cmdline = f"{CMDLINE} hostname={spec.name} pci=nommconf"
         network = []
         if spec.net:
             cmdline += f" lab_address={self.address}/30"
             network = ["-netdev", f"tap,id=net,ifname={self.tap},vhost=on,script=no,downscript=no",
-                       "-device", f"virtio-net-{bus},netdev=net"]
+                       "-device", f"virtio-net-pci,{PORT_IO},romfile=,netdev=net"]
         return [
             *platform.qemu, "-name", f"guest={spec.name},debug-threads=on",
             "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-            "-accel", "kvm", "-cpu", "host", "-machine", machine, "-m", str(spec.memory_mib),
+            "-accel", "kvm", "-cpu", "host", "-machine", MACHINE, "-m", str(spec.memory_mib),
             "-smp", f"{spec.vcpus},maxcpus={spec.max_vcpus or spec.vcpus}",
             "-kernel", platform.vmlinux, "-initrd", platform.initramfs, "-append", cmdline,
             "-drive", f"id=root,if=none,format=raw,readonly=on,file={platform.disk}",
-            "-device", f"virtio-blk-{bus},drive=root,num-queues=1",
-            "-device", f"virtio-serial-{bus},max_ports=2",
+            "-device", f"virtio-blk-pci,{PORT_IO},drive=root,num-queues=1",
+            "-device", f"virtio-serial-pci,{PORT_IO},max_ports=2",
             "-device", "virtserialport,nr=1,chardev=agent",
             "-serial", "chardev:console", "-mon", "qmp,mode=control",
             *network, *spec.qemu_args]
@@ -122,5 +122,7 @@ class Guest(System):
     def stop(self) -> None:
         """Pulls the plug, and returns once QEMU is gone. Stopping twice is harmless."""
         self._qemu.signal(signal.SIGKILL)
-        self._qemu.wait()
+        # QEMU outlives an internal error of KVM, so this is the first chance to see one.
+        if complaints := self._qemu.wait().stderr.strip():
+            progress(f"QEMU of {self.name} said: {complaints}")
         self._ports.close()

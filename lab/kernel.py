@@ -13,8 +13,8 @@ from .archive import Archive
 from .report import LabError
 from .root import SUITE, Root
 
-# What it takes to mount the root and reach the driver.
-BOOT_MODULES = ("virtio_pci", "virtio_mmio", "virtio_blk", "virtio_console", "ext4")
+# What it takes to mount the root and reach the driver. 6.12 needs crc32c without depending on it.
+BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "crc32c_generic", "ext4")
 MODULES = (*BOOT_MODULES, "kvm_amd", "vhost_net", "tun", "virtio_net")
 
 
