@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Like guests on one host, and the instruments that watch them."""
 
-import functools
 import random
 import signal
 from collections.abc import Sequence
@@ -15,6 +14,8 @@ VCPUS = 2
 WARMUP_S = 1.0  # kvmsched's fairness remembers about this much. Every side gets the same.
 SAMPLE_S = 1.5
 HOLD_S = 0.1  # Of a shuffled placement, before the warm-up.
+SKEW_S = 0.1  # About what the host takes to start a command.
+LEAD_S = SKEW_S + HOLD_S + WARMUP_S  # For a workload that starts before the shuffle.
 FOREVER = "--seconds 1e6"
 
 
@@ -40,6 +41,7 @@ class Rig:
 
     def __init__(self, host: Host, nr_guests: int, net: bool) -> None:
         self.host = host
+        self.cpus = len(host.guest_cpus)
         self.guests = host.start_guests([GuestSpec(f"vm{n}", vcpus=VCPUS, net=net)
                                          for n in range(nr_guests)])
         self.tids = [guest.vcpu_tids() for guest in self.guests]
@@ -48,10 +50,6 @@ class Rig:
         self.work = int(finish(self.guests[0].start("calibrate --us 600"))["work"])
         self._loads: dict[int, Job] = {}
         self._busy: set[int] = set()
-
-    @functools.cached_property
-    def cpus(self) -> int:
-        return len(self.host.guest_cpus)
 
     def keep_busy(self, indices: Sequence[int]) -> None:
         """Has exactly these guests compute in user mode, on all their vCPUs."""

@@ -10,12 +10,9 @@ from collections.abc import Callable, Sequence
 from .experiment import DEFAULT, KVMSCHED, Results
 from .ideal import Claim, max_min_shares
 from .report import PERCENT, PLAIN, TIMES, WHOLE, Report
-from .rig import HOLD_S, SAMPLE_S, VCPUS, WARMUP_S, Metrics, Rig, finish
+from .rig import LEAD_S, SAMPLE_S, SKEW_S, VCPUS, Metrics, Rig, finish
 from .stats import Series, geomean, mean, quotient
 
-# The guest and the host time their windows apart. Starting the samplers takes the host about this.
-SKEW_S = 0.1
-LEAD_S = SKEW_S + HOLD_S + WARMUP_S
 WINDOW = f"--warmup {LEAD_S:g} --seconds {SAMPLE_S} --linger {2 * SKEW_S}"
 
 PBZIP2_INPUT = "/tmp/pbzip2-input"

@@ -9,14 +9,13 @@ from lab import LabError
 
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..report import PLAIN, TIMES, WHOLE, Report
-from ..rig import WARMUP_S, Metrics, Rig, finish
+from ..rig import LEAD_S, WARMUP_S, Metrics, Rig, finish
 from ..stats import geomean, mean, pool, quotient, spread_ratio
 
 ROUNDS = 6
 ROUNDS_WITHOUT = 2
 GUESTS = 3
 SECONDS = 2
-WINDOW = f"--warmup {WARMUP_S} --seconds {SECONDS}"
 STREAM_PORT = 5001
 ECHO_PORT = 5002
 
@@ -47,8 +46,8 @@ def _stream(nr_guests: int, rig: Rig) -> Metrics:
     rig.keep_busy([])
     with _workers_on_one_cpu(rig):
         # The sink shares the guests' CPUs: on the harness's, it would be a third busy CPU.
-        sink = rig.host.start_in(rig.host.cgroup("sink"),
-                                 f"tcp-stream sink {' '.join(endpoints)} {WINDOW}")
+        sink = rig.host.start_in(rig.host.cgroup("sink"), f"tcp-stream sink {' '.join(endpoints)} "
+                                 f"--warmup {LEAD_S:g} --seconds {SECONDS}")
         senders = [guest.start(f"tcp-stream send {to}") for guest, to in zip(guests, endpoints)]
         rig.host.run(rig.shuffle_command(nr_guests))
         metrics = finish(sink)
@@ -64,7 +63,8 @@ def _round_trip(busy: bool, rig: Rig) -> Metrics:
     rig.keep_busy(range(1, GUESTS) if busy else [])
     # The client stands for another machine, so it stays on the harness's CPU.
     return finish(rig.host.start(f"{rig.shuffle_command(GUESTS)} && tcp-rtt client "
-                                 f"{rig.guests[0].address}:{ECHO_PORT} {WINDOW}"))
+                                 f"{rig.guests[0].address}:{ECHO_PORT} "
+                                 f"--warmup {WARMUP_S} --seconds {SECONDS}"))
 
 
 def _judge_streams(results: Results, report: Report) -> None:
