@@ -6,11 +6,61 @@
 #include "bpf/pick.h"
 #include "policy/balance.h"
 
+INLINE struct pull pull_between(const struct task *t, __u32 to, enum distance distance)
+{
+	struct vm *vm = scattered_vm(t);
+
+	return (struct pull){ distance, siblings_on(vm, t, t->seat), siblings_on(vm, t, to) };
+}
+
+/* Of the nth nearest CPU and the best so far, the one whose task t should rather displace. */
+SUBPROG __u32 weaker_cpu(const struct task *t __arg_nonnull, __u32 n, __u32 best, __u64 now)
+{
+	__u32 cpu = nearby_cpu(t->seat, n);
+	struct cpu *c = cpu_of(cpu), *other = cpu_of(best);
+	struct place place = place_of(t->seat);
+	struct pull pull = pull_between(t, cpu, nearby_distance(&place, n));
+	struct match match = {};
+
+	if (!c || !c->current.claim.tid || !balance_may_push(&c->current, &pull, now))
+		return best;
+	match_gather(&t->self.claim, &c->current.claim, now, &match);
+	if (!balance_pulls(&t->self, &c->current, &pull, &match, now))
+		return best;
+	if (!other)
+		return cpu;
+	match_gather(&other->current.claim, &c->current.claim, now, &match);
+	return standing_is_behind(match.challenger, match.holder) ? cpu : best;
+}
+
+SUBPROG __u32 draw_neighbour(__u32 cpu)
+{
+	struct place place = place_of(cpu);
+
+	return balance_neighbour(&place, bpf_get_prandom_u32());
+}
+
+INLINE void push(struct task_struct *p, const struct task *t, __u32 cpu, __u64 now)
+{
+	__u32 best = NO_CPU, last = 0;
+
+	for (int draw = 0; draw < PUSH_DRAWS; draw++) {
+		__u32 n = draw_neighbour(cpu);
+
+		if (n != last && bpf_cpumask_test_cpu(nearby_cpu(cpu, n), p->cpus_ptr))
+			best = weaker_cpu(t, n, best, now);
+		last = n;
+	}
+	if (best != NO_CPU)
+		invite(t, cpu, best);
+}
+
 /* Finds a waiting task somewhere better to be, if there is such a place. */
 INLINE void offer(struct task_struct *p, const struct task *t, __u32 cpu, __u64 now)
 {
-	if (p->nr_cpus_allowed > 1 && !wake_idle_cpu_for(p, cpu))
-		unstack(p, t, cpu, now);
+	if (p->nr_cpus_allowed > 1 && !wake_idle_cpu_for(p, cpu) && !unstack(p, t, cpu, now) &&
+	    balance_is_urgent(&t->self, now))
+		push(p, t, cpu, now);
 }
 
 /* What was true when a task was queued may have changed: a CPU went idle, a sibling slept. */
@@ -37,18 +87,12 @@ SUBPROG bool is_worth_pulling(const struct task *t __arg_nonnull, __u32 cpu, __u
 {
 	struct cpu *c = cpu_of(cpu), *there = cpu_of(t->seat);
 	struct place place = place_of(cpu);
-	struct vm *vm = scattered_vm(t);
+	struct pull pull = pull_between(t, cpu, nearby_distance(&place, n));
 	struct match match = {};
-	struct pull pull;
 
 	if (!c || !there)
 		return false;
-	pull = (struct pull){
-		.distance = nearby_distance(&place, n),
-		.siblings_there = siblings_on(vm, t, t->seat),
-		.siblings_here = siblings_on(vm, t, cpu),
-		.stranded = is_taken(there, now) && excess(now, t->self.waiting_since) > TURN_NS,
-	};
+	pull.stranded = is_taken(there, now) && excess(now, t->self.waiting_since) > TURN_NS;
 	if (!balance_may_pull(&t->self, &c->pick.best, &pull, now))
 		return false;
 	match_gather(&t->self.claim, &c->pick.best.claim, now, &match);
@@ -89,16 +133,11 @@ SUBPROG bool pull_for_idle(__u32 cpu, __u64 now)
 	return false;
 }
 
-/* On a host with few crowded CPUs, a few draws find one sooner than one would. */
-#define BALANCE_DRAWS 4
-
 /* Returns n for the nth nearest CPU, or 0. */
 SUBPROG __u32 draw_crowded_neighbour(__u32 cpu)
 {
-	struct place place = place_of(cpu);
-
 	for (int draw = 0; draw < BALANCE_DRAWS; draw++) {
-		__u32 n = balance_neighbour(&place, bpf_get_prandom_u32());
+		__u32 n = draw_neighbour(cpu);
 
 		if (is_crowded(nearby_cpu(cpu, n)))
 			return n;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/state.h"
+#include "policy/deficit.h"
 
 /* The account that stands for a task against a rival, unless the task stands for itself. */
 INLINE __u64 *shared_usage(const struct claim *claim, const struct claim *rival, __u32 level,
@@ -83,21 +84,46 @@ INLINE void count(__u64 *counter, __u64 amount)
 		__sync_fetch_and_add(counter, amount);
 }
 
+/* A walk from a task up through the accounts that it is charged to. */
+struct climb {
+	struct standing child;
+	__u32 deficit;
+};
+
+SUBPROG int bill_group(struct climb *climb __arg_nonnull, __u32 id, __u64 ns, __u64 now)
+{
+	struct group *group = group_of(id);
+	__u32 deficit;
+
+	if (!group)
+		return 0;
+	usage_charge(&group->usage, ns, now);
+	deficit = deficit_update(&group->high_mark, climb->child, now);
+	climb->deficit = greater(climb->deficit, deficit);
+	climb->child = (struct standing){ usage_value(group->usage, now), group->weight };
+	return 0;
+}
+
 SUBPROG int bill(struct task *t __arg_nonnull, __u64 now)
 {
+	const struct claim *claim = &t->self.claim;
 	struct vm *vm = vm_of(t);
+	struct climb climb = {};
 	__u64 role = t->role;
 
-	for (__u32 level = 0; level < MAX_DEPTH && t->self.claim.path[level]; level++) {
-		struct group *group = group_of(t->self.claim.path[level]);
+	if (vm)
+		usage_charge(&vm->usage, t->unbilled.run_ns, now);
+	climb.child =
+		(struct standing){ usage_value(vm ? vm->usage : claim->usage, now), claim->weight };
+	for (__u32 i = 1; i <= MAX_DEPTH && i <= t->depth; i++)
+		bill_group(&climb, claim->path[bounded(t->depth - i, MAX_DEPTH)],
+			   t->unbilled.run_ns, now);
+	t->self.deficit = climb.deficit;
 
-		if (group)
-			usage_charge(&group->usage, t->unbilled.run_ns, now);
-	}
+	barrier_var(role);
 	if (vm && role < NR_ROLES) {
 		struct role_times *times = &vm->counters.roles[role];
 
-		usage_charge(&vm->usage, t->unbilled.run_ns, now);
 		count(&times->run_ns, t->unbilled.run_ns);
 		count(&times->wait_ns, t->unbilled.wait_ns);
 		count(&times->throttled_ns, t->unbilled.throttled_ns);

@@ -26,6 +26,7 @@ struct ascent {
 	__u64 task_group;
 	__u16 path[MAX_DEPTH];
 	__u16 capped;
+	__u8 depth;
 	bool background;
 };
 
@@ -62,6 +63,7 @@ INLINE void ascent_visit(struct ascent *ascent, const struct task_group *tg, __u
 	for (int level = MAX_DEPTH - 1; level > 0; level--)
 		path[level] = path[level - 1];
 	path[0] = id;
+	ascent->depth = lesser(ascent->depth + 1, MAX_DEPTH);
 	ascent->capped = ascent->capped << 1 | !!group->quota.quota_ns;
 	ascent->background |= weight_is_background(weight);
 }
@@ -89,6 +91,7 @@ SUBPROG int path_rebuild(struct task *t __arg_nonnull, __u64 now)
 	}
 	__builtin_memcpy(t->self.claim.path, ascent.path, sizeof(ascent.path));
 	t->capped = ascent.capped;
+	t->depth = ascent.depth;
 	t->self.background = ascent.background || weight_is_background(t->self.claim.weight);
 	return 0;
 }

@@ -89,6 +89,8 @@ SUBPROG int pick_from_own(__u32 cpu, __u64 now)
 			scx_bpf_dsq_move_vtime(QUEUE_CURSOR, p, parked_queue(cpu), 0);
 			continue;
 		}
+		if (c->pick.nr_seen < QUEUE_WINDOW)
+			c->edge_key = p->scx.dsq_vtime;
 		if (c->pick.nr_seen < QUEUE_WINDOW || now < t->self.prompt_until)
 			pick_consider(&c->pick, t, relief_is_available(c->relief_spent_until, now),
 				      now);

@@ -107,11 +107,13 @@ SUBPROG __u64 queue_key(const struct task *t __arg_nonnull, __u32 cpu, __u64 now
 	struct match match = {};
 	__u64 lag_permille = 1000;
 
-	if (nr_waiting < QUEUE_WINDOW || !c)
+	if (!c)
 		return now;
+	if (nr_waiting < QUEUE_WINDOW)
+		return greater(now, c->edge_key);
 	if (t->self.just_woken && c->current.claim.tid) {
 		match_gather(&t->self.claim, &c->current.claim, now, &match);
 		lag_permille = match_lag_permille(&match);
 	}
-	return turn_queue_key(t->self.claim.usage, lag_permille, nr_waiting, now);
+	return turn_queue_key(t->self.claim.usage, lag_permille, nr_waiting, c->edge_key, now);
 }

@@ -81,14 +81,16 @@ INLINE __u32 place_among_busy(struct task_struct *p, const struct task *t, __u32
 }
 
 /* Sends a vCPU that waits among siblings to a CPU with fewer of them. */
-INLINE void unstack(struct task_struct *p, const struct task *t, __u32 cpu, __u64 now)
+INLINE bool unstack(struct task_struct *p, const struct task *t, __u32 cpu, __u64 now)
 {
 	struct vm *vm = scattered_vm(t);
 	__u32 nr_siblings = siblings_on(vm, t, cpu), better;
 
 	if (!nr_siblings)
-		return;
+		return false;
 	better = place_among_busy(p, t, cpu, now);
-	if (siblings_on(vm, t, better) < nr_siblings)
-		invite(t, cpu, better);
+	if (siblings_on(vm, t, better) >= nr_siblings)
+		return false;
+	invite(t, cpu, better);
+	return true;
 }

@@ -145,7 +145,7 @@ SUBPROG bool choose(__u32 cpu, struct task *holder, bool survey, __u64 now)
 	if (!pick->best.claim.tid)
 		return pull_for_idle(cpu, now);
 	if (pick->need && pick->neediest.claim.tid != pick->best.claim.tid &&
-	    !(pick->best.out_of_turn && now < pick->best.turn_end)) {
+	    !contender_is_protected(&pick->best, now)) {
 		if (holder && pick->need == NEED_SUDDEN && now >= holder->self.turn_end)
 			credit_forfeit(holder, &pick->neediest.claim, now);
 		return fetch(cpu, cpu, pick->neediest.claim.tid,
@@ -172,7 +172,7 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 	if (!c)
 		return;
 	c->picked_at = now;
-	survey = excess(now, c->surveyed_at) >= TURN_NS * 3 / 4;
+	survey = excess(now, c->surveyed_at) >= SURVEY_EVERY_NS;
 	if (holder) {
 		turn_settle(holder, cpu, prev->se.sum_exec_runtime, now);
 		task_refresh(prev, holder, now);

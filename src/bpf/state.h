@@ -45,6 +45,7 @@ struct task {
 	__u16 capped;  /* a bit for each level of its path that has a quota */
 	__u16 metered; /* those buckets that it is draining */
 	__u16 seat;    /* the CPU that it is counted on */
+	__u8 depth;
 	__u8 state;
 	__u8 grant;
 	__u8 role;
@@ -87,6 +88,7 @@ struct cpu {
 	__u64 settled_at;	  /* the current task is charged up to here */
 	__u64 picked_at;
 	__u64 surveyed_at;
+	__u64 edge_key; /* of the last task in the window */
 	__u64 relief_spent_until;
 	__u64 unpark_at;
 	__u64 alarm_at;
@@ -103,6 +105,7 @@ struct cpu {
 /* A cgroup of the CPU controller, at the index of its id in the kernel. */
 struct group {
 	__u64 usage;
+	__u64 high_mark;
 	__u64 weight;
 	__u64 serial; /* ids are reused */
 	__u64 closed_until;

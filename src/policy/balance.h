@@ -9,12 +9,28 @@
 #include "policy/nearby.h"
 #include "policy/scatter.h"
 
+#define SURVEY_EVERY_NS (TURN_NS * 3 / 4)
+
+/* On a host with few crowded CPUs, a few draws find one sooner than one would. */
+#define BALANCE_DRAWS 4
+
 /* Which nearby CPU to look at, given a random number: three times in four, one in this cache. */
 POLICY __u32 balance_neighbour(const struct place *place, __u32 random)
 {
 	__u32 reach = random % 4 && place->cache.count > 1 ? place->cache.count : place->nr_cpus;
 
 	return reach > 1 ? 1 + random / 4 % (reach - 1) : 0;
+}
+
+/*
+ * A task with a large share cannot make up later for the time it waits to be found. It looks at
+ * this many CPUs itself, and goes to the one whose task is furthest ahead.
+ */
+#define PUSH_DRAWS 4
+
+POLICY bool balance_is_urgent(const struct contender *task, __u64 now)
+{
+	return !usage_is_light(task->claim.usage, now);
 }
 
 struct pull {
@@ -47,6 +63,12 @@ POLICY bool balance_may_pull(const struct contender *remote, const struct conten
 	       excess(local_since, remote->waiting_since) > 2 * TURN_NS;
 }
 
+POLICY bool balance_may_push(const struct contender *rival, const struct pull *pull, __u64 now)
+{
+	return scatter_allows(pull->siblings_there, pull->siblings_here) &&
+	       !contender_is_protected(rival, now);
+}
+
 POLICY bool balance_pulls(const struct contender *remote, const struct contender *local,
 			  const struct pull *pull, const struct match *match, __u64 now)
 {
@@ -56,5 +78,6 @@ POLICY bool balance_pulls(const struct contender *remote, const struct contender
 		return true;
 	standing.value +=
 		usage_worth(TURN_NS / 2, now) + balance_margin(standing.value, pull->distance, now);
+	standing.value -= standing.value * remote->deficit / 1024;
 	return standing_is_behind(standing, contest_standing(match->holder, local, remote, now));
 }

@@ -15,8 +15,9 @@ enum favour {
 	FAVOUR_PROMPT, /* boost and io: something is waiting for it */
 };
 
-#define WINDOW_LEAD_DIVISOR 64
-#define PROMPT_LEAD_DIVISOR 40
+/* How far ahead a favoured task may be, in 1024ths of its usage. */
+#define WINDOW_LEAD 16
+#define PROMPT_LEAD 25
 #define PROMPT_NS (2 * MSEC) /* how long that favour lasts */
 
 struct window {
@@ -34,10 +35,16 @@ struct contender {
 	bool yielded;
 	bool just_woken;
 	bool background;
-	__u32 padding;
+	__u32 deficit; /* see deficit.h */
 };
 
 _Static_assert(sizeof(struct contender) == 104, "no implicit padding");
+
+/* It would lose its next contest at once, having gained nothing. */
+POLICY bool contender_is_protected(const struct contender *task, __u64 now)
+{
+	return task->out_of_turn && now < task->turn_end;
+}
 
 POLICY enum favour favour_of(const struct contender *task, __u64 now)
 {
@@ -64,14 +71,14 @@ POLICY bool favour_outranks(const struct contender *a, const struct contender *b
 POLICY struct standing contest_standing(struct standing standing, const struct contender *task,
 					const struct contender *rival, __u64 now)
 {
-	if (favour_outranks(task, rival, now)) {
-		bool prompt = favour_of(task, now) == FAVOUR_PROMPT;
+	__u64 lead = task->deficit;
 
-		standing.value -=
-			standing.value / (prompt ? PROMPT_LEAD_DIVISOR : WINDOW_LEAD_DIVISOR);
-	} else if (now >= task->turn_end || favour_outranks(rival, task, now)) {
+	if (favour_outranks(task, rival, now))
+		lead = greater(lead,
+			       favour_of(task, now) == FAVOUR_PROMPT ? PROMPT_LEAD : WINDOW_LEAD);
+	else if (now >= task->turn_end || favour_outranks(rival, task, now))
 		standing.value += usage_worth(TURN_NS / 2, now);
-	}
+	standing.value -= standing.value * lead / 1024;
 	return standing;
 }
 
@@ -86,7 +93,7 @@ POLICY bool contest_is_won(const struct contender *challenger, const struct cont
 {
 	if (holder->yielded)
 		return true;
-	if (holder->out_of_turn && now < holder->turn_end)
+	if (contender_is_protected(holder, now))
 		return false;
 	/* Within a VM, a favour costs nobody else anything. */
 	if (claims_share_vm(&challenger->claim, &holder->claim) &&

@@ -71,5 +71,5 @@ POLICY __u64 credit_forfeited_value(const struct match *victim_against_holder)
 	__u64 level = victim->value * victim_against_holder->holder.weight / victim->weight;
 
 	/* With extreme weights the level is one that no host could reach. */
-	return lesser(level - level / WINDOW_LEAD_DIVISOR, MAX_CPUS * USAGE_MEMORY_NS);
+	return lesser(level - level / 1024 * WINDOW_LEAD, MAX_CPUS * USAGE_MEMORY_NS);
 }

@@ -9,6 +9,8 @@
 
 /* A CPU compares this many tasks from the head of its queue. */
 #define QUEUE_WINDOW 6
+/* No task is queued ahead of one that has waited for twice this. */
+#define QUEUE_AGE_NS (2 * SECOND)
 
 /*
  * Turns end at a timer tick, which needs no interrupt of our own. All CPUs tick at multiples of
@@ -36,15 +38,17 @@ POLICY __u64 turn_habitual_wait(__u64 usage, __u64 now)
 }
 
 /*
- * The key that orders a queue longer than the window. It only has to bring a task into the
- * window in time: one that is used to a large share, or far behind the running task, goes near
- * the head. Keys are times, so every task gets there. lag_permille is its standing over the
- * running task's.
+ * The key that orders a queue longer than the window, whose last task has edge_key. It only has
+ * to bring a task into the window in time: one that is used to a large share, or is far behind
+ * the running task, goes straight there. lag_permille is its virtual time over that task's.
  */
-POLICY __u64 turn_queue_key(__u64 usage, __u64 lag_permille, __u32 nr_waiting, __u64 now)
+POLICY __u64 turn_queue_key(__u64 usage, __u64 lag_permille, __u32 nr_waiting, __u64 edge_key,
+			    __u64 now)
 {
-	__u64 round_ns = lesser(nr_waiting * TURN_NS, 2 * SECOND);
+	__u64 round_ns = lesser(nr_waiting * TURN_NS, QUEUE_AGE_NS);
+	__u64 wait_ns = lesser(round_ns * lag_permille / 1000, turn_habitual_wait(usage, now));
 
-	return now +
-	       lesser(round_ns * lesser(lag_permille, 1000) / 1000, turn_habitual_wait(usage, now));
+	if (wait_ns < QUEUE_WINDOW * TURN_NS / 2)
+		return greater(edge_key, excess(now, QUEUE_AGE_NS)) - 1;
+	return greater(edge_key, now + wait_ns);
 }
