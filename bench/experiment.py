@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .report import Report
 from .rig import Metrics, Rig
-from .scheduler import kvmsched
+from .scheduler import await_probes, kvmsched
 from .stats import Series, quotient
 
 DEFAULT = "default"
@@ -94,6 +94,8 @@ def take_samples(scenario: Scenario, rig: Rig, turns: Sequence[Turn],
         rig.keep_busy([])  # The scheduler loads sooner on a quiet host.
         args = [] if turn.side == KVMSCHED else ["--disable", turn.side.removeprefix("no-")]
         with nullcontext() if turn.side == DEFAULT else kvmsched(rig.host, *args):
+            if turn.side != DEFAULT:
+                await_probes(rig.host)
             samples = []
             for case in turn.cases:
                 rig.rng.seed(f"{seed} {turn.round} {case}")

@@ -33,12 +33,17 @@ def _probing(host: Host) -> bool:
     return any(probe["live"] for probe in daemon["probes"]) if daemon else False
 
 
-def _await(daemon: Job, what: str, happened: Callable[[], bool]) -> None:
+def _await(what: str, happened: Callable[[], bool], daemon: Job | None = None) -> None:
     deadline = time.monotonic() + PATIENCE_S
     while not happened():
-        if daemon.done() or time.monotonic() > deadline:
+        if (daemon and daemon.done()) or time.monotonic() > deadline:
             raise SchedulerError(f"kvmsched did not {what}")
         time.sleep(POLL_S)
+
+
+def await_probes(host: Host) -> None:
+    """They are attached a moment after the scheduler has found a VM."""
+    _await("attach to KVM", lambda: _probing(host))
 
 
 @contextmanager
@@ -47,9 +52,7 @@ def kvmsched(host: Host, *args: str) -> Iterator[Job]:
     loads = _times_loaded(host)
     daemon = host.start(shlex.join(["kvmsched", "run", *args]))
     try:
-        _await(daemon, "load", lambda: _times_loaded(host) > loads and _enabled(host))
-        if host.run("test -d /sys/module/kvm", check=False).status == 0:
-            _await(daemon, "attach to KVM", lambda: _probing(host))
+        _await("load", lambda: _times_loaded(host) > loads and _enabled(host), daemon)
         yield daemon
         # The daemon reloads after an ejection, so the state alone would not tell.
         if daemon.done() or not _enabled(host) or _times_loaded(host) != loads + 1:

@@ -143,5 +143,6 @@ static int read_quotas(const struct sched_bpf *sched, struct sched_report *repor
 
 int scx_report_read(const struct sched_bpf *sched, struct sched_report *report)
 {
+	memcpy(report->overflows, sched->bss->overflows, sizeof(report->overflows));
 	return read_vms(sched, report) ?: read_quotas(sched, report);
 }

@@ -4,5 +4,5 @@
 
 #include "backend/scx_load.h"
 
-/* Adds the VMs and quotas. After a failure too, the caller frees the report. */
+/* Adds all but the probes. After a failure too, the caller frees the report. */
 int scx_report_read(const struct sched_bpf *sched, struct sched_report *report);

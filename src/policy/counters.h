@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the scheduler counts for each VM. */
+/* What the scheduler counts. */
 #pragma once
 
 #include <linux/types.h>
@@ -35,3 +35,11 @@ struct vm_counters {
 };
 
 _Static_assert(sizeof(struct vm_counters) == 128, "shared with BPF");
+
+/* Stated limits that a host can go past. The excess is scheduled as ordinary tasks. */
+enum overflow {
+	OVERFLOW_VMS,
+	OVERFLOW_VCPUS,
+	OVERFLOW_GROUPS,
+	NR_OVERFLOWS,
+};

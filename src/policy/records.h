@@ -30,14 +30,6 @@ struct exit_record {
 	char dump[32768];
 };
 
-/* Stated limits that the host has gone past. The excess is scheduled as ordinary tasks. */
-enum overflow {
-	OVERFLOW_VMS,
-	OVERFLOW_VCPUS,
-	OVERFLOW_GROUPS,
-	NR_OVERFLOWS,
-};
-
 /* Keyed by the address of its struct kvm. */
 struct vm {
 	__u64 usage;

@@ -82,6 +82,17 @@ static json_t *pack_probes(const struct sched_report *sched)
 	return probes;
 }
 
+static json_t *pack_overflows(const struct sched_report *sched)
+{
+	json_t *names = json_array();
+
+	for (int i = 0; i < NR_OVERFLOWS; i++) {
+		if (sched->overflows[i])
+			names = append(names, json_string(overflow_name(i)));
+	}
+	return names;
+}
+
 static json_t *pack_quotas(const struct snapshot *snapshot)
 {
 	json_t *quotas = json_array();
@@ -113,6 +124,7 @@ static json_t *pack_daemon(const struct snapshot *snapshot)
 	object = put(object, "reloads", json_integer(daemon->reloads));
 	object = put(object, "last_exit", pack_optional_text(daemon->last_exit));
 	object = put(object, "probes", pack_probes(&snapshot->sched));
+	object = put(object, "past_limits", pack_overflows(&snapshot->sched));
 	return put(object, "quotas", pack_quotas(snapshot));
 }
 

@@ -87,6 +87,16 @@ static void parse_probes(struct parser *parser, const json_t *array, struct sche
 	}
 }
 
+static void parse_overflows(const json_t *names, struct sched_report *sched)
+{
+	for (size_t i = 0; i < json_array_size(names); i++) {
+		const char *name = json_string_value(json_array_get(names, i));
+
+		for (int overflow = 0; name && overflow < NR_OVERFLOWS; overflow++)
+			sched->overflows[overflow] |= strcmp(name, overflow_name(overflow)) == 0;
+	}
+}
+
 static void parse_quotas(struct parser *parser, const json_t *array, struct sched_report *sched)
 {
 	sched->quotas = allocate_for(parser, array, sizeof(*sched->quotas), &sched->nr_quotas);
@@ -163,6 +173,7 @@ int report_parse_daemon_json(const char *text, size_t size, struct snapshot *sna
 		-EPROTONOSUPPORT);
 	parse_state(&parser, daemon, &state);
 	parse_probes(&parser, get_array(&parser, daemon, "probes"), &sched);
+	parse_overflows(json_object_get(daemon, "past_limits"), &sched);
 	parse_quotas(&parser, get_array(&parser, daemon, "quotas"), &sched);
 	parse_vms(&parser, get_array(&parser, document, "vms"), &sched);
 	if (parser.err)

@@ -67,6 +67,10 @@ void report_status_table(const struct snapshot *snapshot, FILE *out)
 		print_field(out, "last exit:", "%s", daemon->last_exit);
 	for (size_t i = 0; i < snapshot->sched.nr_probes; i++)
 		print_probe(out, &snapshot->sched.probes[i]);
+	for (int i = 0; i < NR_OVERFLOWS; i++) {
+		if (snapshot->sched.overflows[i])
+			print_field(out, "past limit:", "%s; see the log", overflow_name(i));
+	}
 	for (size_t i = 0; i < snapshot->sched.nr_quotas; i++)
 		print_quota(out, &snapshot->sched.quotas[i], snapshot_quota_path(snapshot, i));
 }

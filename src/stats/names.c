@@ -43,3 +43,14 @@ unsigned int mechanism_from_name(const char *name)
 			return MECHANISM_BIT(i);
 	return 0;
 }
+
+const char *overflow_name(enum overflow overflow)
+{
+	static const char *const names[NR_OVERFLOWS] = {
+		[OVERFLOW_VMS] = "vms",
+		[OVERFLOW_VCPUS] = "vcpus",
+		[OVERFLOW_GROUPS] = "groups",
+	};
+
+	return names[overflow];
+}

@@ -18,3 +18,4 @@ struct mechanism_list mechanism_list(unsigned int mechanisms);
 
 /* Returns the MECHANISM_BIT() of a name, or 0 if no mechanism has it. */
 unsigned int mechanism_from_name(const char *name);
+const char *overflow_name(enum overflow overflow);

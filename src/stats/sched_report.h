@@ -45,6 +45,7 @@ struct sched_report {
 	size_t nr_quotas;
 	struct sched_probe probes[SCHED_MAX_PROBES];
 	size_t nr_probes;
+	bool overflows[NR_OVERFLOWS];
 };
 
 /* Frees the arrays, which come from malloc(), and zeroes the report. */
