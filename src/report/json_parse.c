@@ -2,6 +2,7 @@
 #include "report/json_parse.h"
 
 #include <jansson.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
