@@ -170,7 +170,8 @@ static unsigned int place_among_busy(struct model *model, struct model_task *tas
 	for (unsigned int n = 0; n < model->settings.nr_cpus; n++) {
 		unsigned int rank = nearby_rank(place_of(model, task->rank), n);
 		const struct model_cpu *cpu = &model->cpus[rank];
-		struct spot spot = { .nr_siblings = siblings_heeded(model, task, rank), .nr_waiting = cpu->nr_waiting };
+		struct spot spot = { .nr_siblings = siblings_heeded(model, task, rank),
+				     .nr_waiting = cpu->nr_waiting };
 
 		if (!model_allows(task, rank))
 			continue;

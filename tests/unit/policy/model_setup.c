@@ -36,7 +36,9 @@ unsigned int model_add_group(struct model *model, unsigned int parent, __u64 wei
 	struct model_group *group = &model->groups[model->nr_groups];
 
 	assert(model->nr_groups < MODEL_MAX_GROUPS);
-	*group = (struct model_group){ .parent = parent, .weight = weight, .quota_cpus = quota_cpus };
+	*group = (struct model_group){ .parent = parent,
+				       .weight = weight,
+				       .quota_cpus = quota_cpus };
 	if (quota_cpus)
 		bucket_configure(&group->bucket,
 				 &(struct quota){ (__u64)(quota_cpus * 100 * MSEC), 100 * MSEC, 0 },

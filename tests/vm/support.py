@@ -1,0 +1,151 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Test VMs and instruments. Tests judge counts and shares of CPU time, never speed."""
+
+import itertools
+import json
+import re
+import signal
+import time
+
+from bench.rig import parse_metrics
+
+_numbers = itertools.count()
+
+
+def until(condition, what, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.1)
+    return value
+
+
+class Process:
+    def __init__(self, host, group, command):
+        self.host = host
+        self.group = group
+        self.job = host.start_in(group, command)
+        self.pid = self.job.pid
+
+    def kill(self):
+        self.job.signal(signal.SIGKILL)
+        self.job.wait()
+
+
+class TinyVm(Process):
+    def __init__(self, host, group, args):
+        self.log = f"/tmp/tinyvm{next(_numbers)}"
+        super().__init__(host, group, f"exec tinyvm {args} >{self.log}")
+        until(lambda: self.job.done() or "ready" in self._output(), "tinyvm to start", 180)
+        assert not self.job.done(), self.job.wait().stderr
+
+    def _output(self):
+        return self.host.run(f"cat {self.log}", check=False).stdout
+
+    @property
+    def tids(self):
+        return [int(tid) for tid in re.findall(r"tid (\d+)", self._output())]
+
+
+class Stage:
+    """A host for one test, which gets cgroups of its own and leaves nothing running."""
+
+    def __init__(self, host):
+        self.host = host
+        self.cpus = host.guest_cpus
+        self._name = f"test{next(_numbers)}"
+        self._processes = []
+
+    def group(self, name=None, **files):
+        return self.host.cgroup(f"{self._name}/{name or next(_numbers)}", **files)
+
+    def vm(self, args, group=None):
+        self._processes.append(TinyVm(self.host, group or self.group(), args))
+        return self._processes[-1]
+
+    def busy_vm(self, nr_vcpus, group=None, args=""):
+        return self.vm(f"--vcpus {nr_vcpus} 0-{nr_vcpus - 1}=busy-user {args}", group)
+
+    def process(self, command, group=None):
+        self._processes.append(Process(self.host, group or self.group(), command))
+        return self._processes[-1]
+
+    def hog(self, group=None, prefix=""):
+        return self.process(f"exec {prefix} dash -c 'while :; do :; done'", group)
+
+    def clear(self):
+        while self._processes:
+            self._processes.pop().kill()
+
+    def ask(self, command):
+        return json.loads(self.host.run(f"kvmsched {command} --json").stdout)
+
+    def seen(self, vm):
+        """The VM as the scheduler itself knows it, or None."""
+        return next((entry for entry in self.ask("vms")["vms"]
+                     if entry["pid"] == vm.pid and entry["source"] == "scheduler"), None)
+
+    def counters(self, vm):
+        return until(lambda: self.seen(vm), "the scheduler to find the VM")["counters"]
+
+    def cpus_used(self, *sources, warmup=1.5, seconds=2):
+        """Sources are process ids, cgroups or idle:CPU."""
+        used = parse_metrics(self.host.run(
+            f"cputime --warmup {warmup} --seconds {seconds} " + " ".join(map(str, sources))).stdout)
+        return [used[f"used.0.{n}"] / used["seconds.0"] for n in range(len(sources))]
+
+    def shares(self, *processes, **timing):
+        """Parts of the time that the processes got together, however much that was."""
+        used = self.cpus_used(*(process.pid for process in processes), **timing)
+        return [part / sum(used) for part in used]
+
+    def stacking(self, *vms, seconds=2):
+        threads = " ".join(",".join(map(str, vm.tids)) for vm in vms)
+        return parse_metrics(self.host.run(
+            f"stacking --warmup 0.5 --seconds {seconds} cpus={','.join(map(str, self.cpus))} "
+            + threads).stdout)
+
+    def place(self, placement):
+        """Puts threads on CPUs for a moment, and lets them go."""
+        self.host.run("place --hold 0.2 " + " ".join(f"{t}={c}" for t, c in placement.items()))
+
+    def schedstat(self, tid):
+        """Seconds run, seconds waited, and times scheduled."""
+        ran, waited, count = map(int, self.host.read(f"/proc/{tid}/schedstat").split())
+        return ran / 1e9, waited / 1e9, count
+
+    def during(self, seconds, read):
+        """By how much each of the figures that `read` returns grows."""
+        before = read()
+        time.sleep(seconds)
+        return [late - early for early, late in zip(before, read())]
+
+    def switches(self, tids, seconds):
+        """(time, tid, is_running) each time that one of the threads gets or leaves a CPU."""
+        chosen = " || ".join(f"prev_pid == {tid} || next_pid == {tid}" for tid in tids)
+        event = "events/sched/sched_switch"
+        trace = self.host.run(
+            "cd /sys/kernel/tracing && echo mono >trace_clock && "
+            f"echo '{chosen}' >{event}/filter && echo 1 >{event}/enable && sleep {seconds} && "
+            f"echo 0 >{event}/enable && cat trace && echo >trace").stdout
+        return [(float(at), int(tid), running)
+                for at, prev, following in
+                re.findall(r" (\d+\.\d+): sched_switch: .*prev_pid=(\d+).*next_pid=(\d+)", trace)
+                for tid, running in ((prev, False), (following, True)) if int(tid) in tids]
+
+
+def overlap(switches, tids):
+    """Of the time in which any of the threads ran, the part in which all did."""
+    running, some, every = set(), 0, 0
+    for (at, tid, is_running), (then, _, _) in itertools.pairwise(switches):
+        if tid in tids:
+            (running.add if is_running else running.discard)(tid)
+        some += (then - at) * bool(running)
+        every += (then - at) * (len(running) == len(tids))
+    return every / some
+
+
+def absences(switches, tid):
+    """How long the thread was off a CPU each time, in seconds."""
+    own = [(at, is_running) for at, who, is_running in switches if who == tid]
+    return [back - left for (left, running), (back, _) in itertools.pairwise(own) if not running]

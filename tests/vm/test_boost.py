@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A spinning vCPU's time goes to the sibling that it waits for, and to no one else's cost."""
+
+import pytest
+from support import absences, until
+
+from bench.scheduler import await_probes, kvmsched
+
+
+def apart(stage, behaviours, nr_vcpus=2, target=1):
+    """A VM whose vCPU 0 has a CPU to itself, while its target shares one with a neighbour."""
+    first, second = stage.cpus
+    stage.busy_vm(1, stage.group(cpu_weight=20), f"--pin 0={second}")
+    return stage.vm(f"--vcpus {nr_vcpus} --pin 0={first} --pin {target}={second} {behaviours}")
+
+
+def boosts_after_a_while(stage, vm, seconds=2):
+    await_probes(stage.host)
+    reasons = ("yield", "ipi", "interrupt", "kernel")
+    grown = stage.during(seconds, lambda: [stage.counters(vm)["boosts"][key] for key in reasons])
+    return dict(zip(reasons, grown))
+
+
+def main_reason(boosts):
+    reason = max(boosts, key=boosts.get)
+    return reason if boosts[reason] >= 10 else None
+
+
+@pytest.mark.parametrize("behaviours, reason", [
+    ("0=ipi:1 1=busy-user", "ipi"),
+    ("0=pv-ipi:1 1=busy-user", "ipi"),
+    ("0=hyperv-ipi:1 1=busy-user", "ipi"),
+    ("0=pause 1=busy-user --msi 1", "interrupt"),
+    ("0=pause 1=busy", "kernel"),
+    ("0=yield:1 1=busy-user", "yield"),
+    ("0=pause 1=busy-user", None),
+    ("0=pause 1=pause", None),
+])
+def test_the_reason_for_a_boost(stage, behaviours, reason):
+    vm = apart(stage, behaviours)
+    with kvmsched(stage.host):
+        assert main_reason(boosts_after_a_while(stage, vm)) == reason
+
+
+def test_the_unhalt_kick_counts_as_an_ipi(stage):
+    vm = apart(stage, "0=kick:1 1=busy-user")
+    with kvmsched(stage.host):
+        until(lambda: stage.counters(vm)["ipis"] > 10, "kicks to be counted")
+
+
+@pytest.mark.parametrize("mechanism", ["boost", "ipi"])
+def test_switched_off(stage, mechanism):
+    vm = apart(stage, "0=ipi:1 1=busy-user")
+    with kvmsched(stage.host, "--disable", mechanism):
+        assert main_reason(boosts_after_a_while(stage, vm)) is None
+        assert stage.counters(vm)["spins"] > 0
+
+
+def test_a_boost_ends_the_receivers_wait(stage):
+    """With all on one CPU, the receiver otherwise waits out its siblings' turns."""
+    def answers(*args):
+        with kvmsched(stage.host, *args):
+            await_probes(stage.host)
+            return stage.during(2, lambda: stage.schedstat(vm.tids[3])[2:])[0]
+
+    pins = " ".join(f"--pin {n}={stage.cpus[0]}" for n in range(4))
+    vm = stage.vm(f"--vcpus 4 {pins} 0=ipi:3 1-2=busy-user")
+    assert answers() > 1.5 * answers("--disable", "boost")
+
+
+@pytest.mark.parametrize("nr_vcpus, target", [(96, 95), (300, 299)])
+def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, nr_vcpus, target):
+    """vCPU 1 waits in kernel mode, which is all that KVM itself would offer."""
+    vm = apart(stage, f"0=ipi:{target} 1=busy {target}=busy-user --pin 1={stage.cpus[1]}",
+               nr_vcpus, target)
+    with kvmsched(stage.host):
+        assert boosts_after_a_while(stage, vm)["ipi"] >= 10
+        assert stage.seen(vm)["vcpus"][target]["boosts"] >= 10
+
+
+def test_without_the_spin_probe_kvms_choice_is_boosted(stage):
+    vm = apart(stage, "0=pause 1=busy")
+    stage.host.write("/proc/sys/kernel/ftrace_enabled", "0")
+    with kvmsched(stage.host):
+        assert main_reason(boosts_after_a_while(stage, vm)) == "yield"
+        probes = {probe["name"]: probe for probe in stage.ask("status")["daemon"]["probes"]}
+    stage.host.write("/proc/sys/kernel/ftrace_enabled", "1")
+    assert probes["ipi"]["live"] and "kvm_vcpu_on_spin" in probes["spin"]["why_not"]
+
+
+def test_spinning_on_a_free_host_causes_nothing(stage):
+    def figures():
+        counters = stage.counters(vm)
+        return (counters["spins"], counters["misses"] + sum(counters["boosts"].values()),
+                stage.schedstat(vm.tids[0])[2])
+
+    vm = stage.vm("--vcpus 2 0=pause 1=busy")
+    with kvmsched(stage.host):
+        await_probes(stage.host)
+        spins, attempts, switches = stage.during(2, figures)
+    # The host's own threads preempt a vCPU now and then.
+    assert spins > 1000 and attempts + switches < spins / 100
+
+
+def test_fruitless_attempts_back_off(stage):
+    vm = stage.vm(f"--vcpus 3 --pin 0={stage.cpus[0]} --pin 1={stage.cpus[1]} "
+                  f"--pin 2={stage.cpus[1]} 0=pause 1-2=busy-user")
+    with kvmsched(stage.host):
+        await_probes(stage.host)
+        spins, misses = stage.during(2, lambda: [stage.counters(vm)[key]
+                                                 for key in ("spins", "misses")])
+    assert 0 < misses < spins / 5
+
+
+@pytest.mark.parametrize("behaviours", [
+    "0=flood:1 1=flood:0", "0=ipi:1 1=ipi:0", "0=pause 1=busy", "0=yield:1 1=yield:0",
+    "0=kick:1 1=kick:0", "0=flood:2 1=flood:3",
+])
+def test_no_gain_by_cheating(stage, behaviours):
+    cheat, neighbour = stage.vm(f"--vcpus 4 {behaviours}"), stage.busy_vm(2)
+    with kvmsched(stage.host):
+        await_probes(stage.host)
+        assert stage.shares(cheat, neighbour)[1] >= 0.97 / 2
+        switches = stage.switches(neighbour.tids, 2)
+    # The bound in docs/design.md for a task that has been getting half of a CPU.
+    assert max(max(absences(switches, tid)) for tid in neighbour.tids) < 0.064
+
+
+def test_halt_polling_gives_way_to_a_task_that_waits_elsewhere(stage):
+    """The polling vCPU is so far behind that fairness would never take its CPU."""
+    knob = "/sys/module/kvm/parameters/halt_poll_ns"
+    before = stage.host.read(knob)
+    stage.host.write(knob, "5000000")
+    poller = stage.vm(f"--vcpus 1 --pin 0={stage.cpus[0]} 0=nap:2000",
+                      stage.group(cpu_weight=10000))
+    with kvmsched(stage.host):
+        await_probes(stage.host)
+        assert stage.cpus_used(poller.pid, seconds=1)[0] > 0.8
+        assert stage.shares(poller, stage.busy_vm(2))[0] < 0.3
+    stage.host.write(knob, before)

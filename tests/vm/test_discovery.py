@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""vCPUs are known from KVM alone: tinyvm names no thread."""
+
+import signal
+
+from support import until
+
+from bench.scheduler import await_probes, kvmsched
+
+
+def await_vcpus(stage, vm, tids):
+    def vcpus():
+        found = (stage.seen(vm) or {"vcpus": []})["vcpus"]
+        return found if [vcpu["tid"] for vcpu in found] == tids else None
+
+    return until(vcpus, f"the scheduler to know threads {tids}")
+
+
+def test_a_vm_that_halted_before_the_load(stage):
+    vm = stage.vm("--vcpus 3 --id-stride 4")
+    with kvmsched(stage.host):
+        vcpus = await_vcpus(stage, vm, vm.tids)
+    assert [(vcpu["index"], vcpu["id"]) for vcpu in vcpus] == [(0, 0), (1, 4), (2, 8)]
+
+
+def test_vms_come_grow_and_go(stage):
+    def nr_entries(name):
+        return stage.host.run(f"bpftool -p map dump name {name}").stdout.count('"formatted"')
+
+    with kvmsched(stage.host):
+        first, second = stage.busy_vm(2), stage.busy_vm(1)
+        await_vcpus(stage, first, first.tids)
+        second.job.signal(signal.SIGUSR1)
+        until(lambda: len(second.tids) == 2, "the added vCPU")
+        await_vcpus(stage, second, second.tids)
+        assert (nr_entries("vms"), nr_entries("vcpus")) == (2, 4)
+        stage.clear()
+        until(lambda: not any(map(nr_entries, ("vms", "vcpus", "vm_of_mm"))), "the maps to empty")
+
+
+def test_a_name_makes_no_vm(stage):
+    with kvmsched(stage.host):
+        stage.process("echo -n 'CPU 0/KVM' >/proc/$$/comm; while :; do :; done")
+        vm = stage.busy_vm(1)
+        await_vcpus(stage, vm, vm.tids)
+        assert [entry["pid"] for entry in stage.ask("vms")["vms"]] == [vm.pid]
+
+
+def test_kvm_may_be_loaded_later_and_unloaded(stage):
+    def unload():
+        return stage.host.run("rmmod kvm_amd; rmmod kvm", check=False).status == 0
+
+    until(unload, "kvm to unload")
+    with kvmsched(stage.host):
+        for _ in range(2):
+            stage.host.run("modprobe kvm_amd")
+            vm = stage.vm("--vcpus 2 0=pause")
+            await_probes(stage.host)
+            assert all(probe["live"] for probe in stage.ask("status")["daemon"]["probes"])
+            until(lambda: stage.counters(vm)["spins"], "a spin to be counted")
+            stage.clear()
+            until(unload, "kvm to unload")
+    stage.host.run("modprobe kvm_amd")

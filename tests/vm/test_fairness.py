@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Nice levels, weights, sleepers and host services."""
+
+import pytest
+
+from bench.scheduler import kvmsched
+
+
+def near(*parts):
+    return pytest.approx([part / sum(parts) for part in parts], abs=0.03)
+
+
+@pytest.fixture(autouse=True)
+def scheduler(stage):
+    with kvmsched(stage.host):
+        yield
+
+
+def test_nice_levels(stage):
+    group = stage.group()
+    hogs = [stage.hog(group, f"nice -n {nice}") for nice in (0, 0, 5, 5)]
+    assert stage.shares(*hogs) == near(1024, 1024, 335, 335)
+
+
+def test_three_tasks_share_two_cpus(stage):
+    group = stage.group()
+    assert stage.shares(*(stage.hog(group) for _ in range(3))) == near(1, 1, 1)
+
+
+def test_weights_multiply_down_the_tree_and_follow_changes(stage):
+    stage.group("slice", cpu_weight=300)
+    vms = [stage.busy_vm(2, stage.group(name, cpu_weight=weight))
+           for name, weight in (("slice/a", 100), ("slice/b", 200), ("c", 100))]
+    assert stage.shares(*vms) == near(1, 2, 1)
+    stage.group("slice", cpu_weight=100)
+    assert stage.shares(*vms) == near(1, 2, 3)
+    stage.host.write(f"{stage.group('slice/d', cpu_weight=100)}/cgroup.procs", str(vms[2].pid))
+    assert stage.shares(*vms) == near(1, 2, 1)
+
+
+def test_more_vcpus_buy_no_more(stage):
+    group = stage.group()
+    assert stage.shares(stage.busy_vm(2, group), stage.busy_vm(12, group)) == near(1, 1)
+
+
+def test_an_idle_group_gets_what_is_left(stage):
+    background = stage.busy_vm(2, stage.group(cpu_idle=1))
+    assert stage.shares(background, stage.busy_vm(1)) == near(1, 1)
+    assert stage.shares(background, stage.busy_vm(1))[0] < 0.03
+
+
+def test_pinned_and_unpinned_mix(stage):
+    pin = f"--pin 0={stage.cpus[0]}"
+    vms = [stage.busy_vm(1, stage.group(cpu_weight=weight), pin) for weight in (100, 300)]
+    assert stage.shares(*vms, stage.busy_vm(2), warmup=4) == near(1, 3, 4)
+
+
+def test_a_sleeper_hardly_waits_behind_a_crowd(stage):
+    group = stage.group()
+    hogs = [stage.hog(group) for _ in range(16)]
+    sleeper = stage.process("while :; do read -t 0.05 <> <(:); done", group)
+    stage.cpus_used(sleeper.pid, warmup=0)
+
+    def mean_wait(process):
+        _, waited, count = stage.during(2, lambda: stage.schedstat(process.pid))
+        return waited / count
+
+    assert mean_wait(sleeper) < mean_wait(hogs[0]) / 4
+
+
+def test_kernel_threads_and_services_run_beside_the_heaviest_vm(stage):
+    stage.busy_vm(8, stage.group(cpu_weight=10000))
+    service = stage.process(f"taskset -c {stage.cpus[1]} sleep 0.1", stage.group(cpu_weight=1))
+    # This waits for a worker on every CPU.
+    stage.host.write("/proc/sys/vm/stat_refresh", "1")
+    assert service.job.wait().status == 0
+
+
+def test_work_leaves_a_cpu_that_a_real_time_task_takes(stage):
+    vms = [stage.busy_vm(2) for _ in range(2)]
+    stage.hog(prefix=f"taskset -c {stage.cpus[0]} chrt -f 1")
+    stage.cpus_used(vms[0].pid, warmup=0)
+    tids = [tid for vm in vms for tid in vm.tids]
+    ran = stage.during(2, lambda: [stage.schedstat(tid)[0] for tid in tids])
+    assert min(ran) > 0.15 * sum(ran)

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""cpu.max, which the kernel does not enforce under sched_ext."""
+
+import time
+
+import pytest
+from support import absences, overlap, until
+
+from bench.scheduler import kvmsched
+
+
+def cpus(*amounts):
+    return pytest.approx(list(amounts), rel=0.06, abs=0.005)
+
+
+@pytest.fixture(autouse=True)
+def scheduler(stage):
+    with kvmsched(stage.host):
+        yield
+
+
+def test_a_quota_that_appears_changes_and_goes(stage):
+    vm = stage.busy_vm(2, stage.group("vm"))
+    for quota in (0.5, 0.2):
+        stage.group("vm", cpu_max=f"{quota * 100000:.0f} 100000")
+        assert stage.cpus_used(vm.pid, warmup=0.3) == cpus(quota)
+    stage.group("vm", cpu_max="max")
+    assert stage.cpus_used(vm.pid, warmup=0.3, seconds=1)[0] > 1
+
+
+def test_ancestors_and_ordinary_processes(stage):
+    stage.group("slice", cpu_max="60000 100000")
+    inner = stage.hog(stage.group("slice/a/b", cpu_max="10000 100000"))
+    other = stage.hog(stage.group("slice/c"))
+    assert stage.cpus_used(inner.pid, other.pid) == cpus(0.1, 0.5)
+
+
+def test_a_quota_for_each_vcpu(stage):
+    vm = stage.busy_vm(2, stage.group("vm"))
+    groups = [f"{vm.group}/vcpu{n}" for n in range(2)]
+    for group in groups:
+        stage.host.run(f"mkdir {group} && echo threaded >{group}/cgroup.type")
+    stage.host.write(f"{vm.group}/cgroup.subtree_control", "+cpu")
+    for group, tid, quota in zip(groups, vm.tids, (20000, 50000)):
+        stage.host.write(f"{group}/cgroup.threads", str(tid))
+        stage.host.write(f"{group}/cpu.max", f"{quota} 100000")
+    assert stage.cpus_used(*groups, warmup=0.3) == cpus(0.2, 0.5)
+
+
+def test_what_a_capped_vm_leaves_goes_by_weight(stage):
+    vms = [stage.busy_vm(2, stage.group(cpu_weight=weight, cpu_max=quota))
+           for weight, quota in ((100, "max"), (200, "max"), (400, "40000 100000"))]
+    light, heavy, capped = stage.cpus_used(*(vm.pid for vm in vms))
+    assert [capped, heavy / light] == cpus(0.4, 2)
+
+
+def test_burst_is_saved_up_and_spent_once(stage):
+    group = stage.group(cpu_max="200000 1000000", cpu_max_burst=200000)
+    vm = stage.busy_vm(1, group)
+    stage.host.run(f"kill -STOP {vm.pid}; sleep 2.5; (sleep 0.7; kill -CONT {vm.pid}) >/dev/null &")
+    began = time.monotonic()
+    (used,) = stage.during(2, lambda: stage.schedstat(vm.tids[0])[:1])
+    at_most = 0.2 * (time.monotonic() - began) + 0.2
+    assert 0.2 * 1.3 + 0.15 < used < at_most + 0.04
+
+
+def test_vcpus_stop_together_and_briefly(stage):
+    vm = stage.busy_vm(2, stage.group(cpu_max="80000 100000"))
+    switches = stage.switches(vm.tids, 2)
+    stops = sorted(absences(switches, vm.tids[0]))
+    assert overlap(switches, vm.tids) > 0.7
+    # The default scheduler stops this VM for 60 ms of each period.
+    assert stops[len(stops) * 9 // 10] < 0.025
+
+
+def test_throttled_time_is_exported(stage):
+    vm = stage.busy_vm(1, stage.group(cpu_max="25000 100000"))
+
+    def figures():
+        times = stage.counters(vm)["roles"]["vcpu"]
+        (quota,) = (quota for quota in stage.ask("status")["daemon"]["quotas"]
+                    if quota["cgroup"] and vm.group.endswith(quota["cgroup"]))
+        return times["run_ns"], times["throttled_ns"], quota["throttled_ns"]
+
+    ran, throttled, group_throttled = stage.during(3, figures)
+    assert [throttled / ran, group_throttled / ran] == pytest.approx([3, 3], rel=0.25)
+
+
+def test_a_new_group_inherits_nothing_from_a_removed_one(stage):
+    for quota in ("1000 1000000", "max") * 2:
+        hog = stage.hog(stage.group("again", cpu_max="max"))
+        stage.group("again", cpu_max=quota)
+        (used,) = stage.cpus_used(hog.pid, warmup=0.2, seconds=0.5)
+        assert used > 0.5 if quota == "max" else used < 0.02
+        hog.kill()
+        stage.host.run(f"rmdir {hog.group}")
+
+
+def test_the_smallest_quota_on_a_wide_vm(stage):
+    """Outlasts the watchdog. Each vCPU runs now and then, and a kill needs no quota."""
+    vm = stage.vm("--vcpus 48 0-47=busy", stage.group("vm"))
+    tids = vm.tids
+    stage.group("vm", cpu_max="1000 1000000")
+    assert stage.cpus_used(vm.pid, warmup=1, seconds=18)[0] < 0.03
+    counts = f"cut -d' ' -f3 {' '.join(f'/proc/{tid}/schedstat' for tid in tids)}"
+    assert min(stage.during(4, lambda: list(map(int, stage.host.run(counts).stdout.split())))) > 0
+    # Its debt would take minutes to repay.
+    stage.host.run(f"kill -KILL {vm.pid}")
+    until(vm.job.done, "the VM to die", 15)
+
+
+@pytest.mark.machine(cgroup_v1=True)
+def test_cgroup_v1(stage):
+    light, heavy, capped = (stage.busy_vm(2, stage.group(**files)) for files in (
+        {"cpu_shares": 512}, {"cpu_shares": 1024}, {"cpu_cfs_quota_us": 20000}))
+    light, heavy, capped = stage.cpus_used(light.pid, heavy.pid, capped.pid)
+    assert [capped, heavy / light] == cpus(0.2, 2)
+
+
+def test_a_tree_too_deep_is_reported(stage, scheduler):
+    stage.hog(stage.group("/".join("abcdefghijklmnop")))
+    until(lambda: "groups" in stage.ask("status")["daemon"]["past_limits"], "the report")
