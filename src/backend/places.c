@@ -14,6 +14,11 @@ static bool share_cache(const struct topology_cpu *a, const struct topology_cpu 
 	return share_node(a, b) && a->cache == b->cache;
 }
 
+static bool share_core(const struct topology_cpu *a, const struct topology_cpu *b)
+{
+	return share_cache(a, b) && a->core == b->core;
+}
+
 static struct range range_around(const struct topology *topology, size_t rank,
 				 bool (*share)(const struct topology_cpu *,
 					       const struct topology_cpu *))
@@ -46,6 +51,7 @@ int places_from_topology(const struct topology *topology, struct settings *setti
 			.node = range_around(topology, rank, share_node),
 			.rank = rank,
 			.nr_cpus = topology->nr_cpus,
+			.thread = rank - range_around(topology, rank, share_core).first,
 		};
 	}
 	settings->nr_cpus = topology->nr_cpus;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A timer for each CPU that makes it choose again between ticks. Only quotas need one. */
+/* A timer for each CPU that makes it choose again between ticks, or while it is idle. */
 #pragma once
 
 #include "bpf/state.h"

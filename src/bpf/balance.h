@@ -44,7 +44,7 @@ INLINE void push(struct task_struct *p, const struct task *t, __u32 cpu, __u64 n
 {
 	__u32 best = NO_CPU, last = 0;
 
-	for (int draw = 0; draw < PUSH_DRAWS; draw++) {
+	bpf_repeat(balance_push_draws(&t->self, settings.nr_cpus, now)) {
 		__u32 n = draw_neighbour(cpu);
 
 		if (n != last && bpf_cpumask_test_cpu(nearby_cpu(cpu, n), p->cpus_ptr))
@@ -58,8 +58,7 @@ INLINE void push(struct task_struct *p, const struct task *t, __u32 cpu, __u64 n
 /* Finds a waiting task somewhere better to be, if there is such a place. */
 INLINE void offer(struct task_struct *p, const struct task *t, __u32 cpu, __u64 now)
 {
-	if (p->nr_cpus_allowed > 1 && !wake_idle_cpu_for(p, cpu) && !unstack(p, t, cpu, now) &&
-	    balance_is_urgent(&t->self, now))
+	if (p->nr_cpus_allowed > 1 && !wake_idle_cpu_for(p, cpu) && !unstack(p, t, cpu, now))
 		push(p, t, cpu, now);
 }
 

@@ -146,7 +146,7 @@ SUBPROG int credit_forfeit(struct task *holder __arg_nonnull,
 
 	match_gather(victim, claim, now, &match);
 	value = credit_forfeited_value(&match);
-	if (value <= match.holder.value)
+	if (value <= match.holder.value || !credit_is_from_idling(claim, now))
 		return 0;
 	if (usage)
 		*usage = usage_from_value(value, now);

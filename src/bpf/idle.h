@@ -2,7 +2,7 @@
 /* No CPU idles while a task that may run there waits. */
 #pragma once
 
-#include "bpf/state.h"
+#include "bpf/alarm.h"
 
 INLINE bool wake_nearest_of(const struct cpumask *idle, struct task_struct *p, __u32 from)
 {
@@ -31,5 +31,43 @@ INLINE bool wake_idle_cpu_for(struct task_struct *p, __u32 from)
 
 	scx_bpf_put_idle_cpumask(threads);
 	scx_bpf_put_idle_cpumask(cores);
+	return woken;
+}
+
+/* Of two busy threads of a core only the second may go, or both would. */
+SUBPROG bool shares_busy_core(__u32 cpu, __u64 now)
+{
+	struct place place = place_of(cpu);
+	struct cpu *other =
+		place.thread ? cpu_of(settings.cpu_of_rank[bounded(place.rank - 1, MAX_CPUS)])
+			     : NULL;
+
+	return other && other->current.claim.tid &&
+	       !usage_is_light(other->current.claim.usage, now);
+}
+
+/* Whether a running task should leave a core that it shares for one that is idle. */
+INLINE bool should_step_aside(struct task_struct *p, __u32 cpu, __u64 now)
+{
+	const struct cpumask *cores;
+	bool found;
+
+	if (!shares_busy_core(cpu, now))
+		return false;
+	cores = scx_bpf_get_idle_smtmask();
+	found = bpf_cpumask_intersects(cores, p->cpus_ptr);
+	scx_bpf_put_idle_cpumask(cores);
+	return found;
+}
+
+/* Leaves this CPU idle, for an idle core to fetch the task. The alarm is for if it does not. */
+INLINE bool step_aside(struct task_struct *p, __u32 cpu, __u64 now)
+{
+	const struct cpumask *cores = scx_bpf_get_idle_smtmask();
+	bool woken = wake_nearest_of(cores, p, cpu);
+
+	scx_bpf_put_idle_cpumask(cores);
+	if (woken)
+		alarm_by(cpu, now + TURN_NS, now);
 	return woken;
 }

@@ -74,6 +74,13 @@ INLINE bool preempts(struct task *t, const struct cpu *c, __u64 now)
 	return true;
 }
 
+/* A per-CPU kernel thread will be done before the task that it preempts could have moved. */
+INLINE bool is_interlude(const struct task_struct *p, const struct task *t, __u64 now)
+{
+	return p->flags & PF_KTHREAD && p->nr_cpus_allowed == 1 &&
+	       usage_is_light(t->self.claim.usage, now);
+}
+
 SEC("struct_ops")
 void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 {
@@ -82,7 +89,7 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	struct task *t = task_of(p);
 	__u32 cpu = task_cpu(p);
 	struct cpu *c = cpu_of(cpu);
-	bool preempted;
+	bool preempted, placed = false;
 
 	if (!t || !c) {
 		scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, 0);
@@ -110,17 +117,23 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 		/* The short way skips the queue's contest, so not for long, and one at a time. */
 		if (c->current.turn_end && excess(now, c->picked_at) < 2 * TURN_NS) {
 			c->current = t->self;
+			c->interlude = is_interlude(p, t, now);
 			scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, ENQ(PREEMPT));
 			return;
 		}
 		t->grant = GRANT_TURN;
 		reconsider(cpu);
-	} else if (preempted ? enq_flags & ENQ(LAST) : !woken && !c->current.claim.tid) {
+	} else if (preempted) {
+		placed = c->interlude || (c->steps_aside && step_aside(p, cpu, now));
+		if (!placed && enq_flags & ENQ(LAST))
+			scx_bpf_kick_cpu((__s32)cpu, KICK(IDLE));
+	} else if (!woken && !c->current.claim.tid) {
 		scx_bpf_kick_cpu((__s32)cpu, KICK(IDLE));
 	}
 	set_crowded(cpu, true);
 	scx_bpf_dsq_insert_vtime(p, run_queue(cpu), TURN_NS, queue_key(t, cpu, now), 0);
-	offer(p, t, cpu, now);
+	if (!placed)
+		offer(p, t, cpu, now);
 }
 
 /* Moves the next task to the local queue. Returns false if the holder, if any, is to go on. */
@@ -190,7 +203,10 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 		unpark(cpu, now);
 
 	replaced = choose(cpu, holder, survey, now);
-	if (holder && !replaced) {
+	c->interlude = false;
+	c->steps_aside = holder && !replaced && survey && !c->pick.nr_waiting &&
+			 should_step_aside(prev, cpu, now);
+	if (holder && !replaced && !c->steps_aside) {
 		/* The vCPU stops polling as soon as it sees a second task here. */
 		if (c->polling && !c->pick.nr_waiting)
 			pull_for_idle(cpu, now);

@@ -97,6 +97,9 @@ struct cpu {
 	struct invitation invitation;
 	bool has_boosted; /* which may lie beyond the window */
 	bool polling;
+	/* For the enqueue of the task that is leaving. */
+	bool steps_aside;
+	bool interlude;
 
 	struct pick pick;
 	struct pick remote_pick;
@@ -199,7 +202,8 @@ INLINE struct place place_of(__u32 cpu)
 	return (struct place){ { place->cache.first, place->cache.count },
 			       { place->node.first, place->node.count },
 			       place->rank,
-			       place->nr_cpus };
+			       place->nr_cpus,
+			       place->thread };
 }
 
 /* The nth nearest CPU, for n below settings.nr_cpus. */

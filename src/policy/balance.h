@@ -24,13 +24,17 @@ POLICY __u32 balance_neighbour(const struct place *place, __u32 random)
 
 /*
  * A task with a large share cannot make up later for the time it waits to be found. It looks at
- * this many CPUs itself, and goes to the one whose task is furthest ahead.
+ * this many CPUs itself, and goes to the one whose task is furthest ahead. One that is used to a
+ * whole CPU has the most to lose, and seldom has to look.
  */
-#define PUSH_DRAWS 4
-
-POLICY bool balance_is_urgent(const struct contender *task, __u64 now)
+POLICY __u32 balance_push_draws(const struct contender *task, __u32 nr_cpus, __u64 now)
 {
-	return !usage_is_light(task->claim.usage, now);
+	__u64 quarters =
+		4 * usage_value(task->claim.usage, now) / usage_worth(USAGE_MEMORY_NS, now);
+
+	if (!quarters)
+		return 0;
+	return lesser(quarters >= 3 ? 24 : 4, 2ULL * nr_cpus - 2);
 }
 
 struct pull {
@@ -60,7 +64,7 @@ POLICY bool balance_may_pull(const struct contender *remote, const struct conten
 	if (pull->stranded || scatter_allows(pull->siblings_there, pull->siblings_here))
 		return true;
 	return claims_share_vm(&remote->claim, &local->claim) &&
-	       excess(local_since, remote->waiting_since) > 2 * TURN_NS;
+	       excess(local_since, remote->waiting_since) > 4 * TURN_NS;
 }
 
 POLICY bool balance_may_push(const struct contender *rival, const struct pull *pull, __u64 now)

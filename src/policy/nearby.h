@@ -20,9 +20,11 @@ struct place {
 	struct range node;
 	__u16 rank;
 	__u16 nr_cpus;
+	__u16 thread; /* how many CPUs of its core rank before it */
+	__u16 padding;
 };
 
-_Static_assert(sizeof(struct place) == 12, "shared with BPF");
+_Static_assert(sizeof(struct place) == 16, "shared with BPF");
 
 /* Goes round a range from the end of a part of it, so that CPUs do not all start at one place. */
 POLICY __u32 range_step(struct range range, struct range inner, __u32 step)

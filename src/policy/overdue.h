@@ -61,6 +61,12 @@ POLICY enum need need_of(const struct contender *task, __u32 nr_waiting, bool ca
 	return NEED_NONE;
 }
 
+/* A task that has been running all along is behind for want of more threads, not from idling. */
+POLICY bool credit_is_from_idling(const struct claim *holder, __u64 now)
+{
+	return usage_value(holder->usage, now) < usage_worth(USAGE_MEMORY_NS / 2, now);
+}
+
 /*
  * The task that caused a sudden need forfeits its credit: its usage rises to just under its
  * victim's level. Returns the least value that the holder may now have.

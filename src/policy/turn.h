@@ -48,7 +48,7 @@ POLICY __u64 turn_queue_key(__u64 usage, __u64 lag_permille, __u32 nr_waiting, _
 	__u64 round_ns = lesser(nr_waiting * TURN_NS, QUEUE_AGE_NS);
 	__u64 wait_ns = lesser(round_ns * lag_permille / 1000, turn_habitual_wait(usage, now));
 
-	if (wait_ns < QUEUE_WINDOW * TURN_NS / 2)
+	if (lag_permille < 250 || wait_ns < QUEUE_WINDOW * TURN_NS / 2)
 		return greater(edge_key, excess(now, QUEUE_AGE_NS)) - 1;
 	return greater(edge_key, now + wait_ns);
 }

@@ -5,18 +5,30 @@ import os
 import platform
 import re
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from support import Stage
 
-from lab import Machine, boot
+from bench.scheduler import kvmsched
+from lab import LabError, Machine, boot
 
 KERNEL_TROUBLE = re.compile(r"WARNING:|BUG:|Oops|lockup|rcu.*stall|\(runtime error\)|task stall")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "machine(**shape): the lab.Machine that a test needs")
+
+
+def machine_of(test):
+    mark = test.get_closest_marker("machine")
+    shape = {"kernel": os.environ.get("KVMSCHED_KERNEL", Machine.kernel)}
+    return Machine(**shape | (mark.kwargs if mark else {}))
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda test: ("stage" in test.fixturenames, repr(machine_of(test)),
+                                 "scheduler" in test.fixturenames))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,17 +43,25 @@ class Booted:
 
     def __init__(self):
         self._stack = ExitStack()
-        self._machine = self._host = None
+        self._daemon = ExitStack()
+        self._machine = self._host = self.scheduler = None
 
-    def host(self, machine):
+    def host(self, machine, scheduled):
         if machine != self._machine:
             self.close()
             self._host = self._stack.enter_context(boot(machine))
             self._machine = machine
+        if not scheduled:
+            self.scheduler = None
+            self._daemon.close()
+        elif not self.scheduler:
+            self.scheduler = self._daemon.enter_context(kvmsched(self._host))
         return self._host
 
     def close(self):
-        self._machine = None
+        self._machine = self.scheduler = None
+        with suppress(LabError):  # After a failure, which has been reported.
+            self._daemon.close()
         self._stack.close()
 
 
@@ -54,9 +74,7 @@ def booted():
 
 @pytest.fixture
 def stage(request, booted):
-    mark = request.node.get_closest_marker("machine")
-    shape = {"kernel": os.environ.get("KVMSCHED_KERNEL", Machine.kernel)}
-    host = booted.host(Machine(**shape | (mark.kwargs if mark else {})))
+    host = booted.host(machine_of(request.node), "scheduler" in request.fixturenames)
     failures = request.session.testsfailed
     stage = Stage(host)
     yield stage
@@ -66,3 +84,12 @@ def stage(request, booted):
     stage.clear()
     log = host.run("dmesg -c").stdout
     assert not KERNEL_TROUBLE.search(log), log
+
+
+@pytest.fixture
+def scheduler(stage, booted):
+    """kvmsched with its defaults. It stays loaded from one such test to the next."""
+    loads = stage.host.read("/sys/kernel/sched_ext/enable_seq")
+    yield
+    assert not booted.scheduler.done(), booted.scheduler.wait().stderr
+    assert stage.host.read("/sys/kernel/sched_ext/enable_seq") == loads

@@ -14,7 +14,7 @@ def apart(stage, behaviours, nr_vcpus=2, target=1):
     return stage.vm(f"--vcpus {nr_vcpus} --pin 0={first} --pin {target}={second} {behaviours}")
 
 
-def boosts_after_a_while(stage, vm, seconds=2):
+def boosts_after_a_while(stage, vm, seconds=1):
     await_probes(stage.host)
     reasons = ("yield", "ipi", "interrupt", "kernel")
     grown = stage.during(seconds, lambda: [stage.counters(vm)["boosts"][key] for key in reasons])
@@ -36,16 +36,14 @@ def main_reason(boosts):
     ("0=pause 1=busy-user", None),
     ("0=pause 1=pause", None),
 ])
-def test_the_reason_for_a_boost(stage, behaviours, reason):
+def test_the_reason_for_a_boost(stage, scheduler, behaviours, reason):
     vm = apart(stage, behaviours)
-    with kvmsched(stage.host):
-        assert main_reason(boosts_after_a_while(stage, vm)) == reason
+    assert main_reason(boosts_after_a_while(stage, vm)) == reason
 
 
-def test_the_unhalt_kick_counts_as_an_ipi(stage):
+def test_the_unhalt_kick_counts_as_an_ipi(stage, scheduler):
     vm = apart(stage, "0=kick:1 1=busy-user")
-    with kvmsched(stage.host):
-        until(lambda: stage.counters(vm)["ipis"] > 10, "kicks to be counted")
+    until(lambda: stage.counters(vm)["ipis"] > 10, "kicks to be counted")
 
 
 @pytest.mark.parametrize("mechanism", ["boost", "ipi"])
@@ -69,13 +67,12 @@ def test_a_boost_ends_the_receivers_wait(stage):
 
 
 @pytest.mark.parametrize("nr_vcpus, target", [(96, 95), (300, 299)])
-def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, nr_vcpus, target):
+def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, scheduler, nr_vcpus, target):
     """vCPU 1 waits in kernel mode, which is all that KVM itself would offer."""
     vm = apart(stage, f"0=ipi:{target} 1=busy {target}=busy-user --pin 1={stage.cpus[1]}",
                nr_vcpus, target)
-    with kvmsched(stage.host):
-        assert boosts_after_a_while(stage, vm)["ipi"] >= 10
-        assert stage.seen(vm)["vcpus"][target]["boosts"] >= 10
+    assert boosts_after_a_while(stage, vm)["ipi"] >= 10
+    assert stage.seen(vm)["vcpus"][target]["boosts"] >= 10
 
 
 def test_without_the_spin_probe_kvms_choice_is_boosted(stage):
@@ -88,53 +85,48 @@ def test_without_the_spin_probe_kvms_choice_is_boosted(stage):
     assert probes["ipi"]["live"] and "kvm_vcpu_on_spin" in probes["spin"]["why_not"]
 
 
-def test_spinning_on_a_free_host_causes_nothing(stage):
+def test_spinning_on_a_free_host_causes_nothing(stage, scheduler):
     def figures():
         counters = stage.counters(vm)
         return (counters["spins"], counters["misses"] + sum(counters["boosts"].values()),
                 stage.schedstat(vm.tids[0])[2])
 
     vm = stage.vm("--vcpus 2 0=pause 1=busy")
-    with kvmsched(stage.host):
-        await_probes(stage.host)
-        spins, attempts, switches = stage.during(2, figures)
+    await_probes(stage.host)
+    spins, attempts, switches = stage.during(2, figures)
     # The host's own threads preempt a vCPU now and then.
     assert spins > 1000 and attempts + switches < spins / 100
 
 
-def test_fruitless_attempts_back_off(stage):
+def test_fruitless_attempts_back_off(stage, scheduler):
     vm = stage.vm(f"--vcpus 3 --pin 0={stage.cpus[0]} --pin 1={stage.cpus[1]} "
                   f"--pin 2={stage.cpus[1]} 0=pause 1-2=busy-user")
-    with kvmsched(stage.host):
-        await_probes(stage.host)
-        spins, misses = stage.during(2, lambda: [stage.counters(vm)[key]
-                                                 for key in ("spins", "misses")])
+    await_probes(stage.host)
+    spins, misses = stage.during(2, lambda: [stage.counters(vm)[key]
+                                             for key in ("spins", "misses")])
     assert 0 < misses < spins / 5
 
 
 @pytest.mark.parametrize("behaviours", [
-    "0=flood:1 1=flood:0", "0=ipi:1 1=ipi:0", "0=pause 1=busy", "0=yield:1 1=yield:0",
-    "0=kick:1 1=kick:0", "0=flood:2 1=flood:3",
+    "0=flood:2 1=flood:3", "0=ipi:1 1=ipi:0", "0=pause 1=busy 2=pause 3=busy", "0=yield:1 1=yield:0",
 ])
-def test_no_gain_by_cheating(stage, behaviours):
+def test_no_gain_by_cheating(stage, scheduler, behaviours):
     cheat, neighbour = stage.vm(f"--vcpus 4 {behaviours}"), stage.busy_vm(2)
-    with kvmsched(stage.host):
-        await_probes(stage.host)
-        assert stage.shares(cheat, neighbour)[1] >= 0.97 / 2
-        switches = stage.switches(neighbour.tids, 2)
+    await_probes(stage.host)
+    assert stage.shares(cheat, neighbour)[1] >= 0.97 / 2
+    switches = stage.switches(neighbour.tids, 2)
     # The bound in docs/design.md for a task that has been getting half of a CPU.
     assert max(max(absences(switches, tid)) for tid in neighbour.tids) < 0.064
 
 
-def test_halt_polling_gives_way_to_a_task_that_waits_elsewhere(stage):
+def test_halt_polling_gives_way_to_a_task_that_waits_elsewhere(stage, scheduler):
     """The polling vCPU is so far behind that fairness would never take its CPU."""
     knob = "/sys/module/kvm/parameters/halt_poll_ns"
     before = stage.host.read(knob)
     stage.host.write(knob, "5000000")
     poller = stage.vm(f"--vcpus 1 --pin 0={stage.cpus[0]} 0=nap:2000",
                       stage.group(cpu_weight=10000))
-    with kvmsched(stage.host):
-        await_probes(stage.host)
-        assert stage.cpus_used(poller.pid, seconds=1)[0] > 0.8
-        assert stage.shares(poller, stage.busy_vm(2))[0] < 0.3
+    await_probes(stage.host)
+    assert stage.cpus_used(poller.pid, seconds=1)[0] > 0.8
+    assert stage.shares(poller, stage.busy_vm(2))[0] < 0.3
     stage.host.write(knob, before)

@@ -7,14 +7,14 @@ from bench.scheduler import kvmsched
 
 
 def test_siblings_overlap_without_idling_a_cpu(stage):
-    """A task on one CPU alone keeps the two from falling into step by themselves."""
     def measure(*args):
         with kvmsched(stage.host, *args):
+            vms = [stage.busy_vm(2) for _ in range(3)]
             idle = stage.cpus_used(*(f"idle:{cpu}" for cpu in stage.cpus), warmup=0.5, seconds=1)
             assert sum(idle) < 0.05
-            switches = stage.switches([tid for vm in vms for tid in vm.tids], 3)
+            switches = stage.switches([tid for vm in vms for tid in vm.tids], 2)
+            stage.clear()
         return sum(overlap(switches, vm.tids) for vm in vms) / len(vms)
 
-    vms = [stage.busy_vm(2) for _ in range(3)]
     together, apart = measure(), measure("--disable", "cosched")
     assert together > 0.75 and together > apart + 0.1

@@ -42,11 +42,11 @@ def test_no_privilege_is_refused(stage):
 
 
 def test_guests_outlive_the_daemon(stage):
-    vms = [stage.busy_vm(2) for _ in range(2)]
     daemon = start(stage)
+    vms = [stage.busy_vm(2) for _ in range(2)]
     daemon.signal(signal.SIGSTOP)
     assert stage.shares(*vms) == pytest.approx([0.5, 0.5], abs=0.05)
-    assert stage.ask("status")["active"]
+    assert stage.host.read("/sys/kernel/sched_ext/state") == "enabled\n"
     daemon.signal(signal.SIGKILL)
     until(lambda: stage.ask("status")["kernel"]["sched_ext"] == "disabled", "the unload")
     assert min(stage.cpus_used(*(vm.pid for vm in vms), warmup=0, seconds=0.5)) > 0
@@ -61,11 +61,13 @@ def test_sysrq_ends_the_daemon(stage):
 
 def test_cpu_hotplug_reloads_with_a_gap(stage):
     online = f"/sys/devices/system/cpu/cpu{stage.cpus[0]}/online"
-    hogs = [stage.hog(stage.group(cpu_weight=weight)) for weight in (100, 300)]
     start(stage)
     stage.host.write(online, "0")
     until(lambda: (stage.ask("status")["daemon"] or {}).get("reloads") == 1, "the reload")
+    hogs = [stage.hog(stage.group(cpu_weight=weight)) for weight in (100, 300)]
     assert stage.shares(*hogs) == pytest.approx([0.25, 0.75], abs=0.04)
+    for hog in hogs:
+        hog.kill()
     stage.host.write(online, "1")
     until(lambda: (stage.ask("status")["daemon"] or {}).get("reloads") == 2, "the reload")
     assert stage.ask("status")["daemon"]["ejections"] == 0

@@ -23,27 +23,25 @@ def test_a_vm_that_halted_before_the_load(stage):
     assert [(vcpu["index"], vcpu["id"]) for vcpu in vcpus] == [(0, 0), (1, 4), (2, 8)]
 
 
-def test_vms_come_grow_and_go(stage):
+def test_vms_come_grow_and_go(stage, scheduler):
     def nr_entries(name):
         return stage.host.run(f"bpftool -p map dump name {name}").stdout.count('"formatted"')
 
-    with kvmsched(stage.host):
-        first, second = stage.busy_vm(2), stage.busy_vm(1)
-        await_vcpus(stage, first, first.tids)
-        second.job.signal(signal.SIGUSR1)
-        until(lambda: len(second.tids) == 2, "the added vCPU")
-        await_vcpus(stage, second, second.tids)
-        assert (nr_entries("vms"), nr_entries("vcpus")) == (2, 4)
-        stage.clear()
-        until(lambda: not any(map(nr_entries, ("vms", "vcpus", "vm_of_mm"))), "the maps to empty")
+    first, second = stage.busy_vm(2), stage.busy_vm(1)
+    await_vcpus(stage, first, first.tids)
+    second.job.signal(signal.SIGUSR1)
+    until(lambda: len(second.tids) == 2, "the added vCPU")
+    await_vcpus(stage, second, second.tids)
+    assert (nr_entries("vms"), nr_entries("vcpus")) == (2, 4)
+    stage.clear()
+    until(lambda: not any(map(nr_entries, ("vms", "vcpus", "vm_of_mm"))), "the maps to empty")
 
 
-def test_a_name_makes_no_vm(stage):
-    with kvmsched(stage.host):
-        stage.process("echo -n 'CPU 0/KVM' >/proc/$$/comm; while :; do :; done")
-        vm = stage.busy_vm(1)
-        await_vcpus(stage, vm, vm.tids)
-        assert [entry["pid"] for entry in stage.ask("vms")["vms"]] == [vm.pid]
+def test_a_name_makes_no_vm(stage, scheduler):
+    stage.process("echo -n 'CPU 0/KVM' >/proc/$$/comm; while :; do :; done")
+    vm = stage.busy_vm(1)
+    await_vcpus(stage, vm, vm.tids)
+    assert [entry["pid"] for entry in stage.ask("vms")["vms"]] == [vm.pid]
 
 
 def test_kvm_may_be_loaded_later_and_unloaded(stage):

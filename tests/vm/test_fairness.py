@@ -3,17 +3,11 @@
 
 import pytest
 
-from bench.scheduler import kvmsched
+pytestmark = pytest.mark.usefixtures("scheduler")
 
 
 def near(*parts):
     return pytest.approx([part / sum(parts) for part in parts], abs=0.03)
-
-
-@pytest.fixture(autouse=True)
-def scheduler(stage):
-    with kvmsched(stage.host):
-        yield
 
 
 def test_nice_levels(stage):

@@ -6,17 +6,11 @@ import time
 import pytest
 from support import absences, overlap, until
 
-from bench.scheduler import kvmsched
+pytestmark = pytest.mark.usefixtures("scheduler")
 
 
 def cpus(*amounts):
     return pytest.approx(list(amounts), rel=0.06, abs=0.005)
-
-
-@pytest.fixture(autouse=True)
-def scheduler(stage):
-    with kvmsched(stage.host):
-        yield
 
 
 def test_a_quota_that_appears_changes_and_goes(stage):
@@ -101,12 +95,22 @@ def test_the_smallest_quota_on_a_wide_vm(stage):
     vm = stage.vm("--vcpus 48 0-47=busy", stage.group("vm"))
     tids = vm.tids
     stage.group("vm", cpu_max="1000 1000000")
-    assert stage.cpus_used(vm.pid, warmup=1, seconds=18)[0] < 0.03
+    assert stage.cpus_used(vm.pid, warmup=1, seconds=17)[0] < 0.03
     counts = f"cut -d' ' -f3 {' '.join(f'/proc/{tid}/schedstat' for tid in tids)}"
     assert min(stage.during(4, lambda: list(map(int, stage.host.run(counts).stdout.split())))) > 0
     # Its debt would take minutes to repay.
     stage.host.run(f"kill -KILL {vm.pid}")
     until(vm.job.done, "the VM to die", 15)
+
+
+def test_a_throttled_holder_of_a_kernel_lock_lets_go(stage):
+    """It is nearly always inside write(), with the file locked, and so stops there."""
+    write = "dd if=/dev/zero of=/tmp/locked conv=notrunc status=none"
+    holder = stage.process(f"exec {write} bs=1M count=200", stage.group(cpu_max="1000 100000"))
+    until(lambda: stage.host.run("test -s /tmp/locked", check=False).status == 0, "a write")
+    ran = stage.schedstat(holder.pid)[0]
+    stage.host.run(f"{write} bs=1 count=1 && rm /tmp/locked")
+    assert not holder.job.done() and stage.schedstat(holder.pid)[0] > ran
 
 
 @pytest.mark.machine(cgroup_v1=True)
@@ -117,6 +121,6 @@ def test_cgroup_v1(stage):
     assert [capped, heavy / light] == cpus(0.2, 2)
 
 
-def test_a_tree_too_deep_is_reported(stage, scheduler):
+def test_a_tree_too_deep_is_reported(stage):
     stage.hog(stage.group("/".join("abcdefghijklmnop")))
     until(lambda: "groups" in stage.ask("status")["daemon"]["past_limits"], "the report")

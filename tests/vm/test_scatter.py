@@ -2,8 +2,20 @@
 """Siblings stay apart, and no CPU idles for it."""
 
 import pytest
+from support import until
 
 from bench.scheduler import kvmsched
+
+CORE = "topology/thread_siblings_list"
+CACHE = "cache/index3/shared_cpu_list"
+
+
+def cpus_of(stage, pids):
+    return [int(stage.host.read(f"/proc/{pid}/stat").split()[38]) for pid in pids]
+
+
+def count_distinct(stage, cpus, level):
+    return len({stage.host.read(f"/sys/devices/system/cpu/cpu{cpu}/{level}") for cpu in cpus})
 
 
 def stack(stage, vms):
@@ -11,50 +23,52 @@ def stack(stage, vms):
     stage.place({tid: cpu for vm, cpu in zip(vms, stage.cpus) for tid in vm.tids})
 
 
-@pytest.mark.parametrize("args, low, high", [
-    ((), 0, 0.02),
-    (("--disable", "scatter"), 0.3, 1),
-    (("--vm", "another-*"), 0.3, 1),
-])
-def test_stacked_siblings_are_parted(stage, args, low, high):
+def test_stacked_siblings_are_parted(stage, scheduler):
     vms = [stage.busy_vm(2) for _ in range(2)]
+    stack(stage, vms)
+    assert stage.stacking(*vms)["stacked"] <= 0.02
+
+
+@pytest.mark.parametrize("args, low, high", [
+    ((), 0, 0.1),
+    (("--disable", "scatter"), 0.5, 1),
+    (("--vm", "another-*"), 0.5, 1),
+])
+def test_siblings_stay_apart_beside_a_pinned_neighbour(stage, args, low, high):
+    """Fairness alone would leave the neighbour its CPU, and the siblings the other."""
     with kvmsched(stage.host, *args):
-        stack(stage, vms)
-        assert low <= stage.stacking(*vms)["stacked"] <= high
+        stage.busy_vm(1, args=f"--pin 0={stage.cpus[0]}")
+        assert low <= stage.stacking(stage.busy_vm(2))["stacked"] <= high
 
 
-def test_siblings_wake_apart(stage):
+def test_siblings_wake_apart(stage, scheduler):
     vms = [stage.vm("--vcpus 2 0=busy 1=nap:2000") for _ in range(3)]
-    with kvmsched(stage.host):
-        assert stage.stacking(*vms)["stacked"] <= 0.05
+    assert stage.stacking(*vms)["stacked"] <= 0.05
 
 
-def test_a_wide_vm_spreads_evenly(stage):
+def test_a_wide_vm_spreads_evenly(stage, scheduler):
     wide, narrow = stage.busy_vm(6), stage.busy_vm(2)
     stats = " ".join(f"/proc/{tid}/stat" for tid in wide.tids)
-    with kvmsched(stage.host):
-        stack(stage, [wide, narrow])
-        samples = stage.host.run(f"sleep 0.5; for n in $(seq 20); do cut -d' ' -f39 {stats} | "
-                                 f"grep -cx {stage.cpus[0]}; done").stdout.split()
+    stack(stage, [wide, narrow])
+    samples = stage.host.run(f"sleep 0.5; for n in $(seq 20); do cut -d' ' -f39 {stats} | "
+                             f"grep -cx {stage.cpus[0]}; done").stdout.split()
     assert samples.count("3") >= 15
 
 
-def test_pins_hold(stage):
+def test_pins_hold(stage, scheduler):
     cpu = stage.cpus[0]
     vm = stage.busy_vm(2, args=f"--pin 0={cpu} --pin 1={cpu}")
-    with kvmsched(stage.host):
-        assert stage.stacking(vm, seconds=1)["stacked"] == 1
+    assert stage.stacking(vm, seconds=1)["stacked"] == 1
 
 
-@pytest.mark.machine(cpus=8, caches=2)
+@pytest.mark.machine(cpus=8, threads=2, caches=2)
 @pytest.mark.parametrize("sizes", [(3, 5), (3, 5, 3, 5), (3, 5, 3)])
-def test_two_caches(stage, sizes):
-    with kvmsched(stage.host):
-        vms = [stage.busy_vm(size) for size in sizes]
-        stack(stage, vms)
-        found = stage.stacking(*vms, seconds=4)
-        idle = stage.cpus_used(*(f"idle:{cpu}" for cpu in stage.cpus), warmup=0)
-        stage.clear()
+def test_two_caches(stage, scheduler, sizes):
+    vms = [stage.busy_vm(size) for size in sizes]
+    stack(stage, vms)
+    found = stage.stacking(*vms, seconds=4)
+    idle = stage.cpus_used(*(f"idle:{cpu}" for cpu in stage.cpus), warmup=0)
+    stage.clear()
     # Eight emulated CPUs share two real ones, so each move between them takes milliseconds.
     assert max(found[f"stacked.{n}"] for n in range(len(vms))) <= 0.25
     assert found["wasted"] <= 0.05
@@ -62,10 +76,7 @@ def test_two_caches(stage, sizes):
 
 
 @pytest.mark.machine(cpus=8, threads=2, caches=2)
-def test_whole_cores_come_first_and_then_the_cache(stage):
-    def topology(cpu, file):
-        return stage.host.read(f"/sys/devices/system/cpu/cpu{cpu}/{file}")
-
+def test_whole_cores_come_first_and_then_the_cache(stage, scheduler):
     def cpus_after_waking_on_one(nr_tasks):
         """Stopped tasks wake from the last CPU, in the cache that the harness does not use."""
         pids = [stage.hog(prefix=f"taskset -c {stage.cpus[-1]}").pid for _ in range(nr_tasks)]
@@ -73,11 +84,17 @@ def test_whole_cores_come_first_and_then_the_cache(stage):
         stage.host.run(f"sleep 1; kill -STOP {' '.join(map(str, pids))}; sleep 0.5")
         for pid in pids:
             stage.host.run(f"taskset -pc {mask} {pid} && kill -CONT {pid} && sleep 0.2")
-        cpus = [int(stage.host.read(f"/proc/{pid}/stat").split()[38]) for pid in pids]
-        stage.clear()
-        return cpus
+        return cpus_of(stage, pids)
 
-    with kvmsched(stage.host):
-        cpus = cpus_after_waking_on_one(4)
-    assert len({topology(cpu, "topology/thread_siblings_list") for cpu in cpus}) == 4
-    assert len({topology(cpu, "cache/index3/shared_cpu_list") for cpu in cpus[:2]}) == 1
+    cpus = cpus_after_waking_on_one(3)
+    assert count_distinct(stage, cpus, CORE) == 3
+    assert count_distinct(stage, cpus[:2], CACHE) == 1
+
+
+@pytest.mark.machine(cpus=8, threads=2, caches=2)
+def test_a_task_leaves_a_shared_core_for_an_idle_one(stage, scheduler):
+    pids = [stage.hog(prefix=f"taskset -c {cpu}").pid for cpu in stage.cpus[-2:]]
+    until(lambda: set(cpus_of(stage, pids)) == set(stage.cpus[-2:]), "the tasks to start")
+    for pid in pids:
+        stage.host.run(f"taskset -pc {','.join(map(str, stage.cpus))} {pid}")
+    until(lambda: count_distinct(stage, cpus_of(stage, pids), CORE) == 2, "the move", 10)

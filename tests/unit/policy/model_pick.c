@@ -192,7 +192,8 @@ static void push(struct model *model, struct model_task *task)
 	const struct place *place = place_of(model, task->rank);
 	struct model_task *weakest = NULL;
 
-	for (int draw = 0; draw < PUSH_DRAWS; draw++) {
+	for (__u32 left = balance_push_draws(&task->self, place->nr_cpus, model->now); left;
+	     left--) {
 		unsigned int n = balance_neighbour(place, model_random(model, 1U << 30));
 		unsigned int rank = nearby_rank(place, n);
 		struct model_task *rival = model->cpus[rank].current;
@@ -237,7 +238,7 @@ static void offer(struct model *model, struct model_task *task)
 		return;
 	if (idle >= 0)
 		model->cpus[idle].kicked = true;
-	else if (!unstack(model, task) && balance_is_urgent(&task->self, model->now))
+	else if (!unstack(model, task))
 		push(model, task);
 }
 
@@ -321,7 +322,7 @@ static void forfeit(struct model *model, struct model_task *holder, struct model
 	struct match match = match_of(model, victim, holder);
 	__u64 value = credit_forfeited_value(&match), weight;
 
-	if (value > match.holder.value)
+	if (value > match.holder.value && credit_is_from_idling(&holder->self.claim, model->now))
 		*account(model, &holder->self.claim, &victim->self.claim, &weight) =
 			usage_from_value(value, model->now);
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Weights, quotas and pins, against an independent max-min calculation. */
+#include <math.h>
+
 #include "check.h"
 #include "ideal.h"
 
@@ -39,25 +41,32 @@ static void grow_random_tree(struct model *model)
 	}
 }
 
-/* On top of 3%, relief may give or take a fortieth of a CPU. */
+/*
+ * The ideal is a fluid. A capped VM runs in bursts, and a VM that is owed all of its vCPUs cannot
+ * make up for a turn lost to one, so single groups stray further than the host does as a whole.
+ * Relief may give or take a fortieth of a CPU on top.
+ */
 static void random_trees_get_max_min_shares(void **state)
 {
 	for (unsigned int seed = 0; seed < 3 * ARRAY_SIZE(host_sizes) - 1; seed++) {
 		unsigned int nr_cpus = host_sizes[seed % ARRAY_SIZE(host_sizes)];
 		AUTO_FREE struct model *model = model_new(nr_cpus, seed);
-		double ideal[MODEL_MAX_GROUPS];
+		double ideal[MODEL_MAX_GROUPS], astray = 0, total = 0;
 
 		grow_random_tree(model);
 		ideal_shares(model, ideal);
 		settle_and_measure(model, 3 * SECOND);
 		for (unsigned int id = 1; id < model->nr_groups; id++) {
 			double used = model_cpus_used(model, model->groups[id].ran_ns);
-			double slack = 0.03 * ideal[id] + 1.0 / RELIEF_DIVISOR;
+			double slack = 0.06 * ideal[id] + 1.0 / RELIEF_DIVISOR;
 
+			astray += fabs(used - ideal[id]);
+			total += ideal[id];
 			if (used < ideal[id] - slack || used > ideal[id] + slack)
 				fail_msg("seed %u, %u CPUs: group %u got %.3f CPUs, not %.3f", seed,
 					 nr_cpus, id, used, ideal[id]);
 		}
+		assert_between(astray / total, 0, 0.03);
 	}
 }
 

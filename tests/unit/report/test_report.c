@@ -40,7 +40,8 @@ static const struct snapshot busy = {
 		   &quota,
 		   1,
 		   { { "spin", true, "" }, { "ipi", false, "absent" } },
-		   2 },
+		   2,
+		   { [OVERFLOW_GROUPS] = true } },
 	.vms = vms,
 	.nr_vms = 2,
 };
@@ -77,7 +78,7 @@ static void status_as_json(void **state)
 		    "'active':true,'daemon':{'pid':7,'version':'1.0','backend':'scx',"
 		    "'mechanisms':['ipi'],'ejections':2,'reloads':3,'last_exit':'stall',"
 		    "'probes':[{'name':'spin','live':true,'why_not':null},"
-		    "{'name':'ipi','live':false,'why_not':'absent'}],"
+		    "{'name':'ipi','live':false,'why_not':'absent'}],'past_limits':['groups'],"
 		    "'quotas':[{'cgroup':null,'cgroup_id':77,'nr_throttled':3,"
 		    "'throttled_ns':1152921504606846976}]}}");
 }
