@@ -33,6 +33,7 @@ def finish(job: Job) -> Metrics:
 class Window(NamedTuple):
     seconds: float
     used: list[float]  # CPU-seconds, for each guest.
+    resting: float  # CPU-seconds, of the guests that take no part.
     idle: float  # CPU-seconds, of the guests' CPUs together.
 
 
@@ -74,7 +75,7 @@ class Rig:
               stacking: bool = False) -> tuple[list[Window], Metrics]:
         """Shuffles the first guests, warms up, and samples their CPU time and their stacking."""
         cpus = self.host.guest_cpus
-        sources = [guest.cgroup for guest in self.guests[:nr_guests]] + [f"idle:{n}" for n in cpus]
+        sources = [guest.cgroup for guest in self.guests] + [f"idle:{n}" for n in cpus]
         command = (f"cputime --warmup {WARMUP_S} --seconds {seconds} --windows {windows} "
                    + " ".join(sources))
         if stacking:
@@ -85,6 +86,7 @@ class Rig:
 
         def window(number: int) -> Window:
             used = [raw.pop(f"used.{number}.{n}") for n in range(len(sources))]
-            return Window(raw.pop(f"seconds.{number}"), used[:nr_guests], sum(used[nr_guests:]))
+            return Window(raw.pop(f"seconds.{number}"), used[:nr_guests],
+                          sum(used[nr_guests:-len(cpus)]), sum(used[-len(cpus):]))
 
         return [window(number) for number in range(windows)], raw

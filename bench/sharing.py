@@ -50,7 +50,8 @@ def _measure(workload: str, nr_guests: int, stacking: bool, rig: Rig) -> Metrics
     metrics |= {"cpus": own, "rate_per_cpu": metrics["rate"] / own}
     if others:
         # What the workload leaves unused is owed to the neighbours too.
-        owed = max_min_shares(rig.cpus, [Claim(1, own)] + [Claim(1, VCPUS)] * len(others))[1]
+        owed = max_min_shares(rig.cpus - window.resting / window.seconds,
+                              [Claim(1, own)] + [Claim(1, VCPUS)] * len(others))[1]
         metrics |= {"neighbour_cpus": min(others), "neighbour": min(others) / owed}
     return metrics
 

@@ -15,7 +15,8 @@ TOOLS = BUILD / "lab/bin"
 
 # For hosts and guests alike. Most of it skips work that is slow on an emulated CPU.
 CMDLINE = ("console=ttyS0 quiet panic=-1 mitigations=off sysrq_always_enabled tsc=reliable "
-           "no_timer_check cryptomgr.notests init_on_alloc=0 audit=0 nmi_watchdog=0")
+           "no_timer_check cryptomgr.notests init_on_alloc=0 audit=0 nmi_watchdog=0 "
+           "damon_stat.enabled=0")
 
 
 @dataclass(frozen=True)

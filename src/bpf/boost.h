@@ -17,8 +17,10 @@ SUBPROG bool boost_place(struct task *donor __arg_nonnull, struct task *target _
 
 	if (!c || target->state != TASK_WAITING)
 		return false;
-	donor->self.prompt_until = 0;
+	if (may_move || cpu == donor->seat)
+		donor->self.prompt_until = 0;
 	target->self.prompt_until = now + PROMPT_NS;
+	target->boosted = true;
 	if (cpu == donor->seat || beats_current(&target->self, c, now)) {
 		c->has_boosted = true;
 		reconsider(cpu);
@@ -32,14 +34,16 @@ SUBPROG bool boost_place(struct task *donor __arg_nonnull, struct task *target _
 	return false;
 }
 
-INLINE bool boost(struct task *donor, struct task_struct *p, enum boost_reason reason, __u64 now)
+INLINE bool boost(struct task *donor, struct task_struct *p, enum boost_reason reason,
+		  bool donor_waits, __u64 now)
 {
+	bool may_move = donor_waits && may_move_to(p, bounded(donor->seat, MAX_CPUS));
 	struct task *target = task_of(p);
 	struct vm *vm = vm_of(donor);
 	struct vcpu *vcpu;
 
 	if (!target || !vm || !claims_share_vm(&donor->self.claim, &target->self.claim) ||
-	    !boost_place(donor, target, may_move_to(p, bounded(donor->seat, MAX_CPUS)), now))
+	    !boost_place(donor, target, may_move, now))
 		return false;
 	count(&vm->counters.boosts[bounded(reason, NR_BOOST_REASONS)], 1);
 	vcpu = vcpu_of(target->self.claim.vm, target->vcpu_id);
@@ -61,7 +65,7 @@ INLINE bool boost_on_yield(struct task *donor, struct task_struct *to, __u64 now
 		return false;
 	if (now < donor->backoff.until || now < target->self.prompt_until)
 		return false;
-	boosted = boost(donor, to, BOOST_YIELD, now);
+	boosted = boost(donor, to, BOOST_YIELD, true, now);
 	backoff_after(&donor->backoff, boosted, now);
 	return boosted;
 }

@@ -23,10 +23,22 @@ SUBPROG int cosched_call(const struct task *opener __arg_nonnull, __u32 cpu, __u
 {
 	struct cpu *c = cpu_of(cpu);
 
-	if (c && !claims_share_vm(&opener->self.claim, &c->current.claim) &&
-	    beats_current(&opener->self, c, now))
+	if (!c)
+		return 0;
+	if (!c->current.claim.tid || now >= c->current.turn_end)
+		c->called_by = opener->self.claim.vm;
+	else if (!claims_share_vm(&opener->self.claim, &c->current.claim) &&
+		 beats_current(&opener->self, c, now))
 		reconsider(cpu);
 	return 0;
+}
+
+/* A CPU that is between turns is not interrupted. It may have chosen just too early, though. */
+INLINE void cosched_answer(struct cpu *c, __u32 cpu)
+{
+	if (c->called_by && c->called_by != c->current.claim.vm)
+		reconsider(cpu);
+	c->called_by = 0;
 }
 
 /* For a task whose turn begins. Returns when that turn ends. */

@@ -98,7 +98,7 @@ INLINE bool boost_for_spinner(struct task *spinner, const struct vm *vm, __u64 n
 	p = best.reason == BOOST_NOBODY ? NULL : bpf_task_from_pid((__s32)best.tid);
 	if (!p)
 		return false;
-	boosted = boost(spinner, p, best.reason, now);
+	boosted = boost(spinner, p, best.reason, true, now);
 	bpf_task_release(p);
 
 	/* The sibling is pinned where the VM has had its share. Spinning would only add to that. */
@@ -133,6 +133,17 @@ int BPF_PROG(spin)
 }
 
 /*
+ * A preempted receiver need not wait for the sender to spin, which takes time and may never show.
+ * It does not get the sender's CPU for that, and one that the IPI wakes has a contest of its own.
+ */
+INLINE bool is_worth_hurrying(const struct task *sender, const struct task *receiver, __u64 now)
+{
+	return enabled(sender, MECHANISM_BOOST) && receiver->state == TASK_WAITING &&
+	       !receiver->self.just_woken && receiver->seat != sender->seat &&
+	       now >= receiver->self.prompt_until;
+}
+
+/*
  * Every IPI that the host sees passes one of two tracepoints, on the sender's thread. So may a
  * device's interrupt, by chance; that costs at most one boost of a vCPU that has work to do.
  */
@@ -152,8 +163,13 @@ INLINE int note_ipi(__u32 receiver_id, __u16 mode)
 	sender->unbilled_ipis++;
 	receiver = task_of(p);
 	if (receiver && receiver->state != TASK_RUNNING) {
-		ipi_note(&vcpu->ipi, sender->vcpu_id, receiver->last_ran_at, bpf_ktime_get_ns());
+		__u64 now = bpf_ktime_get_ns();
+		bool first = !ipi_is_unanswered(&vcpu->ipi, receiver->last_ran_at, now);
+
+		ipi_note(&vcpu->ipi, sender->vcpu_id, receiver->last_ran_at, now);
 		sender->last_receiver = receiver_id;
+		if (first && is_worth_hurrying(sender, receiver, now))
+			boost(sender, p, BOOST_IPI, false, now);
 	}
 	bpf_task_release(p);
 	return 0;

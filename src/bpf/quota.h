@@ -49,7 +49,7 @@ INLINE void meter_alert(struct meter *meter, bool all, __u64 at, __u64 now)
 }
 
 /* A CPU starts or stops draining a group's bucket. */
-SUBPROG int meter_switch(__u32 id, __u32 cpu, bool on, __u64 now)
+SUBPROG int meter_switch(__u32 id, __u32 cpu, bool on, __s64 unmetered_ns, __u64 now)
 {
 	struct meter *meter = bpf_map_lookup_elem(&meters, &id);
 	struct group *group = group_of(id);
@@ -63,6 +63,7 @@ SUBPROG int meter_switch(__u32 id, __u32 cpu, bool on, __u64 now)
 	word = cpu_word(meter->running_on, cpu);
 
 	bpf_spin_lock(&meter->lock);
+	bucket->level_ns -= unmetered_ns;
 	has_closed = bucket_advance(bucket, now);
 	if (!(*word & bitmap_bit(cpu)) == on) {
 		*word ^= bitmap_bit(cpu);
@@ -83,7 +84,12 @@ SUBPROG int meter_switch(__u32 id, __u32 cpu, bool on, __u64 now)
 	return 0;
 }
 
-SUBPROG int meters_switch(struct task *t __arg_nonnull, __u32 cpu, bool on, __u64 now)
+/*
+ * Meters go by the clock. unmetered_ns makes them agree with cpu.stat, which includes the switch
+ * and may leave out interrupts.
+ */
+SUBPROG int meters_switch(struct task *t __arg_nonnull, __u32 cpu, bool on, __s64 unmetered_ns,
+			  __u64 now)
 {
 	__u32 levels = on ? t->capped : t->metered, level;
 
@@ -92,7 +98,8 @@ SUBPROG int meters_switch(struct task *t __arg_nonnull, __u32 cpu, bool on, __u6
 		if (!(levels >> level))
 			break;
 		if (levels >> level & 1)
-			meter_switch(t->self.claim.path[bounded(level, MAX_DEPTH)], cpu, on, now);
+			meter_switch(t->self.claim.path[bounded(level, MAX_DEPTH)], cpu, on,
+				     unmetered_ns, now);
 	}
 	return 0;
 }

@@ -185,6 +185,7 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 	if (!c)
 		return;
 	c->picked_at = now;
+	c->called_by = 0;
 	survey = excess(now, c->surveyed_at) >= SURVEY_EVERY_NS;
 	if (holder) {
 		turn_settle(holder, cpu, prev->se.sum_exec_runtime, now);

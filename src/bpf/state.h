@@ -52,6 +52,7 @@ struct task {
 	__u8 mechanisms;
 	bool dying;
 	bool preempted;
+	bool boosted;
 	bool spins_are_probed;
 
 	/* The rest is for the threads of VMs. */
@@ -95,6 +96,7 @@ struct cpu {
 	__u64 poll_checked_at;
 	/* Requests. */
 	struct invitation invitation;
+	__u64 called_by;  /* a VM whose window has opened */
 	bool has_boosted; /* which may lie beyond the window */
 	bool polling;
 	/* For the enqueue of the task that is leaving. */

@@ -13,9 +13,9 @@ SUBPROG int turn_settle(struct task *t __arg_nonnull, __u32 cpu, __u64 exec_ns, 
 
 	if (!c)
 		return 0;
-	c->settled_at = now;
 	if (t->metered)
-		meters_switch(t, cpu, false, now);
+		meters_switch(t, cpu, false, (__s64)(ran_ns - excess(now, c->settled_at)), now);
+	c->settled_at = now;
 	if (!ran_ns)
 		return 0;
 	t->exec_mark = exec_ns;
@@ -41,13 +41,19 @@ SUBPROG __u64 turn_run(struct task *t __arg_nonnull, __u32 cpu, __u64 now)
 	} else if (now >= t->self.turn_end) {
 		t->self.out_of_turn = t->grant != GRANT_TURN;
 		t->self.turn_end = cosched_join(t, now);
+		if (t->boosted && now < t->self.prompt_until && !t->self.window.end) {
+			t->self.turn_end = t->self.prompt_until = now + BOOST_TURN_NS;
+			alarm_by(cpu, t->self.turn_end, now);
+		}
+		t->boosted = false;
 	}
 	t->self.yielded = false;
 	t->self.just_woken = false;
 	c->current = t->self;
 	c->settled_at = now;
+	cosched_answer(c, cpu);
 	if (t->capped)
-		meters_switch(t, cpu, true, now);
+		meters_switch(t, cpu, true, 0, now);
 	return turn_slice(t->self.turn_end, now, settings.tick_ns);
 }
 

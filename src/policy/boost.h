@@ -7,6 +7,9 @@
 
 #define BOOST_NOBODY NR_BOOST_REASONS
 
+/* Outside its VM's window, a boosted vCPU gets time to answer or to unlock, not a whole turn. */
+#define BOOST_TURN_NS (500 * USEC)
+
 struct evidence {
 	bool owes_ipi; /* to this spinner */
 	bool interrupt_pending;
