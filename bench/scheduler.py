@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from lab import Host, Job, LabError
 
 SYSFS = "/sys/kernel/sched_ext"
-PATIENCE_S = 120  # The verifier is slow under emulation.
+PATIENCE_S = 60  # The verifier is slow under emulation.
 POLL_S = 0.1
 
 

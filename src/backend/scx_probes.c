@@ -45,17 +45,17 @@ static int share_maps(struct probes_bpf *skel, const struct sched_bpf *sched)
 static int attach_set(struct scx_probes *probes, const struct sched_bpf *sched, unsigned int set)
 {
 	struct probes_bpf *skel = probes_bpf__open();
-	struct bpf_program *programs[NR_PROBES];
-	int err;
+	struct bpf_program *programs[NR_PROBES] = {};
+	int err = skel ? 0 : -errno;
 
-	if (!skel)
-		return -errno;
-	skel->rodata->settings = sched->rodata->settings;
-	for (int i = 0; i < NR_PROBES; i++) {
+	if (skel)
+		skel->rodata->settings = sched->rodata->settings;
+	for (int i = 0; skel && i < NR_PROBES; i++) {
 		programs[i] = bpf_object__find_program_by_name(skel->obj, catalogue[i].name);
 		bpf_program__set_autoload(programs[i], set >> i & 1);
 	}
-	err = share_maps(skel, sched) ?: probes_bpf__load(skel);
+	if (skel)
+		err = share_maps(skel, sched) ?: probes_bpf__load(skel);
 	for (int i = 0; i < NR_PROBES; i++) {
 		if (!(set >> i & 1))
 			continue;

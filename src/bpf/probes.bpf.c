@@ -31,19 +31,17 @@ SUBPROG enum boost_reason reason_to_boost(const struct task *spinner __arg_nonnu
 					  const struct vcpu *vcpu __arg_nonnull, __u64 now)
 {
 	struct kvm_vcpu *kvm_vcpu = (struct kvm_vcpu *)t->kvm_vcpu;
-	struct evidence evidence = {
-		.owes_ipi = ipi_is_unanswered(&vcpu->ipi, t->last_ran_at, now) &&
-			    ipi_came_from(&vcpu->ipi, spinner->vcpu_id),
-		.spinning = boost_was_spinning(t->spun_at, t->last_ran_at),
-	};
+	struct evidence evidence = { .spinning = boost_was_spinning(&t->spin, t->last_ran_at) };
 
 	if (t->state != TASK_WAITING || now < t->self.prompt_until)
 		return BOOST_NOBODY;
-	if (!evidence.owes_ipi && !evidence.spinning) {
-		evidence.interrupt_pending =
-			enabled(spinner, MECHANISM_IPI) && kvm_interrupt_is_pending(kvm_vcpu);
-		evidence.in_kernel = kvm_preempted_in_kernel(kvm_vcpu);
-	}
+	evidence.interrupt_pending =
+		enabled(spinner, MECHANISM_IPI) && kvm_interrupt_is_pending(kvm_vcpu);
+	evidence.in_kernel = kvm_preempted_in_kernel(kvm_vcpu);
+	/* One that was sent while it ran may have come just too late to be taken. */
+	evidence.owes_ipi =
+		ipi_came_from(&vcpu->ipi, spinner->vcpu_id) &&
+		ipi_is_unanswered(&vcpu->ipi, evidence.interrupt_pending ? 0 : t->last_ran_at, now);
 	return boost_reason_for(&evidence);
 }
 
@@ -121,7 +119,7 @@ int BPF_PROG(spin)
 		return 0;
 	now = bpf_ktime_get_ns();
 	spinner->spins_are_probed = true;
-	spinner->spun_at = now;
+	spin_note(&spinner->spin, now);
 	spinner->unbilled_spins++;
 	if (!vm->nr_waiting || !enabled(spinner, MECHANISM_BOOST) || now < spinner->backoff.until)
 		return 0;
@@ -162,7 +160,7 @@ INLINE int note_ipi(__u32 receiver_id, __u16 mode)
 		return 0;
 	sender->unbilled_ipis++;
 	receiver = task_of(p);
-	if (receiver && receiver->state != TASK_RUNNING) {
+	if (receiver) {
 		__u64 now = bpf_ktime_get_ns();
 		bool first = !ipi_is_unanswered(&vcpu->ipi, receiver->last_ran_at, now);
 

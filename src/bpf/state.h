@@ -60,7 +60,7 @@ struct task {
 	__u64 notifier;
 	__u64 kvm_vcpu; /* 0 unless it is a vCPU */
 	__u64 last_ran_at;
-	__u64 spun_at;
+	struct spin spin;
 	__u64 unbilled_spins;
 	__u64 unbilled_ipis;
 	struct backoff backoff;

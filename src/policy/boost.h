@@ -32,12 +32,31 @@ POLICY enum boost_reason boost_reason_for(const struct evidence *evidence)
 	return evidence->in_kernel ? BOOST_KERNEL : BOOST_NOBODY;
 }
 
-/* Pause-loop exits come every few microseconds, so a spinner's last one is this recent. */
-#define SPINNING_WITHIN_NS (100 * USEC)
+/*
+ * A spin is a run of pause-loop exits. They come every few microseconds at first, and further
+ * apart as KVM widens its window, so the spin counts as over once several have failed to come.
+ */
+#define SPIN_OVER_MIN_NS (100 * USEC)
+#define SPIN_GAP_MAX_NS (500 * USEC)
 
-POLICY bool boost_was_spinning(__u64 spun_at, __u64 last_ran_at)
+struct spin {
+	__u64 exit_at;
+	__u64 over_at;
+};
+
+POLICY void spin_note(struct spin *spin, __u64 now)
 {
-	return spun_at && excess(last_ran_at, spun_at) < SPINNING_WITHIN_NS;
+	__u64 gap_ns = excess(now, spin->exit_at);
+
+	spin->exit_at = now;
+	spin->over_at =
+		greater(spin->over_at,
+			now + greater(gap_ns < SPIN_GAP_MAX_NS ? 8 * gap_ns : 0, SPIN_OVER_MIN_NS));
+}
+
+POLICY bool boost_was_spinning(const struct spin *spin, __u64 last_ran_at)
+{
+	return last_ran_at < spin->over_at;
 }
 
 /* The shortest pause gives a boosted vCPU time to get on its CPU. */

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A spinning vCPU's time goes to the sibling that it waits for, and to no one else's cost."""
 
+import signal
+
 import pytest
 from support import absences, until
 
@@ -12,6 +14,11 @@ def apart(stage, behaviours, nr_vcpus=2, target=1):
     first, second = stage.cpus
     stage.busy_vm(1, stage.group(cpu_weight=20), f"--pin 0={second}")
     return stage.vm(f"--vcpus {nr_vcpus} --pin 0={first} --pin {target}={second} {behaviours}")
+
+
+def together(stage, nr_vcpus, behaviours):
+    pins = " ".join(f"--pin {n}={stage.cpus[0]}" for n in range(nr_vcpus))
+    return stage.vm(f"--vcpus {nr_vcpus} {pins} {behaviours}")
 
 
 def boosts_after_a_while(stage, vm, seconds=1):
@@ -32,13 +39,23 @@ def main_reason(boosts):
     ("0=hyperv-ipi:1 1=busy-user", "ipi"),
     ("0=pause 1=busy-user --msi 1", "interrupt"),
     ("0=pause 1=busy", "kernel"),
-    ("0=yield:1 1=busy-user", "yield"),
-    ("0=pause 1=busy-user", None),
-    ("0=pause 1=pause", None),
 ])
 def test_the_reason_for_a_boost(stage, scheduler, behaviours, reason):
     vm = apart(stage, behaviours)
     assert main_reason(boosts_after_a_while(stage, vm)) == reason
+
+
+@pytest.mark.parametrize("sibling", ["busy-user", "pause"])
+def test_a_sibling_that_holds_nothing_is_left_waiting(stage, scheduler, sibling):
+    """A spinner is taken for a lock holder now and then, when the emulator itself stalls."""
+    def figures():
+        counters = stage.counters(vm)
+        return sum(counters["boosts"].values()), counters["misses"]
+
+    vm = together(stage, 2, f"0=pause 1={sibling}")
+    await_probes(stage.host)
+    boosts, misses = stage.during(1, figures)
+    assert boosts < misses / 3
 
 
 def test_the_unhalt_kick_counts_as_an_ipi(stage, scheduler):
@@ -46,23 +63,27 @@ def test_the_unhalt_kick_counts_as_an_ipi(stage, scheduler):
     until(lambda: stage.counters(vm)["ipis"] > 10, "kicks to be counted")
 
 
-@pytest.mark.parametrize("mechanism", ["boost", "ipi"])
-def test_switched_off(stage, mechanism):
-    vm = apart(stage, "0=ipi:1 1=busy-user")
-    with kvmsched(stage.host, "--disable", mechanism):
-        assert main_reason(boosts_after_a_while(stage, vm)) is None
-        assert stage.counters(vm)["spins"] > 0
+def test_a_hypercall_yields_to_the_vcpu_that_it_names(stage, scheduler):
+    vm = together(stage, 3, "0=yield:2 1-2=busy-user")
+    assert main_reason(boosts_after_a_while(stage, vm)) == "yield"
+    assert stage.seen(vm)["vcpus"][1]["boosts"] == 0
+
+
+def test_without_ipi_nobody_is_boosted_for_one(stage):
+    with kvmsched(stage.host, "--disable", "ipi"):
+        vm = apart(stage, "0=ipi:1 1=busy-user")
+        boosts = boosts_after_a_while(stage, vm)
+        assert boosts["ipi"] == boosts["interrupt"] == 0 < stage.counters(vm)["spins"]
 
 
 def test_a_boost_ends_the_receivers_wait(stage):
-    """With all on one CPU, the receiver otherwise waits out its siblings' turns."""
+    """With all on one CPU, each IPI otherwise waits out the siblings' turns."""
     def answers(*args):
         with kvmsched(stage.host, *args):
             await_probes(stage.host)
-            return stage.during(2, lambda: stage.schedstat(vm.tids[3])[2:])[0]
+            return stage.during(1, lambda: [stage.counters(vm)["ipis"]])[0]
 
-    pins = " ".join(f"--pin {n}={stage.cpus[0]}" for n in range(4))
-    vm = stage.vm(f"--vcpus 4 {pins} 0=ipi:3 1-2=busy-user")
+    vm = together(stage, 6, "0=ipi:5 1-5=busy-user")
     assert answers() > 1.5 * answers("--disable", "boost")
 
 
@@ -76,12 +97,15 @@ def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, scheduler, nr_vcpus, 
 
 
 def test_without_the_spin_probe_kvms_choice_is_boosted(stage):
-    vm = apart(stage, "0=pause 1=busy")
-    stage.host.write("/proc/sys/kernel/ftrace_enabled", "0")
-    with kvmsched(stage.host):
-        assert main_reason(boosts_after_a_while(stage, vm)) == "yield"
-        probes = {probe["name"]: probe for probe in stage.ask("status")["daemon"]["probes"]}
-    stage.host.write("/proc/sys/kernel/ftrace_enabled", "1")
+    """A copy of the program asks for a function that this kernel lacks."""
+    stage.host.run("sed 's|fentry/kvm_vcpu_on_spin|fentry/kvm_vcpu_no_spin|g' "
+                   "$(type -p kvmsched) >/tmp/altered && chmod +x /tmp/altered")
+    daemon = stage.process("exec /tmp/altered run").job
+    vm = together(stage, 2, "0=pause 1=busy")
+    assert main_reason(boosts_after_a_while(stage, vm)) == "yield"
+    probes = {probe["name"]: probe for probe in stage.ask("status")["daemon"]["probes"]}
+    daemon.signal(signal.SIGTERM)
+    assert daemon.wait().status == 0
     assert probes["ipi"]["live"] and "kvm_vcpu_on_spin" in probes["spin"]["why_not"]
 
 

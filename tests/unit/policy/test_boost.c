@@ -22,6 +22,19 @@ static void a_spinner_is_boosted_only_to_answer(void **state)
 	assert_int_equal(reason_for(.spinning = true, .owes_ipi = true), BOOST_IPI);
 }
 
+static void a_spin_ends_when_its_exits_do(void **state)
+{
+	struct spin spin = {};
+
+	assert_false(boost_was_spinning(&spin, NOW));
+	spin_note(&spin, NOW);
+	assert_true(boost_was_spinning(&spin, NOW + 50 * USEC));
+	assert_false(boost_was_spinning(&spin, NOW + 200 * USEC));
+	spin_note(&spin, NOW + 200 * USEC);
+	assert_true(boost_was_spinning(&spin, NOW + MSEC));
+	assert_false(boost_was_spinning(&spin, NOW + 2 * MSEC));
+}
+
 static void senders_of_any_id_are_told_apart(void **state)
 {
 	const __u32 senders[] = { 0, 95, 256, MAX_VCPU_IDS - 1 };
@@ -70,6 +83,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(evidence_is_ranked),
 		cmocka_unit_test(a_spinner_is_boosted_only_to_answer),
+		cmocka_unit_test(a_spin_ends_when_its_exits_do),
 		cmocka_unit_test(senders_of_any_id_are_told_apart),
 		cmocka_unit_test(records_end_by_an_answer_or_by_age),
 		cmocka_unit_test(fruitless_attempts_back_off),
