@@ -6,7 +6,7 @@ from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..report import PERCENT, TIMES, Report
 from ..stats import geomean, mean, pool
 
-ROUNDS = 6
+ROUNDS = 8
 LOADS = (2, 3)
 CASES = sharing.cases(["block", "compute"], LOADS, stacking=True)
 

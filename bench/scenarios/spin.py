@@ -6,8 +6,8 @@ from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..report import PLAIN, TIMES, WHOLE, Report
 from ..stats import geomean, mean
 
-ROUNDS = 4
-ROUNDS_WITHOUT = 2
+ROUNDS = 6
+ROUNDS_WITHOUT = 3
 LOADS = (2, 3, 4)
 IPI = "ipi-latency"
 

@@ -6,7 +6,7 @@ from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..report import TIMES, Report
 from ..stats import geomean, pool
 
-ROUNDS = 3
+ROUNDS = 6
 ROUNDS_WITHOUT = 2
 CASES = sharing.cases(list(sharing.WORKLOADS), [1])
 # Emulation makes an IPI so dear that the shootdown loop says nothing about hardware.

@@ -15,7 +15,7 @@ from ..stats import geomean, mean, pool, quotient, spread_ratio
 ROUNDS = 6
 ROUNDS_WITHOUT = 2
 GUESTS = 3
-SECONDS = 2
+SECONDS = 4
 STREAM_PORT = 5001
 ECHO_PORT = 5002
 

@@ -10,26 +10,6 @@ struct alarm {
 
 MAP(alarms, ARRAY, __u32, struct alarm, MAX_CPUS, 0);
 
-static int alarm_ring(void *map, __u32 *cpu, struct alarm *alarm)
-{
-	struct cpu *c = cpu_of(*cpu);
-
-	if (c)
-		c->alarm_at = 0;
-	reconsider(*cpu);
-	return 0;
-}
-
-INLINE int alarm_init(__u32 cpu)
-{
-	struct alarm *alarm = bpf_map_lookup_elem(&alarms, &cpu);
-
-	if (!alarm)
-		return -E2BIG;
-	return (int)(bpf_timer_init(&alarm->timer, &alarms, CLOCK_MONOTONIC)
-			     ?: bpf_timer_set_callback(&alarm->timer, alarm_ring));
-}
-
 /* Alarms are never cancelled: one that rings in vain costs less than reprogramming the timer. */
 SUBPROG int alarm_by(__u32 cpu, __u64 at, __u64 now)
 {
@@ -44,4 +24,41 @@ SUBPROG int alarm_by(__u32 cpu, __u64 at, __u64 now)
 	if (!alarm || bpf_timer_start(&alarm->timer, at, BPF_F_TIMER_ABS | BPF_F_TIMER_CPU_PIN))
 		c->alarm_at = 0;
 	return 0;
+}
+
+/* A CPU that a real-time task has taken chooses nothing, so another must unpark its tasks. */
+INLINE void alarm_check_parked(__u32 cpu, __u64 unpark_at, __u64 now)
+{
+	if (now > unpark_at + TURN_NS && settings.nr_cpus > 1) {
+		__u32 helper = nearby_cpu(cpu, 1 + bpf_get_prandom_u32() % (settings.nr_cpus - 1));
+		struct cpu *c = cpu_of(helper);
+
+		if (c)
+			c->unparks_for = cpu + 1;
+		reconsider(helper);
+	}
+	alarm_by(cpu, greater(unpark_at, now) + 2 * TURN_NS, now);
+}
+
+static int alarm_ring(void *map, __u32 *cpu, struct alarm *alarm)
+{
+	struct cpu *c = cpu_of(*cpu);
+
+	if (!c)
+		return 0;
+	c->alarm_at = 0;
+	if (c->unpark_at)
+		alarm_check_parked(*cpu, c->unpark_at, bpf_ktime_get_ns());
+	reconsider(*cpu);
+	return 0;
+}
+
+INLINE int alarm_init(__u32 cpu)
+{
+	struct alarm *alarm = bpf_map_lookup_elem(&alarms, &cpu);
+
+	if (!alarm)
+		return -E2BIG;
+	return (int)(bpf_timer_init(&alarm->timer, &alarms, CLOCK_MONOTONIC)
+			     ?: bpf_timer_set_callback(&alarm->timer, alarm_ring));
 }

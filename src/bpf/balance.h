@@ -71,7 +71,7 @@ SUBPROG int offer_waiting(__u32 cpu, __u64 now)
 		return 0;
 	c->pick.nr_seen = 0;
 	for_each_queued(p, run_queue(cpu)) {
-		struct task *t = task_of(p);
+		struct task *t = task_in_queue(p);
 
 		if (t)
 			offer(p, t, cpu, now);
@@ -110,7 +110,7 @@ SUBPROG bool pull_from(__u32 cpu, __u32 n, bool idle, __u64 now)
 	pick = &c->remote_pick;
 	pick_reset(pick, 0);
 	for_each_queued(p, run_queue(from)) {
-		struct task *t = may_move_to(p, cpu) ? task_of(p) : NULL;
+		struct task *t = may_move_to(p, cpu) ? task_in_queue(p) : NULL;
 
 		if (t && !parks_until(t, now) && (idle || is_worth_pulling(t, cpu, n, now)))
 			pick_consider(pick, t, false, now);
@@ -149,4 +149,13 @@ INLINE bool pull_for_fairness(__u32 cpu, __u64 now)
 	__u32 n = draw_crowded_neighbour(cpu);
 
 	return n && pull_from(cpu, n, false, now);
+}
+
+INLINE void unpark_for_other(struct cpu *c, __u64 now)
+{
+	__u32 other = bounded(c->unparks_for - 1, MAX_CPUS);
+
+	c->unparks_for = 0;
+	unpark(other, now);
+	offer_waiting(other, now);
 }

@@ -46,27 +46,29 @@ INLINE void vm_join(struct task *t, __u64 key, const struct vm *vm, enum thread_
 	t->mechanisms = selected ? ALL_MECHANISMS : 0;
 }
 
+INLINE void vm_forget(__u64 key, const struct vm *vm)
+{
+	__u64 mm = vm->mm, *owner = bpf_map_lookup_elem(&vm_of_mm, &mm);
+
+	if (owner && *owner == key)
+		bpf_map_delete_elem(&vm_of_mm, &mm);
+	if (!bpf_map_delete_elem(&vms, &key))
+		__sync_fetch_and_add(&nr_vms, -1);
+	notify();
+}
+
 /* For a task that is not waiting. A VM lasts as long as one of its vCPU threads. */
 SUBPROG int vm_leave(struct task *t __arg_nonnull)
 {
 	struct vcpu_key key = { t->self.claim.vm, t->vcpu_id };
+	struct vcpu *vcpu = t->kvm_vcpu ? bpf_map_lookup_elem(&vcpus, &key) : NULL;
 	struct vm *vm = vm_of_vcpu(t);
 
 	seat_take(t, NO_CPU);
-	if (vm) {
-		struct vcpu *vcpu = bpf_map_lookup_elem(&vcpus, &key);
-		__u64 mm = vm->mm, *owner = bpf_map_lookup_elem(&vm_of_mm, &mm);
-
-		if (vcpu && vcpu->tid == t->self.claim.tid)
-			bpf_map_delete_elem(&vcpus, &key);
-		if (__sync_fetch_and_add(&vm->nr_vcpus, -1) == 1) {
-			if (owner && *owner == key.vm)
-				bpf_map_delete_elem(&vm_of_mm, &mm);
-			bpf_map_delete_elem(&vms, &key.vm);
-			__sync_fetch_and_add(&nr_vms, -1);
-			notify();
-		}
-	}
+	if (vcpu && vcpu->tid == t->self.claim.tid)
+		bpf_map_delete_elem(&vcpus, &key);
+	if (vm && __sync_fetch_and_add(&vm->nr_vcpus, -1) == 1)
+		vm_forget(key.vm, vm);
 	t->self.claim.vm = 0;
 	t->self.window = (struct window){};
 	t->kvm_vcpu = 0;
@@ -80,7 +82,10 @@ INLINE struct vm *vm_find_or_add(__u64 key, const struct thread *thread, __u64 n
 	struct vm *vm = vm_at(key);
 	long err;
 
-	if (vm)
+	/* Threads can outlive their VM, and another process's VM can then get its address. */
+	if (vm && vm->born_at && vm->pid != thread->pid && vm->mm != thread->mm)
+		vm_forget(key, vm);
+	else if (vm)
 		return vm->born_at ? vm : NULL;
 	err = bpf_map_update_elem(&vms, &key, &blank_vm, BPF_NOEXIST);
 	if (err == -E2BIG)

@@ -77,7 +77,7 @@ SUBPROG int pick_from_own(__u32 cpu, __u64 now)
 	whole_queue = c->has_boosted;
 	c->has_boosted = false;
 	for_each_queued(p, run_queue(cpu)) {
-		struct task *t = task_of(p);
+		struct task *t = task_in_queue(p);
 		__u64 until;
 
 		if (!t)
@@ -112,8 +112,11 @@ SUBPROG bool fetch(__u32 cpu, __u32 from, __u32 tid, enum grant grant)
 		if (!t || (from != cpu && !may_move_to(p, cpu)))
 			return false;
 		t->grant = grant;
-		if (scx_bpf_dsq_move(QUEUE_CURSOR, p, DSQ_LOCAL, 0))
+		if (scx_bpf_dsq_move(QUEUE_CURSOR, p, DSQ_LOCAL, 0)) {
+			/* Now, so that a sibling which it displaces knows to leave. */
+			seat_take(t, cpu);
 			return true;
+		}
 		t->grant = GRANT_TURN;
 		break;
 	}

@@ -3,6 +3,7 @@
  * Optional probes on KVM. They are a separate object because they need kvm.ko and pin it: the
  * daemon loads each by itself, and only while there are VMs.
  */
+#include "bpf/alarm.h"
 #include "bpf/boost.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -19,6 +20,17 @@ INLINE struct task *current_vcpu(void)
 	struct task *t = task_of(bpf_get_current_task_btf());
 
 	return t && t->kvm_vcpu ? t : NULL;
+}
+
+/*
+ * Makes this CPU choose again once the probe has returned. A kick would preempt the thread inside
+ * it, and until that ran again it could not migrate, and the probe would be dead on this CPU.
+ */
+INLINE void reconsider_soon(void)
+{
+	__u64 now = bpf_ktime_get_ns();
+
+	alarm_by(bpf_get_smp_processor_id(), now + 10 * USEC, now);
 }
 
 struct suspect {
@@ -83,8 +95,8 @@ INLINE bool boost_for_spinner(struct task *spinner, const struct vm *vm, __u64 n
 {
 	struct suspect best = { .reason = BOOST_NOBODY };
 	__u32 cursor = spinner->scan_cursor, covered = 0;
+	enum boost_result result;
 	struct task_struct *p;
-	bool boosted;
 
 	suspect_weigh(&best, spinner, spinner->last_receiver, now);
 	for (int i = 0; i < SCAN_LIMIT && best.reason != BOOST_IPI && covered < vm->id_limit; i++)
@@ -96,15 +108,17 @@ INLINE bool boost_for_spinner(struct task *spinner, const struct vm *vm, __u64 n
 	p = best.reason == BOOST_NOBODY ? NULL : bpf_task_from_pid((__s32)best.tid);
 	if (!p)
 		return false;
-	boosted = boost(spinner, p, best.reason, true, now);
+	result = boost(spinner, p, best.reason, true, now);
 	bpf_task_release(p);
 
 	/* The sibling is pinned where the VM has had its share. Spinning would only add to that. */
-	if (!boosted && is_crowded(spinner->seat)) {
+	if (!result && is_crowded(spinner->seat)) {
 		spinner->self.yielded = true;
-		reconsider(bounded(spinner->seat, MAX_CPUS));
+		spin_hand_over(&spinner->spin, now);
 	}
-	return boosted;
+	if (result == BOOST_INSTEAD || spinner->self.yielded)
+		reconsider_soon();
+	return result;
 }
 
 SEC("fentry/kvm_vcpu_on_spin")
@@ -118,7 +132,6 @@ int BPF_PROG(spin)
 	if (!vm)
 		return 0;
 	now = bpf_ktime_get_ns();
-	spinner->spins_are_probed = true;
 	spin_note(&spinner->spin, now);
 	spinner->unbilled_spins++;
 	if (!vm->nr_waiting || !enabled(spinner, MECHANISM_BOOST) || now < spinner->backoff.until)
@@ -205,6 +218,6 @@ int BPF_PROG(halt)
 		return 0;
 	c->poll_checked_at = now;
 	c->polling = true;
-	reconsider(cpu);
+	reconsider_soon();
 	return 0;
 }

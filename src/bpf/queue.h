@@ -25,6 +25,16 @@ INLINE __u32 nr_waiting_on(__u32 cpu)
 	return nr > 0 ? nr : 0;
 }
 
+/* A contest names its winner by thread id, which exec() can change while a task is queued. */
+INLINE struct task *task_in_queue(struct task_struct *p)
+{
+	struct task *t = task_of(p);
+
+	if (t && t->self.claim.tid != p->pid)
+		t->self.claim.tid = p->pid;
+	return t;
+}
+
 INLINE __u64 *cpu_word(__u64 *bitmap, __u32 cpu)
 {
 	return &bitmap[bounded(cpu / 64, BITMAP_WORDS(MAX_CPUS))];

@@ -42,15 +42,16 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 	__u64 now = bpf_ktime_get_ns();
 	struct task *t = task_of(p);
 	bool idle = false;
-	__s32 cpu = prev_cpu;
+	__s32 cpu;
 
 	if (!t)
 		return prev_cpu;
 	task_refresh(p, t, now);
 	note_wakeup(t, now);
+	if (parks_until(t, now)) /* It is placed when it may run. */
+		return prev_cpu;
 	/* A waker that claims to be about to sleep often is not, and its CPU is not idle. */
-	if (!parks_until(t, now))
-		cpu = scx_bpf_select_cpu_dfl(p, prev_cpu, wake_flags & ~WAKE(SYNC), &idle);
+	cpu = scx_bpf_select_cpu_dfl(p, prev_cpu, wake_flags & ~WAKE(SYNC), &idle);
 	if (idle) {
 		t->state = TASK_CHOSEN;
 		scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, 0);
@@ -136,6 +137,13 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 		offer(p, t, cpu, now);
 }
 
+/* The bounds on waiting come before other CPUs' requests. */
+INLINE bool serves_overdue(const struct pick *pick, const struct task *holder, __u64 now)
+{
+	return pick->need > NEED_RELIEF || (holder && holder->grant != GRANT_RELIEF &&
+					    contender_is_protected(&holder->self, now));
+}
+
 /* Moves the next task to the local queue. Returns false if the holder, if any, is to go on. */
 SUBPROG bool choose(__u32 cpu, struct task *holder, bool survey, __u64 now)
 {
@@ -153,7 +161,7 @@ SUBPROG bool choose(__u32 cpu, struct task *holder, bool survey, __u64 now)
 	else
 		set_crowded(cpu, false);
 
-	if (c->invitation.tid && accept_invitation(cpu, now))
+	if (c->invitation.tid && !serves_overdue(pick, holder, now) && accept_invitation(cpu, now))
 		return true;
 	if (!pick->best.claim.tid)
 		return pull_for_idle(cpu, now);
@@ -161,8 +169,7 @@ SUBPROG bool choose(__u32 cpu, struct task *holder, bool survey, __u64 now)
 	    !contender_is_protected(&pick->best, now)) {
 		if (holder && pick->need == NEED_SUDDEN && now >= holder->self.turn_end)
 			credit_forfeit(holder, &pick->neediest.claim, now);
-		return fetch(cpu, cpu, pick->neediest.claim.tid,
-			     pick->need == NEED_RELIEF ? GRANT_RELIEF : GRANT_OVERDUE);
+		return fetch(cpu, cpu, pick->neediest.claim.tid, (enum grant)pick->need);
 	}
 	if (survey && pull_for_fairness(cpu, now))
 		return true;
@@ -202,6 +209,8 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 	unparked = c->unpark_at && now >= c->unpark_at;
 	if (unparked)
 		unpark(cpu, now);
+	if (c->unparks_for)
+		unpark_for_other(c, now);
 
 	replaced = choose(cpu, holder, survey, now);
 	c->interlude = false;
@@ -240,8 +249,7 @@ void BPF_PROG(kvmsched_running, struct task_struct *p)
 	seat_take(t, cpu);
 	vcpu_recognise(p, t, now);
 	slice_ns = turn_run(t, cpu, now);
-	/* Changing a running task's affinity or priority stops and starts it. That is no new turn.
-	 */
+	/* A change of affinity or priority stops and starts a task. That is no new turn. */
 	set_slice(p, chosen ? slice_ns : lesser(slice_ns, p->scx.slice));
 }
 
@@ -282,8 +290,13 @@ bool BPF_PROG(kvmsched_yield, struct task_struct *from, struct task_struct *to)
 {
 	struct task *t = task_of(from);
 
-	if (t && to)
-		return boost_on_yield(t, to, bpf_ktime_get_ns());
+	if (t && to) {
+		enum boost_result result = boost_on_yield(t, to, bpf_ktime_get_ns());
+
+		if (result == BOOST_INSTEAD)
+			set_slice(from, 0);
+		return result;
+	}
 	if (t)
 		t->self.yielded = true;
 	set_slice(from, 0);

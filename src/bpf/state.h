@@ -27,8 +27,9 @@ enum task_state {
 /* On what terms a task was chosen. */
 enum grant {
 	GRANT_TURN,
-	GRANT_OVERDUE,
-	GRANT_RELIEF,
+	GRANT_RELIEF = NEED_RELIEF,
+	GRANT_SUDDEN = NEED_SUDDEN,
+	GRANT_STARVED = NEED_STARVED,
 	GRANT_PASSAGE, /* only so that it moves to this CPU's queue */
 };
 
@@ -53,7 +54,6 @@ struct task {
 	bool dying;
 	bool preempted;
 	bool boosted;
-	bool spins_are_probed;
 
 	/* The rest is for the threads of VMs. */
 	__u64 vm_born_at;
@@ -96,8 +96,9 @@ struct cpu {
 	__u64 poll_checked_at;
 	/* Requests. */
 	struct invitation invitation;
-	__u64 called_by;  /* a VM whose window has opened */
-	bool has_boosted; /* which may lie beyond the window */
+	__u64 called_by;   /* a VM whose window has opened */
+	__u32 unparks_for; /* another CPU, plus one, whose parked tasks are overdue */
+	bool has_boosted;  /* which may lie beyond the window */
 	bool polling;
 	/* For the enqueue of the task that is leaving. */
 	bool steps_aside;

@@ -41,8 +41,10 @@ SUBPROG __u64 turn_run(struct task *t __arg_nonnull, __u32 cpu, __u64 now)
 	} else if (now >= t->self.turn_end) {
 		t->self.out_of_turn = t->grant != GRANT_TURN;
 		t->self.turn_end = cosched_join(t, now);
-		if (t->boosted && now < t->self.prompt_until && !t->self.window.end) {
-			t->self.turn_end = t->self.prompt_until = now + BOOST_TURN_NS;
+		if (t->grant == GRANT_STARVED ||
+		    (t->boosted && now < t->self.prompt_until && !t->self.window.end)) {
+			t->self.turn_end = now + SHORT_TURN_NS;
+			t->self.prompt_until = lesser(t->self.prompt_until, t->self.turn_end);
 			alarm_by(cpu, t->self.turn_end, now);
 		}
 		t->boosted = false;

@@ -7,9 +7,6 @@
 
 #define BOOST_NOBODY NR_BOOST_REASONS
 
-/* Outside its VM's window, a boosted vCPU gets time to answer or to unlock, not a whole turn. */
-#define BOOST_TURN_NS (500 * USEC)
-
 struct evidence {
 	bool owes_ipi; /* to this spinner */
 	bool interrupt_pending;
@@ -52,6 +49,12 @@ POLICY void spin_note(struct spin *spin, __u64 now)
 	spin->over_at =
 		greater(spin->over_at,
 			now + greater(gap_ns < SPIN_GAP_MAX_NS ? 8 * gap_ns : 0, SPIN_OVER_MIN_NS));
+}
+
+/* A vCPU that gives up its CPU in a spin is still in it, however long the switch takes. */
+POLICY void spin_hand_over(struct spin *spin, __u64 now)
+{
+	spin->over_at = greater(spin->over_at, now + 2 * SPIN_GAP_MAX_NS);
 }
 
 POLICY bool boost_was_spinning(const struct spin *spin, __u64 last_ran_at)

@@ -60,8 +60,8 @@ POLICY bool standing_is_behind(struct standing a, struct standing b)
 	return a.value * b.weight < b.value * a.weight;
 }
 
-/* cpu.idle, SCHED_IDLE and the highest nice levels: work that has asked to be served last. */
+/* cpu.idle, cpu.weight 1, SCHED_IDLE and nice 19: work that has asked to be served last. */
 POLICY bool weight_is_background(__u64 weight)
 {
-	return weight < WEIGHT_DEFAULT / 16;
+	return weight <= WEIGHT_DEFAULT / 100;
 }

@@ -30,8 +30,8 @@ POLICY __u32 deficit_update(__u64 *high_mark, struct standing child, __u64 now)
 {
 	__u64 mark = deficit_mark(child), high = usage_value(*high_mark, now);
 
-	/* What background work gets is left over, and no measure of what others are owed. */
-	if (mark > high && !weight_is_background(child.weight))
+	/* What a tiny weight gets is mostly left over, and no measure of what others are owed. */
+	if (mark > high && child.weight >= WEIGHT_DEFAULT / 16)
 		*high_mark = usage_from_value(mark, now);
 	return deficit_below(mark, high);
 }

@@ -11,7 +11,8 @@
 #define RATE_SHIFT 20
 #define RATE_ONE_CPU (1ULL << RATE_SHIFT)
 
-#define QUOTA_PAUSE_NS (10 * MSEC) /* the longest stop, debt apart, for 0.1 CPU or more */
+#define QUOTA_PAUSE_NS (10 * MSEC)	  /* the longest stop, debt apart, for 0.1 CPU or more */
+#define QUOTA_DEBT_MAX_NS (1000 * SECOND) /* keeps the arithmetic within 64 bits */
 #define QUOTA_NEVER (~0ULL)
 
 /*
@@ -93,6 +94,7 @@ POLICY bool bucket_advance(struct bucket *bucket, __u64 now)
 	if (bucket->level_ns > 0)
 		return false;
 
+	bucket->level_ns = -(__s64)lesser(-(__u64)bucket->level_ns, QUOTA_DEBT_MAX_NS);
 	bucket->closed_until =
 		now + ((bucket->stretch_ns - (__u64)bucket->level_ns) << RATE_SHIFT) / bucket->rate;
 	bucket->nr_throttled += !was_closed;

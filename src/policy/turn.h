@@ -6,6 +6,8 @@
 
 /* Long enough to pay for refilling caches; short enough that a guest's timers stay useful. */
 #define TURN_NS (4 * MSEC)
+/* Time to answer or to unlock: for a starved task, and a boosted one outside its VM's window. */
+#define SHORT_TURN_NS (500 * USEC)
 
 /* A CPU compares this many tasks from the head of its queue. */
 #define QUEUE_WINDOW 6

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import pytest
 from support import Stage
 
-from bench.scheduler import kvmsched
+from bench.scheduler import await_probes, kvmsched
 from lab import LabError, Machine, boot
 
 KERNEL_TROUBLE = re.compile(r"WARNING:|BUG:|Oops|lockup|rcu.*stall|\(runtime error\)|task stall")
@@ -56,6 +56,9 @@ class Booted:
             self._daemon.close()
         elif not self.scheduler:
             self.scheduler = self._daemon.enter_context(kvmsched(self._host))
+            # Attaching the probes is slow on a busy host, and a halted VM keeps them attached.
+            self._daemon.callback(Stage(self._host).vm("--vcpus 1").kill)
+            await_probes(self._host)
         return self._host
 
     def close(self):
@@ -88,7 +91,7 @@ def stage(request, booted):
 
 @pytest.fixture
 def scheduler(stage, booted):
-    """kvmsched with its defaults. It stays loaded from one such test to the next."""
+    """kvmsched with its defaults, and one halted VM. It stays loaded from one such test to the next."""
     loads = stage.host.read("/sys/kernel/sched_ext/enable_seq")
     yield
     assert not booted.scheduler.done(), booted.scheduler.wait().stderr

@@ -125,9 +125,9 @@ class Stage:
         chosen = " || ".join(f"prev_pid == {tid} || next_pid == {tid}" for tid in tids)
         event = "events/sched/sched_switch"
         trace = self.host.run(
-            "cd /sys/kernel/tracing && echo mono >trace_clock && "
-            f"echo '{chosen}' >{event}/filter && echo 1 >{event}/enable && sleep {seconds} && "
-            f"echo 0 >{event}/enable && cat trace && echo >trace").stdout
+            "cd /sys/kernel/tracing && echo 0 >tracing_on && echo mono >trace_clock && "
+            f"echo '{chosen}' >{event}/filter && echo 1 >{event}/enable && echo 1 >tracing_on && "
+            f"sleep {seconds} && echo 0 >tracing_on && cat trace && echo >trace").stdout
         return [(float(at), int(tid), running)
                 for at, prev, following in
                 re.findall(r" (\d+\.\d+): sched_switch: .*prev_pid=(\d+).*next_pid=(\d+)", trace)

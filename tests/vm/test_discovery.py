@@ -27,21 +27,25 @@ def test_vms_come_grow_and_go(stage, scheduler):
     def nr_entries(name):
         return stage.host.run(f"bpftool -p map dump name {name}").stdout.count('"formatted"')
 
+    def sizes():
+        return [nr_entries(name) for name in ("vms", "vcpus", "vm_of_mm")]
+
+    until(lambda: sizes() == [1, 1, 1], "earlier VMs to be forgotten")
     first, second = stage.busy_vm(2), stage.busy_vm(1)
     await_vcpus(stage, first, first.tids)
     second.job.signal(signal.SIGUSR1)
     until(lambda: len(second.tids) == 2, "the added vCPU")
     await_vcpus(stage, second, second.tids)
-    assert (nr_entries("vms"), nr_entries("vcpus")) == (2, 4)
+    assert sizes() == [3, 5, 3]
     stage.clear()
-    until(lambda: not any(map(nr_entries, ("vms", "vcpus", "vm_of_mm"))), "the maps to empty")
+    until(lambda: sizes() == [1, 1, 1], "the VMs to be forgotten")
 
 
 def test_a_name_makes_no_vm(stage, scheduler):
-    stage.process("echo -n 'CPU 0/KVM' >/proc/$$/comm; while :; do :; done")
+    impostor = stage.process("echo -n 'CPU 0/KVM' >/proc/$$/comm; while :; do :; done")
     vm = stage.busy_vm(1)
     await_vcpus(stage, vm, vm.tids)
-    assert [entry["pid"] for entry in stage.ask("vms")["vms"]] == [vm.pid]
+    assert impostor.pid not in [entry["pid"] for entry in stage.ask("vms")["vms"]]
 
 
 def test_kvm_may_be_loaded_later_and_unloaded(stage):

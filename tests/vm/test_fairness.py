@@ -77,3 +77,11 @@ def test_work_leaves_a_cpu_that_a_real_time_task_takes(stage):
     tids = [tid for vm in vms for tid in vm.tids]
     ran = stage.during(2, lambda: [stage.schedstat(tid)[0] for tid in tids])
     assert min(ran) > 0.15 * sum(ran)
+
+
+def test_exec_from_a_thread_strands_nobody(stage):
+    """The thread takes over its leader's id, here often while one of the two is queued."""
+    group, pin = stage.group(), f"taskset -c {stage.cpus[0]}"
+    for _ in range(2):
+        stage.hog(group, pin)
+    assert stage.process(f"exec {pin} reexec 30", group).job.wait().status == 0

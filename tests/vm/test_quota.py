@@ -67,6 +67,15 @@ def test_vcpus_stop_together_and_briefly(stage):
     assert stops[len(stops) * 9 // 10] < 0.025
 
 
+def test_a_throttled_vm_leaves_a_cpu_that_a_real_time_task_takes(stage):
+    vm = stage.busy_vm(2, stage.group(cpu_max="10000 100000"))
+    tids = vm.tids
+    stage.place(dict.fromkeys(tids, stage.cpus[0]))
+    stage.hog(prefix=f"taskset -c {stage.cpus[0]} chrt -f 1")
+    ran = stage.during(2, lambda: [stage.schedstat(tid)[0] for tid in tids])
+    assert min(ran) > 0.05
+
+
 def test_throttled_time_is_exported(stage):
     vm = stage.busy_vm(1, stage.group(cpu_max="25000 100000"))
 

@@ -94,14 +94,19 @@ static void a_task_that_always_loses_still_runs(void **state)
 
 static void a_newcomer_cannot_shut_others_out(void **state)
 {
-	AUTO_FREE struct model *model = model_new(2, 1);
-	const struct model_task *old = add_guest(model, 2, 1024, 0);
+	/* The second is a Kubernetes pod that asks for a tenth of a CPU. */
+	const __u64 weights[] = { 1024, 41 };
 
-	model_run(model, SETTLE_NS);
-	add_guest(model, 2, 1024, 0);
-	model_measure(model, SECOND / 2);
-	assert_between((double)old->longest_wait_ns, 0, 40 * MSEC);
-	assert_between(vm_cpus(model, old), 0.8, 1.05);
+	for (size_t i = 0; i < ARRAY_SIZE(weights); i++) {
+		AUTO_FREE struct model *model = model_new(2, 1);
+		const struct model_task *old = add_guest(model, 2, weights[i], 0);
+
+		model_run(model, SETTLE_NS);
+		add_guest(model, 2, weights[i], 0);
+		model_measure(model, SECOND / 2);
+		assert_between((double)old->longest_wait_ns, 0, 40 * MSEC);
+		assert_between(vm_cpus(model, old), 0.8, 1.05);
+	}
 }
 
 static void a_sleeper_passes_a_long_queue(void **state)

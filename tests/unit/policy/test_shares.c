@@ -97,6 +97,16 @@ static void more_vcpus_buy_nothing(void **state)
 	assert_near(vm_cpus(model, narrow), 2.0, 0.03);
 }
 
+static void many_starved_vcpus_buy_little(void **state)
+{
+	AUTO_FREE struct model *model = model_new(2, 1);
+	const struct model_task *ordinary = add_guest(model, 2, 1024, 0);
+
+	add_guest(model, 32, 3, 0);
+	settle_and_measure(model, 10 * SECOND);
+	assert_between(vm_cpus(model, ordinary), 0.985 * 2, 2);
+}
+
 /* The unpinned VM's virtual time runs faster than that of the three on the first CPU. */
 static void pinned_and_unpinned_mix(void **state)
 {
@@ -150,6 +160,7 @@ int main(void)
 		cmocka_unit_test(random_trees_get_max_min_shares),
 		cmocka_unit_test(a_quota_on_an_ancestor_holds),
 		cmocka_unit_test(more_vcpus_buy_nothing),
+		cmocka_unit_test(many_starved_vcpus_buy_little),
 		cmocka_unit_test(pinned_and_unpinned_mix),
 		cmocka_unit_test(nice_levels_divide_a_cgroup),
 		cmocka_unit_test(endless_favours_gain_under_three_percent),
