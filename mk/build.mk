@@ -8,7 +8,7 @@ WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 -Wstrict-pro
 
 HOST_FLAGS := -std=gnu11 -D_GNU_SOURCE -DKVMSCHED_VERSION='"$(VERSION)"' -Isrc \
 	      -isystem $(BUILD)/bpf $(LIBBPF_CFLAGS) $(DEP_CFLAGS) $(WARNINGS)
-HOST_LIBS  := $(LIBBPF_LIBS) $(DEP_LIBS)
+HOST_LIBS  := $(LIBBPF_LIBS) $(DEP_LIBS) -lm
 BPF_FLAGS  := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Isrc \
 	      $(LIBBPF_CFLAGS) $(BPF_SYSTEM_INCLUDES) -Wall $(WERROR)
 

@@ -11,7 +11,7 @@ struct backend;
 
 struct backend_settings {
 	unsigned int mechanisms; /* MECHANISM_BIT() of each that is on */
-	bool select_vms;	 /* the mechanisms apply only to VMs passed to select_vm() */
+	struct terms terms;	 /* of a VM until set_terms() gives it others */
 };
 
 /* Why the kernel unloaded a backend. The strings last until stop(). */
@@ -33,7 +33,8 @@ struct backend_ops {
 	int (*event_fd)(const struct backend *backend);
 	/* To be called once a second, and whenever event_fd() is readable. */
 	int (*poll)(struct backend *backend, struct backend_exit *ret);
-	int (*select_vm)(struct backend *backend, pid_t pid, bool selected);
+	/* With NULL, it forgets the pid. */
+	int (*set_terms)(struct backend *backend, pid_t pid, const struct terms *terms);
 	int (*report)(struct backend *backend, struct sched_report *ret);
 	/* Leaves the host as start() found it, and frees the backend. */
 	void (*stop)(struct backend *backend);

@@ -127,14 +127,13 @@ static int scx_poll(struct backend *backend, struct backend_exit *ret)
 	return 0;
 }
 
-static int scx_select_vm(struct backend *backend, pid_t pid, bool selected)
+static int scx_set_terms(struct backend *backend, pid_t pid, const struct terms *terms)
 {
-	const struct bpf_map *map = backend->sched->maps.selected_pids;
-	__u8 yes = 1;
+	const struct bpf_map *map = backend->sched->maps.terms_of_pid;
 	int err;
 
-	if (selected)
-		return bpf_map__update_elem(map, &pid, sizeof(pid), &yes, sizeof(yes), BPF_ANY);
+	if (terms)
+		return bpf_map__update_elem(map, &pid, sizeof(pid), terms, sizeof(*terms), BPF_ANY);
 	err = bpf_map__delete_elem(map, &pid, sizeof(pid), 0);
 	return err == -ENOENT ? 0 : err;
 }
@@ -159,7 +158,7 @@ const struct backend_ops backend_scx = {
 	.start = scx_start,
 	.event_fd = scx_event_fd,
 	.poll = scx_poll,
-	.select_vm = scx_select_vm,
+	.set_terms = scx_set_terms,
 	.report = scx_report,
 	.stop = scx_stop,
 };

@@ -133,7 +133,7 @@ int scx_load(const struct backend_settings *settings, struct sched_bpf **ret)
 		return err;
 	}
 	skel->rodata->settings.mechanisms = settings->mechanisms;
-	skel->rodata->settings.select_vms = settings->select_vms;
+	skel->rodata->settings.terms = settings->terms;
 
 	/* In this order, a CPU that comes or goes meanwhile makes the kernel ask for a reload. */
 	err = configure_ops(skel) ?: configure_host(&skel->rodata->settings);

@@ -80,7 +80,8 @@ static int add_vcpus(const struct sched_bpf *sched, const struct keyed_vm *index
 		struct sched_vcpu entry = { .index = vcpu->index,
 					    .id = key->id,
 					    .tid = (pid_t)vcpu->tid,
-					    .boosts = vcpu->boosts };
+					    .boosts = vcpu->boosts,
+					    .spins = vcpu->spins };
 
 		if (found)
 			err = ARRAY_APPEND(found->vm->vcpus, found->vm->nr_vcpus, entry);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/types.h>
 
 #ifndef ARRAY_SIZE
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -44,3 +45,17 @@ static inline void *array_find(const void *key, const void *items, size_t nr, si
 {
 	return nr ? bsearch(key, items, nr, item_size, compare) : NULL;
 }
+
+static inline int array_compare_ids(const void *a, const void *b)
+{
+	return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+/* For arrays whose items begin with the id of a process or a thread. */
+#define ARRAY_SORT_BY_ID(items, nr) array_sort(items, nr, sizeof(*(items)), array_compare_ids)
+#define ARRAY_FIND_ID(items, nr, id)                                                \
+	((typeof(&*(items)))array_find(&(pid_t){ id }, items, nr, sizeof(*(items)), \
+				       array_compare_ids))
+
+#define array_for_each(item, items, nr) \
+	for (typeof(&*(items)) item = (items); item && item < (items) + (nr); item++)

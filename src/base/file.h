@@ -3,6 +3,8 @@
 #pragma once
 
 #include <dirent.h>
+#include <errno.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/log.h"
@@ -20,3 +22,9 @@ int file_read_value(int dir_fd, const char *path, char *buffer, size_t size);
 
 /* Reads the number with which a file starts. */
 int file_read_number(int dir_fd, const char *path, unsigned int *ret);
+
+/* Whether an error only means that a process or a thread has exited. */
+static inline bool file_is_gone(int err)
+{
+	return err == -ENOENT || err == -ESRCH;
+}

@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/text.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <limits.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
+
+#include "base/array.h"
+
+#define MAX_WORD 64
 
 static bool is_printable(uint32_t code)
 {
@@ -59,6 +65,14 @@ char *text_escape(char *buffer, size_t size, const char *text)
 	return buffer;
 }
 
+char *text_escaped(const char *text)
+{
+	size_t size = TEXT_ESCAPED_SIZE(strlen(text) + 1);
+	char *buffer = malloc(size);
+
+	return buffer ? text_escape(buffer, size, text) : NULL;
+}
+
 void text_copy(char *buffer, size_t size, const char *text)
 {
 	*(char *)mempcpy(buffer, text, strnlen(text, size - 1)) = '\0';
@@ -97,4 +111,101 @@ bool text_match_number(const char *text, const char *prefix, const char *suffix,
 		return false;
 	*ret = number;
 	return true;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), suffix_length = strlen(suffix);
+
+	return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+const char *text_value_of(const char *lines, const char *key)
+{
+	for (const char *at = lines; (at = strstr(at, key)); at++) {
+		const char *rest = at + strlen(key);
+
+		if ((at == lines || at[-1] == '\n') && isblank((unsigned char)*rest))
+			return rest + strspn(rest, " \t");
+	}
+	return NULL;
+}
+
+uint64_t text_number_of(const char *lines, const char *key)
+{
+	return strtoull(text_value_of(lines, key) ?: "", NULL, 10);
+}
+
+int text_parse_duration(const char *text, uint64_t bare_unit_ns, uint64_t *ret_ns)
+{
+	static const struct {
+		const char *name;
+		double ns;
+	} units[] = {
+		{ "ns", 1 },	    { "us", 1e3 },   { "usec", 1e3 }, { "\u00b5s", 1e3 },
+		{ "\u03bcs", 1e3 }, { "ms", 1e6 },   { "msec", 1e6 }, { "s", 1e9 },
+		{ "sec", 1e9 },	    { "min", 60e9 },
+	};
+	/* strtod() would also take signs, exponents and "inf", and obeys the locale. */
+	double number = 0, scale = 0, unit_ns = 0;
+	bool has_digits = false;
+
+	for (; isdigit((unsigned char)*text) || (*text == '.' && !scale); text++) {
+		if (*text == '.') {
+			scale = 1;
+			continue;
+		}
+		number = number * 10 + (*text - '0');
+		scale *= 10;
+		has_digits = true;
+	}
+	text += strspn(text, " \t");
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		if (strcasecmp(text, units[i].name) == 0)
+			unit_ns = units[i].ns;
+	if (!has_digits || (*text && !unit_ns))
+		return -EINVAL;
+	if (!*text && !bare_unit_ns)
+		return -ENODATA;
+
+	number *= (unit_ns ?: (double)bare_unit_ns) / (scale ?: 1);
+	*ret_ns = number < 1e18 ? (uint64_t)(number + 0.25) : UINT64_MAX;
+	return 0;
+}
+
+/* Levenshtein's, of the first MAX_WORD bytes. */
+static size_t edit_distance(const char *a, const char *b)
+{
+	const size_t length = strnlen(b, MAX_WORD);
+	size_t row[MAX_WORD + 1] = { 0 };
+
+	for (size_t j = 0; j <= length; j++)
+		row[j] = j;
+	for (size_t i = 0; i < MAX_WORD && a[i]; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 0; j < length; j++) {
+			size_t replaced = diagonal + (strncasecmp(&a[i], &b[j], 1) != 0);
+
+			diagonal = row[j + 1];
+			row[j + 1] = MIN(replaced, MIN(row[j], diagonal) + 1);
+		}
+	}
+	return row[length];
+}
+
+int text_nearest(const char *text, const char *const *words, size_t nr_words)
+{
+	size_t shortest = SIZE_MAX;
+	int nearest = -1;
+
+	for (size_t i = 0; i < nr_words; i++) {
+		size_t distance = edit_distance(text, words[i]);
+
+		if (distance < shortest && 2 * distance <= MAX(strlen(text), strlen(words[i]))) {
+			shortest = distance;
+			nearest = i;
+		}
+	}
+	return nearest;
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Room for any escaped form of a string that fits in size bytes. */
 #define TEXT_ESCAPED_SIZE(size) (4 * (size))
@@ -13,6 +14,9 @@
  * direction of writing and invalid bytes become \xNN. What does not fit is left out.
  */
 char *text_escape(char *buffer, size_t size, const char *text);
+
+/* The whole of text, escaped, from malloc(); or NULL. */
+char *text_escaped(const char *text);
 
 /* Copies as much as fits, and always terminates the copy. */
 void text_copy(char *buffer, size_t size, const char *text);
@@ -25,3 +29,20 @@ bool text_take_number(const char **text, unsigned int *ret);
 
 /* Whether text is exactly a prefix, a decimal number and a suffix, as "CPU 3/KVM" is. */
 bool text_match_number(const char *text, const char *prefix, const char *suffix, unsigned int *ret);
+
+bool text_ends_with(const char *text, const char *suffix);
+
+/* In lines of keys and values, finds the value of a key. Returns NULL if no line has it. */
+const char *text_value_of(const char *lines, const char *key);
+
+/* The same for a number, which is 0 if no line has the key. */
+uint64_t text_number_of(const char *lines, const char *key);
+
+/*
+ * Reads a duration such as "3ms" or "1.5 s", in any letter case. A bare number counts in
+ * bare_unit_ns; if that is 0, it gives -ENODATA. Anything else gives -EINVAL.
+ */
+int text_parse_duration(const char *text, uint64_t bare_unit_ns, uint64_t *ret_ns);
+
+/* The index of the word that someone who typed text most likely meant, or -1 if none is close. */
+int text_nearest(const char *text, const char *const *words, size_t nr_words);

@@ -44,7 +44,7 @@ INLINE void cosched_answer(struct cpu *c, __u32 cpu)
 /* For a task whose turn begins. Returns when that turn ends. */
 SUBPROG __u64 cosched_join(struct task *t __arg_nonnull, __u64 now)
 {
-	__u64 end = turn_end(now, settings.tick_ns);
+	__u64 end = turn_end(t->self.turn_us, now, settings.tick_ns);
 	struct vm *vm = coscheduled_vm(t);
 	__u32 word;
 

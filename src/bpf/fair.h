@@ -108,6 +108,7 @@ SUBPROG int bill(struct task *t __arg_nonnull, __u64 now)
 {
 	const struct claim *claim = &t->self.claim;
 	struct vm *vm = vm_of(t);
+	struct vcpu *vcpu = NULL;
 	struct climb climb = {};
 	__u64 role = t->role;
 
@@ -130,6 +131,10 @@ SUBPROG int bill(struct task *t __arg_nonnull, __u64 now)
 		count(&vm->counters.spins, t->unbilled_spins);
 		count(&vm->counters.ipis, t->unbilled_ipis);
 	}
+	if (t->unbilled_spins)
+		vcpu = vcpu_of(claim->vm, t->vcpu_id);
+	if (vcpu)
+		count(&vcpu->spins, t->unbilled_spins);
 	t->unbilled = (struct role_times){};
 	t->unbilled_spins = 0;
 	t->unbilled_ipis = 0;

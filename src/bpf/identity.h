@@ -10,7 +10,7 @@
 #define REFRESH_NS (32 * MSEC)
 
 MAP(vm_of_mm, HASH, __u64, __u64, MAX_VMS, BPF_F_NO_PREALLOC);
-MAP(selected_pids, HASH, __u32, __u8, MAX_VMS, BPF_F_NO_PREALLOC);
+MAP(terms_of_pid, HASH, __u32, struct terms, MAX_VMS, BPF_F_NO_PREALLOC);
 
 static const struct vm blank_vm;
 
@@ -38,12 +38,17 @@ INLINE struct thread thread_of(struct task_struct *p)
 INLINE void vm_join(struct task *t, __u64 key, const struct vm *vm, enum thread_role role)
 {
 	__u32 pid = vm->pid;
-	bool selected = !settings.select_vms || bpf_map_lookup_elem(&selected_pids, &pid);
+	const struct terms *own = bpf_map_lookup_elem(&terms_of_pid, &pid);
+	struct terms terms = own ? *own : (struct terms){ .opted_out = settings.terms.opted_out };
 
 	t->self.claim.vm = key;
 	t->vm_born_at = vm->born_at;
 	t->role = role;
-	t->mechanisms = selected ? ALL_MECHANISMS : 0;
+	t->mechanisms = terms.opted_out ? 0 : ALL_MECHANISMS;
+	if (role == ROLE_VCPU) {
+		t->class = terms.class;
+		t->self.turn_us = terms_turn_us(terms, t->capped);
+	}
 }
 
 INLINE void vm_forget(__u64 key, const struct vm *vm)
@@ -71,6 +76,8 @@ SUBPROG int vm_leave(struct task *t __arg_nonnull)
 		vm_forget(key.vm, vm);
 	t->self.claim.vm = 0;
 	t->self.window = (struct window){};
+	t->self.turn_us = 0;
+	t->class = CLASS_NORMAL;
 	t->kvm_vcpu = 0;
 	t->mechanisms = 0;
 	return 0;

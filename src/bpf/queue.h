@@ -102,10 +102,12 @@ SUBPROG int task_set_state(struct task *t __arg_nonnull, enum task_state state, 
 	if (!vm)
 		return 0;
 	word = &vm->waiting[bounded(t->vcpu_id / 64, BITMAP_WORDS(MAX_VCPU_IDS))];
-	if (was_waiting)
+	if (was_waiting) {
 		__sync_fetch_and_and(word, ~bitmap_bit(t->vcpu_id));
-	else
+		count(&vm->counters.waits[wait_bucket(spent_ns)], 1);
+	} else {
 		__sync_fetch_and_or(word, bitmap_bit(t->vcpu_id));
+	}
 	__sync_fetch_and_add(&vm->nr_waiting, was_waiting ? -1 : 1);
 	return 0;
 }

@@ -24,6 +24,7 @@ INLINE void note_wakeup(struct task *t, __u64 now)
 	t->off_cpu_since = now;
 	if (enabled(t, MECHANISM_IO))
 		t->self.prompt_until = io_prompt_until(&t->self.claim, now);
+	t->self.prompt_until = terms_prompt_until(t->class, t->self.prompt_until, now);
 	cosched_look(t, now);
 }
 

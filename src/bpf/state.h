@@ -51,6 +51,7 @@ struct task {
 	__u8 grant;
 	__u8 role;
 	__u8 mechanisms;
+	__u8 class;
 	bool dying;
 	bool preempted;
 	bool boosted;

@@ -7,17 +7,25 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/commands.h"
+#include "config/config.h"
 #include "daemon/state_dir.h"
 #include "stats/names.h"
 
 enum option_id {
 	OPTION_BACKEND,
+	OPTION_CONFIG,
 	OPTION_VM,
 	OPTION_DISABLE,
+	OPTION_LISTEN,
 	OPTION_DRY_RUN,
 	OPTION_ALLOW_CORE_SCHED,
+	OPTION_ONCE,
+	OPTION_COUNT,
+	OPTION_INTERVAL,
 	OPTION_JSON,
+	OPTION_ROOT,
 	OPTION_STATE_DIR,
 	OPTION_HELP,
 	OPTION_VERSION,
@@ -26,10 +34,17 @@ enum option_id {
 
 #define TAKES(option) (1U << OPTION_##option)
 #define PROGRAM_OPTIONS (TAKES(HELP) | TAKES(VERSION))
-#define REPORT_OPTIONS (TAKES(JSON) | TAKES(STATE_DIR) | TAKES(HELP))
-#define RUN_OPTIONS                                                                               \
-	(TAKES(BACKEND) | TAKES(VM) | TAKES(DISABLE) | TAKES(DRY_RUN) | TAKES(ALLOW_CORE_SCHED) | \
-	 TAKES(STATE_DIR) | TAKES(HELP))
+#define HOST_OPTIONS (TAKES(ROOT) | TAKES(STATE_DIR) | TAKES(HELP))
+#define REPORT_OPTIONS (HOST_OPTIONS | TAKES(JSON))
+#define DOCTOR_OPTIONS (REPORT_OPTIONS | TAKES(INTERVAL))
+#define TOP_OPTIONS (DOCTOR_OPTIONS | TAKES(ONCE) | TAKES(COUNT))
+#define RUN_OPTIONS                                                                    \
+	(TAKES(BACKEND) | TAKES(CONFIG) | TAKES(VM) | TAKES(DISABLE) | TAKES(LISTEN) | \
+	 TAKES(DRY_RUN) | TAKES(ALLOW_CORE_SCHED) | TAKES(STATE_DIR) | TAKES(HELP))
+
+/* Run times grow in ticks of up to 10 ms, which would swamp anything shorter. */
+#define MIN_INTERVAL_NS (100 * MSEC)
+#define MAX_INTERVAL_NS (3600 * SECOND)
 
 /* getopt_long() returns an option's id plus this, which is clear of the short options. */
 #define FIRST_LONG_OPTION 256
@@ -40,12 +55,19 @@ static const struct {
 	const char *help;
 } options[NR_OPTIONS] = {
 	[OPTION_BACKEND] = { "backend", "NAME", "auto (the default) or scx" },
+	[OPTION_CONFIG] = { "config", "FILE",
+			    "the configuration (" CONFIG_DEFAULT_PATH ", if it exists)" },
 	[OPTION_VM] = { "vm", "GLOB", "apply the mechanisms only to these VMs; repeatable" },
 	[OPTION_DISABLE] = { "disable", "MECHANISM,...", "switch mechanisms off" },
+	[OPTION_LISTEN] = { "listen", "ADDR:PORT", "serve Prometheus metrics over HTTP" },
 	[OPTION_DRY_RUN] = { "dry-run", NULL, "check the host, but change and load nothing" },
 	[OPTION_ALLOW_CORE_SCHED] = { "allow-core-sched", NULL,
 				      "run despite SMT with CONFIG_SCHED_CORE" },
+	[OPTION_ONCE] = { "once", NULL, "print one screen as plain text" },
+	[OPTION_COUNT] = { "count", "N", "print N screens, or N lines of JSON" },
+	[OPTION_INTERVAL] = { "interval", "TIME", "how long to sample, such as 2s or 500ms" },
 	[OPTION_JSON] = { "json", NULL, "print one JSON object" },
+	[OPTION_ROOT] = { "root", "DIR", "read the host's proc and sys below DIR" },
 	[OPTION_STATE_DIR] = { "state-dir", "DIR",
 			       "the daemon's directory (" STATE_DIR_DEFAULT ")" },
 	[OPTION_HELP] = { "help", NULL, "show this help" },
@@ -53,9 +75,16 @@ static const struct {
 };
 
 static const struct command commands[] = {
-	{ "run", "Schedule this host until SIGTERM or SIGINT", RUN_OPTIONS, command_run },
-	{ "status", "Show what the kernel and the daemon say", REPORT_OPTIONS, command_status },
-	{ "vms", "List the KVM virtual machines", REPORT_OPTIONS, command_vms },
+	{ "run", "Schedule this host until SIGTERM or SIGINT", RUN_OPTIONS, command_run, NULL },
+	{ "status", "Show what the kernel and the daemon say", REPORT_OPTIONS, command_status,
+	  NULL },
+	{ "vms", "List the virtual machines", REPORT_OPTIONS, command_vms, NULL },
+	{ "top", "Show how each VM runs and waits", TOP_OPTIONS, command_top, NULL },
+	{ "doctor", "Find out why VMs wait, and what to change", DOCTOR_OPTIONS, command_doctor,
+	  NULL },
+	{ "metrics", "Print metrics for Prometheus", HOST_OPTIONS, command_metrics, NULL },
+	{ "check-config", "Check a configuration file", TAKES(JSON) | TAKES(HELP),
+	  command_check_config, "FILE" },
 };
 
 static unsigned int options_of(const struct command *command)
@@ -104,6 +133,36 @@ static int set_state_dir(struct arguments *args, const char *path)
 	return 0;
 }
 
+static int set_listen(struct arguments *args, const char *text)
+{
+	if (address_parse(text, &args->listen) == 0)
+		return 0;
+	log_error("--listen takes an address and a port, such as " ADDRESS_EXAMPLES ", not '%s'",
+		  text);
+	return -EINVAL;
+}
+
+static int set_count(struct arguments *args, const char *text)
+{
+	if (text_match_number(text, "", "", &args->count) && args->count)
+		return 0;
+	log_error("--count takes a number from 1 up, not '%s'", text);
+	return -EINVAL;
+}
+
+static int set_interval(struct arguments *args, const char *text)
+{
+	uint64_t ns;
+
+	if (text_parse_duration(text, SECOND, &ns) || ns < MIN_INTERVAL_NS ||
+	    ns > MAX_INTERVAL_NS) {
+		log_error("--interval takes a time from 100ms to 60min, not '%s'", text);
+		return -EINVAL;
+	}
+	args->interval_ms = ns / MSEC;
+	return 0;
+}
+
 static int apply_option(struct arguments *args, enum option_id id, const char *value)
 {
 	if (options[id].value && !*value) {
@@ -120,6 +179,19 @@ static int apply_option(struct arguments *args, enum option_id id, const char *v
 		return disable_mechanisms(args, value);
 	case OPTION_STATE_DIR:
 		return set_state_dir(args, value);
+	case OPTION_LISTEN:
+		return set_listen(args, value);
+	case OPTION_ONCE:
+	case OPTION_COUNT:
+		return set_count(args, id == OPTION_ONCE ? "1" : value);
+	case OPTION_INTERVAL:
+		return set_interval(args, value);
+	case OPTION_CONFIG:
+		args->config_path = value;
+		return 0;
+	case OPTION_ROOT:
+		args->root = value;
+		return 0;
 	default:
 		args->dry_run |= id == OPTION_DRY_RUN;
 		args->allow_core_sched |= id == OPTION_ALLOW_CORE_SCHED;
@@ -152,6 +224,7 @@ static int refuse_option(const struct command *command, const char *word)
 static int parse_options(int argc, char **argv, struct arguments *args)
 {
 	struct option accepted[NR_OPTIONS + 1] = { 0 }, *next = accepted;
+	const bool takes_file = args->command && args->command->operand;
 	int found, err = 0;
 
 	for (int id = 0; id < NR_OPTIONS; id++)
@@ -163,7 +236,8 @@ static int parse_options(int argc, char **argv, struct arguments *args)
 			};
 
 	optind = opterr = 0;
-	while (!err && (found = getopt_long(argc, argv, "+h", accepted, NULL)) != -1) {
+	while (!err &&
+	       (found = getopt_long(argc, argv, takes_file ? "h" : "+h", accepted, NULL)) != -1) {
 		if (found == 'h')
 			args->help = true;
 		else if (found < FIRST_LONG_OPTION)
@@ -171,6 +245,10 @@ static int parse_options(int argc, char **argv, struct arguments *args)
 		else
 			err = apply_option(args, found - FIRST_LONG_OPTION, optarg);
 	}
+	if (!err && takes_file && optind < argc)
+		args->config_path = argv[optind++];
+	else if (!err && takes_file && !args->help)
+		err = refuse(args->command, "missing argument", args->command->operand);
 	if (!err && optind < argc)
 		err = refuse(args->command, "unexpected argument", argv[optind]);
 	return err;
@@ -186,7 +264,8 @@ static const struct command *find_command(const char *name)
 
 int arguments_parse(int argc, char **argv, struct arguments *ret)
 {
-	AUTO(arguments_free) struct arguments args = { .state_dir = STATE_DIR_DEFAULT };
+	AUTO(arguments_free)
+	struct arguments args = { .root = "/", .state_dir = STATE_DIR_DEFAULT };
 	int err;
 
 	if (argc > 1 && argv[1][0] != '-') {
@@ -217,7 +296,10 @@ void arguments_free(struct arguments *args)
 
 void arguments_print_help(const struct command *command, FILE *out)
 {
-	fprintf(out, "Usage: kvmsched %s [OPTION]...\n%s.\n", command ? command->name : "COMMAND",
+	const char *operand = command ? command->operand : NULL;
+
+	fprintf(out, "Usage: kvmsched %s [OPTION]...%s%s\n%s.\n",
+		command ? command->name : "COMMAND", operand ? " " : "", operand ?: "",
 		command ? command->summary : "A vCPU-aware CPU scheduler for KVM hosts");
 
 	if (!command) {

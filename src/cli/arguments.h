@@ -6,7 +6,10 @@
 #include <stddef.h>
 #include <stdio.h>
 
+#include "base/address.h"
+
 #define EXIT_USAGE 2
+#define EXIT_FINDINGS 3
 
 struct arguments {
 	const struct command *command; /* NULL only with help or version */
@@ -15,7 +18,12 @@ struct arguments {
 	bool json;
 	bool dry_run;
 	bool allow_core_sched;
+	const char *root;
 	const char *state_dir;
+	const char *config_path; /* NULL unless given */
+	struct address listen;
+	unsigned int count;	  /* 0 unless given */
+	unsigned int interval_ms; /* likewise */
 	unsigned int disabled_mechanisms;
 	const char **vm_globs;
 	size_t nr_vm_globs;
@@ -25,7 +33,8 @@ struct command {
 	const char *name;
 	const char *summary;
 	unsigned int options;			  /* a bit for each that it takes */
-	int (*run)(const struct arguments *args); /* logs its errors; 0 or a negative errno */
+	int (*run)(const struct arguments *args); /* see commands.h */
+	const char *operand;			  /* the name of its one argument, or NULL */
 };
 
 /* The result points into argv. Returns 0, or logs what is wrong and returns a negative errno. */

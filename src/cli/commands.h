@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The subcommands. Each logs its own errors, and returns 0 or a negative errno. */
+/* The subcommands. Each logs its own errors, and returns an exit code or a negative errno. */
 #pragma once
 
 #include "cli/arguments.h"
@@ -7,6 +7,10 @@
 int command_run(const struct arguments *args);
 int command_status(const struct arguments *args);
 int command_vms(const struct arguments *args);
+int command_top(const struct arguments *args);
+int command_doctor(const struct arguments *args);
+int command_metrics(const struct arguments *args);
+int command_check_config(const struct arguments *args);
 
 /* MECHANISM_BIT() of each mechanism that is on unless it is disabled. */
 unsigned int command_run_mechanisms(void);

@@ -19,5 +19,5 @@ int main(int argc, char **argv)
 		puts("kvmsched " KVMSCHED_VERSION);
 	else
 		err = args.command->run(&args);
-	return err || output_flush() ? EXIT_FAILURE : EXIT_SUCCESS;
+	return err < 0 || output_flush() ? EXIT_FAILURE : err;
 }

@@ -1,27 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/observe.h"
 
+#include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "daemon/client.h"
 #include "host/cgroup.h"
-#include "host/kernel.h"
-#include "host/vm.h"
+#include "host/survey.h"
 #include "report/json.h"
 
 #define DAEMON_TIMEOUT_S 3
-
-void observe_kernel(const char *root, struct snapshot *snapshot)
-{
-	struct sched_ext_state scx = kernel_sched_ext(root);
-
-	text_copy(snapshot->sched_ext, sizeof(snapshot->sched_ext), scx.state);
-	text_copy(snapshot->scheduler, sizeof(snapshot->scheduler), scx.scheduler);
-}
+#define REFRESH_TIMEOUT_MS 1000
 
 void observe_daemon(const char *state_dir, struct snapshot *snapshot)
 {
@@ -35,21 +26,13 @@ void observe_daemon(const char *state_dir, struct snapshot *snapshot)
 		log_warning("cannot ask the daemon in %s: %s", state_dir, strerror(-err));
 }
 
-static int compare_quotas(const void *left, const void *right)
-{
-	const struct sched_quota *a = left, *b = right;
-
-	return COMPARE(a->cgroup_id, b->cgroup_id);
-}
-
 static int note_quota_path(uint64_t id, const char *path, void *context)
 {
 	struct snapshot *snapshot = context;
 	const struct sched_report *sched = &snapshot->sched;
-	const struct sched_quota key = { .cgroup_id = id }, *quota;
+	const struct sched_quota *quota = sched_report_find_quota(sched, id);
 	char **slot;
 
-	quota = array_find(&key, sched->quotas, sched->nr_quotas, sizeof(key), compare_quotas);
 	if (!quota)
 		return 0;
 	slot = &snapshot->quota_paths[quota - sched->quotas];
@@ -65,7 +48,7 @@ int observe_quota_paths(const char *root, struct snapshot *snapshot)
 
 	if (!sched->nr_quotas)
 		return 0;
-	array_sort(sched->quotas, sched->nr_quotas, sizeof(*sched->quotas), compare_quotas);
+	sched_report_sort_quotas(sched);
 	snapshot->quota_paths = calloc(sched->nr_quotas, sizeof(*snapshot->quota_paths));
 	err = snapshot->quota_paths ? cgroup_walk(root, note_quota_path, snapshot) : -ENOMEM;
 	if (err)
@@ -73,81 +56,19 @@ int observe_quota_paths(const char *root, struct snapshot *snapshot)
 	return err;
 }
 
-/* Returns the new VM, whose vCPUs the caller fills in, or NULL without memory. */
-static struct snapshot_vm *add_vm(struct snapshot *snapshot, pid_t pid,
-				  const struct vm_identity *identity, size_t nr_vcpus)
+int observe_host(const struct arguments *args, struct snapshot *snapshot)
 {
-	struct snapshot_vm vm = { .pid = pid, .nr_vcpus = nr_vcpus };
+	AUTO(snapshot_free) struct snapshot before = TAKE(*snapshot);
+	const bool first = !before.taken_ns;
+	int err;
 
-	text_copy(vm.name, sizeof(vm.name), identity->name);
-	text_copy(vm.vmm, sizeof(vm.vmm), identity->vmm);
-	vm.vcpus = calloc(nr_vcpus ?: 1, sizeof(*vm.vcpus));
-	if (!vm.vcpus || ARRAY_APPEND(snapshot->vms, snapshot->nr_vms, vm)) {
-		free(vm.vcpus);
-		return NULL;
-	}
-	return &snapshot->vms[snapshot->nr_vms - 1];
-}
-
-static int add_sched_vm(struct snapshot *snapshot, const char *root, const struct sched_vm *sched)
-{
-	struct vm_identity identity;
-	struct snapshot_vm *vm;
-	int err = vm_identify(root, sched->pid, &identity);
-
-	if (err)
-		return err == -ENOENT || err == -ESRCH ? 0 : err;
-	vm = add_vm(snapshot, sched->pid, &identity, sched->nr_vcpus);
-	if (!vm)
-		return -ENOMEM;
-	vm->sched = sched;
-	for (size_t i = 0; i < sched->nr_vcpus; i++) {
-		const struct sched_vcpu *vcpu = &sched->vcpus[i];
-
-		vm->vcpus[i] = (struct snapshot_vcpu){ vcpu->index, vcpu->tid, vcpu };
-	}
-	return 0;
-}
-
-static int add_host_vm(struct snapshot *snapshot, const struct host_vm *host)
-{
-	struct snapshot_vm *vm = add_vm(snapshot, host->pid, &host->identity, host->nr_vcpus);
-
-	if (!vm)
-		return -ENOMEM;
-	for (size_t i = 0; i < host->nr_vcpus; i++)
-		vm->vcpus[i] = (struct snapshot_vcpu){ .index = i, .tid = host->vcpus[i].tid };
-	return 0;
-}
-
-/* Both lists are sorted by pid. The scheduler knows better, but not of a VM that has yet to run. */
-static int merge_vms(struct snapshot *snapshot, const char *root, const struct host_vms *found)
-{
-	const struct sched_report *sched = &snapshot->sched;
-	size_t next = 0;
-	int err = 0;
-
-	for (size_t i = 0; !err && i < found->nr_vms; i++) {
-		const struct host_vm *vm = &found->vms[i];
-
-		while (!err && next < sched->nr_vms && sched->vms[next].pid <= vm->pid)
-			err = add_sched_vm(snapshot, root, &sched->vms[next++]);
-		if (!err && (!next || sched->vms[next - 1].pid != vm->pid))
-			err = add_host_vm(snapshot, vm);
-	}
-	while (!err && next < sched->nr_vms)
-		err = add_sched_vm(snapshot, root, &sched->vms[next++]);
-	return err;
-}
-
-int observe_vms(const char *root, struct snapshot *snapshot)
-{
-	AUTO(vm_scan_free) struct host_vms found = { 0 };
-	int err = vm_scan(root, &found) ?: merge_vms(snapshot, root, &found);
-
-	if (err)
-		log_error("cannot read the VMs from /proc: %s", strerror(-err));
-	else if (found.nr_denied && geteuid() != 0)
+	/* Warnings are given once: they would spoil top's screen. */
+	if (first)
+		observe_daemon(args->state_dir, snapshot);
+	else
+		client_query(args->state_dir, REFRESH_TIMEOUT_MS, snapshot);
+	err = survey_host(args->root, &before, snapshot);
+	if (first && snapshot->nr_denied && geteuid() != 0)
 		log_warning("VMs of other users are not shown; run as root to see them");
 	return err;
 }

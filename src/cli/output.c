@@ -8,15 +8,28 @@
 
 #include "base/log.h"
 
+int output_no_memory(void)
+{
+	log_error("out of memory");
+	return -ENOMEM;
+}
+
+int output_text(char *text)
+{
+	if (!text)
+		return output_no_memory();
+	fputs(text, stdout);
+	free(text);
+	return 0;
+}
+
 int output_json(char *document)
 {
-	if (!document) {
-		log_error("out of memory");
-		return -ENOMEM;
-	}
-	puts(document);
-	free(document);
-	return 0;
+	int err = output_text(document);
+
+	if (!err)
+		putchar('\n');
+	return err;
 }
 
 int output_flush(void)

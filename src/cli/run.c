@@ -9,7 +9,7 @@ unsigned int command_run_mechanisms(void)
 
 int command_run(const struct arguments *args)
 {
-	const struct daemon_settings settings = {
+	struct daemon_settings settings = {
 		.root = "/",
 		.state_dir = args->state_dir,
 		.backend = &backend_scx,
@@ -17,7 +17,17 @@ int command_run(const struct arguments *args)
 		.vm_globs = args->vm_globs,
 		.nr_vm_globs = args->nr_vm_globs,
 		.allow_core_sched = args->allow_core_sched,
+		.listen = args->listen,
+		.config_path = args->config_path,
 	};
+	struct config_errors errors;
+	int err;
 
-	return args->dry_run ? daemon_dry_run(&settings) : daemon_run(&settings);
+	if (config_read(settings.config_path, &settings.config, &errors)) {
+		config_log_errors(settings.config_path, &errors);
+		return EXIT_USAGE;
+	}
+	err = args->dry_run ? daemon_dry_run(&settings) : daemon_run(&settings);
+	config_free(&settings.config);
+	return err;
 }

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/output.h"
+#include "host/survey.h"
 #include "report/json.h"
 #include "report/table.h"
 
@@ -13,8 +14,8 @@ int command_status(const struct arguments *args)
 
 	/* The daemon may keep us waiting, and the kernel's word should be the fresher. */
 	observe_daemon(args->state_dir, &snapshot);
-	observe_kernel("/", &snapshot);
-	err = observe_quota_paths("/", &snapshot);
+	survey_kernel(args->root, &snapshot);
+	err = observe_quota_paths(args->root, &snapshot);
 	if (err)
 		return err;
 

@@ -9,10 +9,8 @@
 int command_vms(const struct arguments *args)
 {
 	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
-	int err;
+	int err = observe_host(args, &snapshot);
 
-	observe_daemon(args->state_dir, &snapshot);
-	err = observe_vms("/", &snapshot);
 	if (err)
 		return err;
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
@@ -10,6 +11,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/exporter.h"
 #include "daemon/preflight.h"
 #include "daemon/server.h"
 #include "daemon/state_dir.h"
@@ -20,8 +22,17 @@
 enum {
 	POLL_SIGNALS,
 	POLL_BACKEND,
+	POLL_EXPORTER,
 	POLL_SERVER,
 	NR_POLL_FDS = POLL_SERVER + SERVER_NR_FDS,
+};
+
+struct daemon {
+	struct daemon_settings *settings;
+	int signal_fd;
+	struct supervisor supervisor;
+	struct server server;
+	struct exporter exporter;
 };
 
 static int log_errno(const char *action)
@@ -43,6 +54,7 @@ static int catch_signals(void)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	fd = signalfd(-1, &signals, SFD_CLOEXEC);
 	return fd < 0 ? log_errno("catch signals") : fd;
@@ -55,68 +67,121 @@ static char *render_document(void *supervisor)
 	return supervisor_describe(supervisor, &snapshot) ? NULL : report_daemon_json(&snapshot);
 }
 
-static int serve(int signal_fd, struct supervisor *supervisor, struct server *server)
+/* Takes all of the new file or none of it. */
+static int reconfigure(struct daemon *daemon)
 {
+	struct daemon_settings *settings = daemon->settings;
+	struct daemon_state *state = &daemon->supervisor.state;
+	AUTO(config_free) struct config config = { 0 };
+	struct config_errors errors;
+	int err;
+
+	if (config_read(settings->config_path, &config, &errors)) {
+		config_log_errors(settings->config_path, &errors);
+	} else {
+		err = exporter_listen(&daemon->exporter, settings_listen(settings, &config));
+		if (err)
+			config_add_error(&errors, 0, "cannot listen on %s: %s", config.listen.text,
+					 strerror(-err));
+	}
+	if (errors.nr) {
+		config_describe_error(state->config_error, sizeof(state->config_error),
+				      settings->config_path, &errors.items[0]);
+		log_warning("the old settings stay in force");
+		return 0;
+	}
+
+	state->config_error[0] = '\0';
+	config_free(&settings->config);
+	settings->config = TAKE(config);
+	log_info("reloaded the configuration");
+	return supervisor_reconfigure(&daemon->supervisor, clock_now_ms());
+}
+
+static bool took_hangup(int signal_fd)
+{
+	struct signalfd_siginfo info;
+
+	return read(signal_fd, &info, sizeof(info)) == sizeof(info) && info.ssi_signo == SIGHUP;
+}
+
+static int serve(struct daemon *daemon)
+{
+	struct supervisor *supervisor = &daemon->supervisor;
+
 	for (;;) {
 		struct pollfd fds[NR_POLL_FDS] = {
-			[POLL_SIGNALS] = { .fd = signal_fd, .events = POLLIN },
+			[POLL_SIGNALS] = { .fd = daemon->signal_fd, .events = POLLIN },
 			[POLL_BACKEND] = { .fd = supervisor_fd(supervisor), .events = POLLIN },
+			[POLL_EXPORTER] = { .fd = exporter_fd(&daemon->exporter),
+					    .events = POLLIN },
 		};
-		int64_t now_ms;
+		int timeout_ms =
+			exporter_timeout_ms(&daemon->exporter, clock_ms_until(supervisor->due_ms));
+		int err = 0;
 
-		server_fill_pollfds(server, &fds[POLL_SERVER]);
-		if (poll(fds, NR_POLL_FDS, clock_ms_until(supervisor->due_ms)) < 0 &&
-		    errno != EINTR)
+		server_fill_pollfds(&daemon->server, &fds[POLL_SERVER]);
+		if (poll(fds, NR_POLL_FDS, timeout_ms) < 0 && errno != EINTR)
 			return log_errno("wait for events");
-		if (fds[POLL_SIGNALS].revents)
+		if (fds[POLL_SIGNALS].revents && !took_hangup(daemon->signal_fd))
 			return 0;
 
-		now_ms = clock_now_ms();
-		if (fds[POLL_BACKEND].revents || now_ms >= supervisor->due_ms) {
-			int err = supervisor_step(supervisor, now_ms);
-
-			if (err)
-				return err;
-		}
-		server_step(server, &fds[POLL_SERVER], clock_now_ms());
+		/* First, so that a reload does not hide an ejection. */
+		if (fds[POLL_BACKEND].revents || !clock_ms_until(supervisor->due_ms))
+			err = supervisor_step(supervisor, clock_now_ms());
+		if (!err && fds[POLL_SIGNALS].revents)
+			err = reconfigure(daemon);
+		if (err)
+			return err;
+		server_step(&daemon->server, &fds[POLL_SERVER], clock_now_ms());
+		exporter_step(&daemon->exporter);
 	}
 }
 
 static int check_host(const struct daemon_settings *settings)
 {
-	if (!preflight_passes(settings->root, settings->allow_core_sched))
+	if (!preflight_passes(settings->root, settings_allow_core_sched(settings)))
 		return -ECANCELED;
 	if (settings->nr_vm_globs)
 		log_info("--vm confines only the VM mechanisms: all tasks are still taken");
 	return 0;
 }
 
-/* Takes the host once the directory is ours, and gives it back before the directory. */
-static int run_locked(const struct daemon_settings *settings)
+static void daemon_close(struct daemon *daemon)
 {
-	AUTO_CLOSE int signal_fd = catch_signals();
-	AUTO(server_close) struct server server = { 0 };
-	AUTO(supervisor_stop) struct supervisor supervisor = { 0 };
+	supervisor_stop(&daemon->supervisor);
+	exporter_close(&daemon->exporter);
+	server_close(&daemon->server);
+	cleanup_close(&daemon->signal_fd);
+}
+
+/* Takes the host once the directory is ours, and gives it back before the directory. */
+static int run_locked(struct daemon_settings *settings)
+{
+	AUTO(daemon_close)
+	struct daemon daemon = { .settings = settings, .signal_fd = catch_signals() };
 	int err;
 
-	if (signal_fd < 0)
-		return signal_fd;
-	err = server_open(&server, settings->state_dir, render_document, &supervisor);
+	if (daemon.signal_fd < 0)
+		return daemon.signal_fd;
+	err = server_open(&daemon.server, settings->state_dir, render_document, &daemon.supervisor);
 	if (err) {
 		log_error("cannot create a socket in %s: %s", settings->state_dir, strerror(-err));
 		return err;
 	}
-	err = supervisor_start(&supervisor, settings, clock_now_ms());
+	daemon.exporter.supervisor = &daemon.supervisor;
+	err = exporter_listen(&daemon.exporter, settings_listen(settings, &settings->config));
+	err = err ?: supervisor_start(&daemon.supervisor, settings, clock_now_ms());
 	if (err)
 		return err;
 
 	sd_notify(0, "READY=1");
-	err = serve(signal_fd, &supervisor, &server);
+	err = serve(&daemon);
 	sd_notify(0, "STOPPING=1");
 	return err;
 }
 
-int daemon_run(const struct daemon_settings *settings)
+int daemon_run(struct daemon_settings *settings)
 {
 	AUTO_CLOSE int lock_fd = -1;
 	int err = check_host(settings);
@@ -138,6 +203,7 @@ int daemon_dry_run(const struct daemon_settings *settings)
 
 	if (!err)
 		log_info("dry run: would load the %s backend; mechanisms: %s",
-			 settings->backend->name, mechanism_list(settings->mechanisms).text);
+			 settings->backend->name,
+			 mechanism_list(settings_mechanisms(settings)).text);
 	return err;
 }

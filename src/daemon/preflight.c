@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "daemon/preflight.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/cpus.h"
 #include "base/log.h"
 #include "host/kernel.h"
 #include "stats/snapshot.h"
@@ -26,74 +29,93 @@ static struct sched_ext_state settled_sched_ext(const char *root)
 	}
 }
 
-static bool check_sched_ext(const char *root)
+static PRINTF_LIKE(2) void note(struct obstacles *found, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(found->texts[found->nr++], sizeof(found->texts[0]), format, args);
+	va_end(args);
+}
+
+static void check_sched_ext(const char *root, struct obstacles *found)
 {
 	struct sched_ext_state scx = settled_sched_ext(root);
 
 	if (strcmp(scx.state, "disabled") == 0)
-		return true;
+		return;
 
 	if (strcmp(scx.state, SCHED_EXT_UNAVAILABLE) == 0)
-		log_error("this kernel has no sched_ext: /sys/kernel/sched_ext is missing. "
-			  "Boot one built with CONFIG_SCHED_CLASS_EXT=y; on Debian, "
-			  "take it from trixie-backports.");
+		note(found, "this kernel has no sched_ext: /sys/kernel/sched_ext is missing. "
+			    "Boot one built with CONFIG_SCHED_CLASS_EXT=y; on Debian, "
+			    "take it from trixie-backports.");
 	else if (strcmp(scx.scheduler, SCHEDULER_NAME) == 0)
-		log_error("another scheduler is loaded: kvmsched is already running. "
-			  "Stop it first; 'kvmsched status' gives its pid.");
+		note(found, "another scheduler is loaded: kvmsched is already running. "
+			    "Stop it first; 'kvmsched status' gives its pid.");
 	else
-		log_error("another scheduler is loaded: %s. Stop it first; the kernel runs only "
-			  "one at a time.",
-			  scx.scheduler[0] ? scx.scheduler : "its name is not known yet");
-	return false;
+		note(found,
+		     "another scheduler is loaded: %s. Stop it first; the kernel runs only "
+		     "one at a time.",
+		     scx.scheduler[0] ? scx.scheduler : "its name is not known yet");
 }
 
-static bool check_btf(const char *root)
+static void check_btf(const char *root, struct obstacles *found)
 {
 	if (kernel_has_btf(root))
-		return true;
-	log_error("this kernel has no BTF: /sys/kernel/btf/vmlinux is missing. "
-		  "Boot one built with CONFIG_DEBUG_INFO_BTF=y.");
-	return false;
+		return;
+	note(found, "this kernel has no BTF: /sys/kernel/btf/vmlinux is missing. "
+		    "Boot one built with CONFIG_DEBUG_INFO_BTF=y.");
 }
 
-static bool check_privilege(const char *root)
+static void check_privilege(const char *root, struct obstacles *found)
 {
 	if (kernel_permits_bpf(root))
-		return true;
-	log_error("no privilege to load a scheduler, which takes CAP_BPF and CAP_PERFMON. "
-		  "Run as root.");
-	return false;
+		return;
+	note(found, "no privilege to load a scheduler, which takes CAP_BPF and CAP_PERFMON. "
+		    "Run as root.");
 }
 
-static bool check_isolation(const char *root)
+static void check_isolation(const char *root, struct obstacles *found)
 {
-	char cpus[256];
+	cpu_set_t cpus = kernel_isolated_cpus(root);
 
-	if (!kernel_isolates_cpus(root, cpus, sizeof(cpus)))
-		return true;
-	log_error("isolcpus= isolates CPUs %s, and the kernel then refuses sched_ext. "
-		  "Boot without it, and set CPUs aside with cpusets instead.",
-		  cpus);
-	return false;
+	if (!CPU_COUNT(&cpus))
+		return;
+	note(found,
+	     "isolcpus= isolates CPUs %.128s, and the kernel then refuses sched_ext. "
+	     "Boot without it, and set CPUs aside with cpusets instead.",
+	     cpus_format(&cpus).text);
 }
 
-static bool check_core_sched(const char *root)
+static void check_core_sched(const char *root, struct obstacles *found)
 {
 	if (!kernel_smt_is_active(root) || !kernel_has_core_sched(root))
-		return true;
-	log_error("SMT is active and the kernel has core scheduling (CONFIG_SCHED_CORE), which "
-		  "together with sched_ext has hung hosts. Turn SMT off, boot a kernel without "
-		  "that option, or accept the risk with --allow-core-sched.");
-	return false;
+		return;
+	note(found, "SMT is active and the kernel has core scheduling (CONFIG_SCHED_CORE), which "
+		    "together with sched_ext has hung hosts. Turn SMT off, boot a kernel without "
+		    "that option, or accept the risk with --allow-core-sched.");
+}
+
+struct obstacles preflight_obstacles(const char *root, bool allow_core_sched, bool as_this_user)
+{
+	struct obstacles found = { 0 };
+
+	/* All of them, so that one reboot can put everything right. */
+	check_sched_ext(root, &found);
+	if (as_this_user)
+		check_privilege(root, &found);
+	check_isolation(root, &found);
+	check_btf(root, &found);
+	if (kernel_has_btf(root) && !allow_core_sched)
+		check_core_sched(root, &found);
+	return found;
 }
 
 bool preflight_passes(const char *root, bool allow_core_sched)
 {
-	/* All of them, so that one reboot can put everything right. */
-	bool passes = check_sched_ext(root);
+	const struct obstacles found = preflight_obstacles(root, allow_core_sched, true);
 
-	passes &= check_privilege(root);
-	passes &= check_isolation(root);
-	passes &= check_btf(root) && (allow_core_sched || check_core_sched(root));
-	return passes;
+	for (size_t i = 0; i < found.nr; i++)
+		log_error("%s", found.texts[i]);
+	return !found.nr;
 }

@@ -2,7 +2,10 @@
 /* Whether it is possible, and safe, to load a sched_ext scheduler on this host. */
 #pragma once
 
-#include <stdbool.h>
+#include "doctor/diagnosis.h"
+
+/* Without as_this_user, it asks about the host alone and not about our privileges. */
+struct obstacles preflight_obstacles(const char *root, bool allow_core_sched, bool as_this_user);
 
 /* Logs every obstacle with its remedy, and returns true if there is none. It changes nothing. */
 bool preflight_passes(const char *root, bool allow_core_sched);

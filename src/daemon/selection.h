@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Tells the backend which of its VMs match --vm. */
+/* Tells the backend the terms of each of its VMs, by --vm and by the configuration. */
 #pragma once
 
 #include "daemon/settings.h"
@@ -8,11 +8,18 @@
 struct selection {
 	struct judged_vm *vms; /* sorted by pid */
 	size_t nr_vms;
+	bool stale; /* the settings have changed since */
 };
 
-/* Reads /proc only for VMs that are new since the last call. Returns 0 or a negative errno. */
+/* Those of a VM that has not been judged. */
+struct terms selection_usual_terms(const struct daemon_settings *settings);
+
+/* Reads /proc only for VMs that are new or stale. Returns 0 or a negative errno. */
 int selection_update(struct selection *selection, const struct daemon_settings *settings,
 		     struct backend *backend);
 
-/* Frees the selection, so that the next update judges every VM again. */
+struct terms selection_terms(const struct selection *selection,
+			     const struct daemon_settings *settings, pid_t pid);
+
+/* Frees the selection, once the backend that it was made for has gone. */
 void selection_reset(struct selection *selection);

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "backend/backend.h"
+#include "config/config.h"
 
 struct daemon_settings {
 	const char *root; /* of /proc and /sys: "/" on a real host */
@@ -14,4 +15,25 @@ struct daemon_settings {
 	const char *const *vm_globs; /* with none, the mechanisms apply to every VM */
 	size_t nr_vm_globs;
 	bool allow_core_sched;
+	struct address listen;
+
+	const char *config_path; /* NULL for the default */
+	struct config config;	 /* replaced on SIGHUP */
 };
+
+/* The file and the command line together. Where they cannot add up, the command line wins. */
+static inline unsigned int settings_mechanisms(const struct daemon_settings *settings)
+{
+	return settings->mechanisms & ~settings->config.disabled_mechanisms;
+}
+
+static inline bool settings_allow_core_sched(const struct daemon_settings *settings)
+{
+	return settings->allow_core_sched || settings->config.allow_core_sched;
+}
+
+static inline const struct address *settings_listen(const struct daemon_settings *settings,
+						    const struct config *config)
+{
+	return settings->listen.text[0] ? &settings->listen : &config->listen;
+}

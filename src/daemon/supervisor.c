@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/preflight.h"
@@ -19,30 +20,29 @@
 
 static void select_vms(struct supervisor *supervisor)
 {
-	int err;
+	int err =
+		selection_update(&supervisor->selection, supervisor->settings, supervisor->backend);
 
-	if (!supervisor->settings->nr_vm_globs)
-		return;
-	err = selection_update(&supervisor->selection, supervisor->settings, supervisor->backend);
 	if (err)
-		log_warning("cannot list the VMs to apply --vm: %s", strerror(-err));
+		log_warning("cannot list the VMs to apply their settings: %s", strerror(-err));
 }
 
 static int load(struct supervisor *supervisor, int64_t now_ms)
 {
 	const struct daemon_settings *settings = supervisor->settings;
 	const struct backend_settings backend_settings = {
-		.mechanisms = settings->mechanisms,
-		.select_vms = settings->nr_vm_globs > 0,
+		.mechanisms = settings_mechanisms(settings),
+		.terms = selection_usual_terms(settings),
 	};
 	int err = settings->backend->start(&backend_settings, &supervisor->backend);
 
 	if (err)
 		return err;
 	select_vms(supervisor);
+	supervisor->state.mechanisms = backend_settings.mechanisms;
 	supervisor->due_ms = now_ms + TICK_MS;
 	log_info("scheduling with the %s backend; mechanisms: %s", settings->backend->name,
-		 mechanism_list(settings->mechanisms).text);
+		 mechanism_list(backend_settings.mechanisms).text);
 	return 0;
 }
 
@@ -70,7 +70,7 @@ static int reload(struct supervisor *supervisor, int64_t now_ms)
 	const struct daemon_settings *settings = supervisor->settings;
 
 	/* The host may have changed: hotplug is how SMT gets turned on. */
-	if (!preflight_passes(settings->root, settings->allow_core_sched) ||
+	if (!preflight_passes(settings->root, settings_allow_core_sched(settings)) ||
 	    load(supervisor, now_ms))
 		return back_off(supervisor, now_ms);
 	supervisor->state.reloads++;
@@ -121,7 +121,6 @@ int supervisor_start(struct supervisor *supervisor, const struct daemon_settings
 
 	*supervisor = (struct supervisor){ .settings = settings };
 	state->pid = getpid();
-	state->mechanisms = settings->mechanisms;
 	text_copy(state->version, sizeof(state->version), KVMSCHED_VERSION);
 	text_copy(state->backend, sizeof(state->backend), settings->backend->name);
 	return load(supervisor, now_ms);
@@ -148,6 +147,20 @@ int supervisor_step(struct supervisor *supervisor, int64_t now_ms)
 	return 0;
 }
 
+int supervisor_reconfigure(struct supervisor *supervisor, int64_t now_ms)
+{
+	if (!supervisor->backend)
+		return 0;
+	/* The mechanisms are fixed at load, so that one which is off costs nothing. */
+	if (settings_mechanisms(supervisor->settings) != supervisor->state.mechanisms) {
+		supervisor_stop(supervisor);
+		return reload(supervisor, now_ms);
+	}
+	supervisor->selection.stale = true;
+	select_vms(supervisor);
+	return 0;
+}
+
 int supervisor_fd(const struct supervisor *supervisor)
 {
 	if (!supervisor->backend)
@@ -166,6 +179,8 @@ int supervisor_describe(const struct supervisor *supervisor, struct snapshot *sn
 			return err;
 		}
 	}
+	array_for_each(vm, snapshot->sched.vms, snapshot->sched.nr_vms)
+		vm->terms = selection_terms(&supervisor->selection, supervisor->settings, vm->pid);
 	snapshot->has_daemon = true;
 	snapshot->daemon = supervisor->state;
 	return 0;

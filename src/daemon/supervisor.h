@@ -25,6 +25,9 @@ int supervisor_start(struct supervisor *supervisor, const struct daemon_settings
 /* To be called at due_ms, and when supervisor_fd() is readable. An error is final. */
 int supervisor_step(struct supervisor *supervisor, int64_t now_ms);
 
+/* To be called when the settings' config has changed. An error is final. */
+int supervisor_reconfigure(struct supervisor *supervisor, int64_t now_ms);
+
 /* It changes with each reload, and is negative in between. */
 int supervisor_fd(const struct supervisor *supervisor);
 

@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "base/file.h"
+#include "base/text.h"
 
 #define BTF_PATH "sys/kernel/btf/vmlinux"
 
@@ -57,25 +59,31 @@ bool kernel_smt_is_active(const char *root)
 
 bool kernel_permits_bpf(const char *root)
 {
-	static const char key[] = "\nCapEff:";
 	const unsigned long long bpf_and_perfmon = 1ULL << CAP_BPF | 1ULL << CAP_PERFMON;
 	AUTO_CLOSE int fd = open_root(root);
 	AUTO_FREE char *status = NULL;
 	unsigned long long caps;
-	const char *line;
 
 	if (file_read(fd, "proc/self/status", &status, NULL))
 		return false;
-	line = strstr(status, key);
-	if (!line)
-		return false;
-	caps = strtoull(line + strlen(key), NULL, 16);
+	caps = strtoull(text_value_of(status, "CapEff:") ?: "", NULL, 16);
 	return (caps & 1ULL << CAP_SYS_ADMIN) || (caps & bpf_and_perfmon) == bpf_and_perfmon;
 }
 
-bool kernel_isolates_cpus(const char *root, char *list, size_t size)
+static cpu_set_t read_cpus(const char *root, const char *path)
 {
 	AUTO_CLOSE int fd = open_root(root);
+	AUTO_FREE char *list = NULL;
 
-	return file_read_value(fd, "sys/devices/system/cpu/isolated", list, size) == 0 && *list;
+	return cpus_parse(file_read(fd, path, &list, NULL) ? "" : list);
+}
+
+cpu_set_t kernel_online_cpus(const char *root)
+{
+	return read_cpus(root, "sys/devices/system/cpu/online");
+}
+
+cpu_set_t kernel_isolated_cpus(const char *root)
+{
+	return read_cpus(root, "sys/devices/system/cpu/isolated");
 }

@@ -2,8 +2,8 @@
 /* What the running kernel offers. Each call reads below root, which is "/" on a real host. */
 #pragma once
 
+#include <sched.h>
 #include <stdbool.h>
-#include <stddef.h>
 
 #define SCHED_EXT_UNAVAILABLE "unavailable"
 
@@ -20,5 +20,7 @@ bool kernel_smt_is_active(const char *root);
 /* Whether this process has the capabilities to load a scheduler and its probes. */
 bool kernel_permits_bpf(const char *root);
 
-/* Whether isolcpus= has taken CPUs out of the scheduler's domains, and if so their list. */
-bool kernel_isolates_cpus(const char *root, char *list, size_t size);
+cpu_set_t kernel_online_cpus(const char *root);
+
+/* Those that isolcpus= has taken out of the scheduler's domains. */
+cpu_set_t kernel_isolated_cpus(const char *root);

@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -63,29 +64,22 @@ static int add_cpu(struct topology *topology, int cpus_fd, unsigned int number)
 	return ARRAY_APPEND(topology->cpus, topology->nr_cpus, cpu);
 }
 
-/* The list reads like "0-3,8,10-11". */
 static int add_cpu_list(struct topology *topology, int cpus_fd, const char *list)
 {
 	do {
 		unsigned int first, last;
 
-		if (!text_take_number(&list, &first))
+		if (!cpus_take_range(&list, &first, &last))
 			return -EINVAL;
-		last = first;
-		if (*list == '-') {
-			list++;
-			if (!text_take_number(&list, &last) || last < first)
-				return -EINVAL;
-		}
 		for (unsigned int cpu = first; cpu <= last; cpu++) {
 			int err = add_cpu(topology, cpus_fd, cpu);
 
 			if (err)
 				return err;
 		}
-	} while (*list++ == ',');
+	} while (list[-1] == ',');
 
-	return list[-1] == '\n' || list[-1] == '\0' ? 0 : -EINVAL;
+	return *list == '\n' || *list == '\0' ? 0 : -EINVAL;
 }
 
 static int compare_cpus(const void *left, const void *right)

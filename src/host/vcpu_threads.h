@@ -2,7 +2,7 @@
 /* Works out which thread runs each vCPU, without the scheduler's help. */
 #pragma once
 
-#include "host/vm.h"
+#include "stats/vm.h"
 
-/* Fills in the tids that it can. pid_fd is the VM's directory in /proc. */
-int vcpu_threads_find(const char *root, int pid_fd, struct host_vm *vm);
+/* Fills in the tids that it can, from the VM's threads. task_fd is its /proc/PID/task. */
+void vcpu_threads_find(int root_fd, int task_fd, struct snapshot_vm *vm);

@@ -7,6 +7,10 @@
 #include "base/array.h"
 #include "base/text.h"
 
+#define MAX_ITEM (sizeof("guest=") + VM_NAME_SIZE)
+/* libvirt gives each QEMU a file of this name, even where it makes no cgroups. */
+#define LIBVIRT_KEY "/master-key.aes"
+
 struct arguments {
 	const char *next;
 	const char *end;
@@ -15,7 +19,7 @@ struct arguments {
 struct vmm {
 	const char *name;
 	const char *programs; /* a pattern for fnmatch(), with its extensions */
-	void (*find_name)(struct arguments args, char name[VM_NAME_SIZE]);
+	void (*describe)(struct arguments args, struct vm_identity *identity);
 	const char *vcpu_prefix;
 	const char *vcpu_suffix;
 };
@@ -30,21 +34,31 @@ static const char *next_argument(struct arguments *args)
 	return argument;
 }
 
-/* Takes the value of the last "OPTION VALUE" or "OPTION=VALUE". */
-static void find_option(struct arguments args, const char *option, char name[VM_NAME_SIZE])
+/* The value of the next "OPTION VALUE" or "OPTION=VALUE". QEMU takes "--" for "-". */
+static const char *next_value(struct arguments *args, const char *option)
 {
 	const char *argument;
 
-	while ((argument = next_argument(&args))) {
-		const char *rest = text_after(argument, option), *value = NULL;
+	while ((argument = next_argument(args))) {
+		const char *rest = text_after(argument, option);
 
+		if (!rest && option[1] != '-' && argument[0] == '-')
+			rest = text_after(argument + 1, option);
 		if (rest && *rest == '=')
-			value = rest + 1;
-		else if (rest && !*rest)
-			value = next_argument(&args);
-		if (value)
-			text_copy(name, VM_NAME_SIZE, value);
+			return rest + 1;
+		if (rest && !*rest)
+			return next_argument(args);
 	}
+	return NULL;
+}
+
+/* The last one counts. */
+static void find_option(struct arguments args, const char *option, char *buffer, size_t size)
+{
+	const char *value;
+
+	while ((value = next_value(&args, option)))
+		text_copy(buffer, size, value);
 }
 
 /* Copies one item of a QEMU option list, where ",," is a comma, and returns the rest. */
@@ -62,51 +76,99 @@ static const char *take_qemu_item(const char *list, char *item, size_t size)
 	return list;
 }
 
-/* The name is the value of "guest", a key that the first item may leave out. */
-static void parse_qemu_name(const char *list, char name[VM_NAME_SIZE])
+/* Finds "KEY=" in the lists of an option. If it is the main key, a first item may leave it out. */
+static void find_key(struct arguments args, const char *option, const char *key, bool is_main,
+		     char *buffer, size_t size)
 {
-	char item[sizeof("guest=") + VM_NAME_SIZE];
-	bool bare = list[strcspn(list, "=,")] != '=';
+	const char *list;
 
-	for (; *list; bare = false) {
-		const char *value;
+	while ((list = next_value(&args, option))) {
+		for (bool bare = is_main && list[strcspn(list, "=,")] != '='; *list; bare = false) {
+			char item[MAX_ITEM];
+			const char *value;
 
-		list = take_qemu_item(list, item, sizeof(item));
-		value = bare ? item : text_after(item, "guest=");
-		if (value)
-			text_copy(name, VM_NAME_SIZE, value);
+			list = take_qemu_item(list, item, sizeof(item));
+			value = bare ? item : text_after(item, key);
+			if (value)
+				text_copy(buffer, size, value);
+		}
 	}
 }
 
-static void find_qemu_name(struct arguments args, char name[VM_NAME_SIZE])
+static unsigned int find_smp_key(struct arguments args, const char *key)
 {
-	const char *argument;
+	unsigned int number = 0;
+	char value[16] = "";
 
-	while ((argument = next_argument(&args))) {
-		if (strcmp(argument, "-name") != 0 && strcmp(argument, "--name") != 0)
-			continue;
-		argument = next_argument(&args);
-		if (argument)
-			parse_qemu_name(argument, name);
+	find_key(args, "-smp", key, strcmp(key, "cpus=") == 0, value, sizeof(value));
+	text_match_number(value, "", "", &number);
+	return lesser(number, MAX_VCPU_IDS);
+}
+
+static unsigned int count_qemu_vcpus(struct arguments args)
+{
+	static const char *const levels[] = { "sockets=", "dies=", "clusters=", "cores=",
+					      "threads=" };
+	unsigned int stated = find_smp_key(args, "cpus=") ?: find_smp_key(args, "maxcpus=");
+	unsigned int product = 1;
+
+	for (size_t i = 0; !stated && i < ARRAY_SIZE(levels); i++)
+		product = lesser(product * (find_smp_key(args, levels[i]) ?: 1), MAX_VCPU_IDS);
+	return stated ?: product;
+}
+
+static void describe_qemu(struct arguments args, struct vm_identity *identity)
+{
+	char vmid[16] = "";
+	unsigned int number;
+
+	find_key(args, "-name", "guest=", true, identity->name, sizeof(identity->name));
+	find_key(args, "-smbios", "uuid=", false, identity->id, sizeof(identity->id));
+	find_option(args, "-uuid", identity->id, sizeof(identity->id));
+	identity->nr_vcpus = count_qemu_vcpus(args);
+
+	/* Only Proxmox's QEMU has this option. */
+	find_option(args, "-id", vmid, sizeof(vmid));
+	if (text_match_number(vmid, "", "", &number)) {
+		identity->manager = MANAGER_PROXMOX;
+		text_copy(identity->id, sizeof(identity->id), vmid);
+	} else if (memmem(args.next, args.end - args.next, LIBVIRT_KEY, strlen(LIBVIRT_KEY))) {
+		identity->manager = MANAGER_LIBVIRT;
 	}
 }
 
-static void find_id_option(struct arguments args, char name[VM_NAME_SIZE])
+static void describe_firecracker(struct arguments args, struct vm_identity *identity)
 {
-	find_option(args, "--id", name);
+	find_option(args, "--id", identity->name, sizeof(identity->name));
+	find_option(args, "--id", identity->id, sizeof(identity->id));
 }
 
-static void find_name_option(struct arguments args, char name[VM_NAME_SIZE])
+/* It has no option for a name, and its socket is what operators know it by. */
+static void describe_cloud_hypervisor(struct arguments args, struct vm_identity *identity)
 {
-	find_option(args, "--name", name);
+	find_key(args, "--api-socket", "path=", true, identity->name, sizeof(identity->name));
+	find_key(args, "--platform", "uuid=", false, identity->id, sizeof(identity->id));
+	find_key(args, "--platform", "system_uuid=", false, identity->id, sizeof(identity->id));
+}
+
+static void describe_crosvm(struct arguments args, struct vm_identity *identity)
+{
+	find_option(args, "-s", identity->name, sizeof(identity->name));
+	find_option(args, "--socket", identity->name, sizeof(identity->name));
+	find_option(args, "--name", identity->name, sizeof(identity->name));
+}
+
+static void describe_kvmtool(struct arguments args, struct vm_identity *identity)
+{
+	find_option(args, "--name", identity->name, sizeof(identity->name));
 }
 
 static const struct vmm vmms[] = {
-	{ "qemu", "@(qemu*|kvm)", find_qemu_name, "CPU ", "/KVM" },
-	{ "firecracker", "firecracker*", find_id_option, "fc_vcpu ", "" },
-	{ "cloud-hypervisor", "cloud-hyperviso*", NULL, "vcpu", "" },
-	{ "crosvm", "crosvm*", find_name_option, "crosvm_vcpu", "" },
-	{ "kvmtool", "@(lkvm*|kvmtool)", find_name_option, "kvm-vcpu-", "" },
+	{ "qemu", "@(qemu*|kvm)", describe_qemu, "CPU ", "/KVM" },
+	{ "firecracker", "firecracker*", describe_firecracker, "fc_vcpu ", "" },
+	{ "cloud-hypervisor", "cloud-hyperviso*", describe_cloud_hypervisor, "vcpu", "" },
+	{ "crosvm", "crosvm*", describe_crosvm, "crosvm_vcpu", "" },
+	{ "kvmtool", "@(lkvm*|kvmtool)", describe_kvmtool, "kvm-vcpu-", "" },
 };
 
 static const struct vmm *find_vmm(const char *program)
@@ -124,10 +186,7 @@ struct vm_identity vmm_identify(const char *cmdline, size_t size, const char *co
 	struct vm_identity identity = { 0 };
 
 	/* A VMM that we do not know may be a renamed QEMU, or may have copied its option. */
-	if (!vmm)
-		find_qemu_name(args, identity.name);
-	else if (vmm->find_name)
-		vmm->find_name(args, identity.name);
+	(vmm ? vmm->describe : describe_qemu)(args, &identity);
 
 	if (!identity.name[0])
 		text_copy(identity.name, sizeof(identity.name), comm);
@@ -135,10 +194,45 @@ struct vm_identity vmm_identify(const char *cmdline, size_t size, const char *co
 	return identity;
 }
 
+void vmm_note_cgroup(struct vm_identity *identity, const char *path)
+{
+	if (strcmp(identity->vmm, "qemu") != 0)
+		return;
+	/* KubeVirt calls its libvirt domains NAMESPACE_NAME. Other pods run QEMU too. */
+	if (strstr(path, "/kubepods") && strchr(identity->name, '_'))
+		identity->manager = MANAGER_KUBEVIRT;
+	else if (strstr(path, "/machine-qemu") || strstr(path, ".libvirt-qemu"))
+		identity->manager = MANAGER_LIBVIRT;
+}
+
+bool vmm_is_system_emulator(const char *program)
+{
+	return fnmatch("@(qemu-system-*|qemu-kvm*)", basename(program), FNM_EXTMATCH) == 0;
+}
+
 bool vmm_names_vcpu(const char *comm, unsigned int *ret_index)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(vmms); i++)
 		if (text_match_number(comm, vmms[i].vcpu_prefix, vmms[i].vcpu_suffix, ret_index))
 			return true;
-	return false;
+	/* One thread for all vCPUs is shown as the first one's. */
+	return text_match_number(strcmp(comm, "ALL CPUs/TCG") ? comm : "CPU 0/TCG", "CPU ", "/TCG",
+				 ret_index);
+}
+
+enum thread_kind vmm_helper_kind(const char *comm)
+{
+	/* QEMU's; Cloud Hypervisor's; kvmtool's; crosvm's. */
+	static const char *const io_names[] = {
+		"IO *",	 "*_q[0-9]*",	"*_qp[0-9]*",	 "_disk*",
+		"_net*", "virtio[-_]*", "disk-image-io", "v_*",
+	};
+	unsigned int owner;
+
+	if (text_match_number(comm, "vhost-", "", &owner))
+		return THREAD_VHOST;
+	for (size_t i = 0; i < ARRAY_SIZE(io_names); i++)
+		if (fnmatch(io_names[i], comm, 0) == 0)
+			return THREAD_IO;
+	return THREAD_OTHER;
 }

@@ -35,7 +35,8 @@ struct contender {
 	bool yielded;
 	bool just_woken;
 	bool background;
-	__u32 deficit; /* see deficit.h */
+	__u16 deficit; /* see deficit.h */
+	__u16 turn_us; /* see terms.h */
 };
 
 _Static_assert(sizeof(struct contender) == 104, "no implicit padding");
@@ -77,7 +78,9 @@ POLICY struct standing contest_standing(struct standing standing, const struct c
 		lead = greater(lead,
 			       favour_of(task, now) == FAVOUR_PROMPT ? PROMPT_LEAD : WINDOW_LEAD);
 	else if (now >= task->turn_end || favour_outranks(rival, task, now))
-		standing.value += usage_worth(TURN_NS / 2, now);
+		standing.value +=
+			usage_worth(TURN_NS / 2, now) +
+			turn_overhang(task->turn_us, task->claim.usage, standing.value, now);
 	standing.value -= standing.value * lead / 1024;
 	return standing;
 }

@@ -2,7 +2,7 @@
 /* What the scheduler counts. */
 #pragma once
 
-#include <linux/types.h>
+#include "policy/waits.h"
 
 enum thread_role {
 	ROLE_VCPU,
@@ -32,9 +32,10 @@ struct vm_counters {
 	__u64 boosts[NR_BOOST_REASONS];
 	__u64 misses; /* spins during which a sibling waited, yet none was boosted */
 	__u64 ipis;
+	__u64 waits[NR_WAIT_BUCKETS];
 };
 
-_Static_assert(sizeof(struct vm_counters) == 128, "shared with BPF");
+_Static_assert(sizeof(struct vm_counters) == 200, "shared with BPF");
 
 /* Stated limits that a host can go past. The excess is scheduled as ordinary tasks. */
 enum overflow {

@@ -9,14 +9,15 @@
 #include "policy/nearby.h"
 #include "policy/quota.h"
 #include "policy/scatter.h"
+#include "policy/terms.h"
 
 /* Fixed at load, so the verifier drops the code of a mechanism that is off. */
 struct settings {
 	__u64 tick_ns;
 	__u32 mechanisms;
-	__u32 select_vms;
-	__u32 nr_cpus;	  /* online */
-	__u32 nr_cpu_ids; /* the highest online CPU's number, plus one */
+	struct terms terms; /* of a VM that has none of its own */
+	__u32 nr_cpus;	    /* online */
+	__u32 nr_cpu_ids;   /* the highest online CPU's number, plus one */
 	__u16 cpu_of_rank[MAX_CPUS];
 	struct place places[MAX_CPUS];
 };
@@ -54,6 +55,7 @@ struct vcpu {
 	__u32 tid;
 	__u32 index;
 	__u64 boosts;
+	__u64 spins;
 	struct ipi_record ipi;
 };
 

@@ -17,12 +17,28 @@
 /*
  * Turns end at a timer tick, which needs no interrupt of our own. All CPUs tick at multiples of
  * tick_ns, so they choose at the same moments. A turn lasts at least a quarter of TURN_NS.
+ * turn_us is the length that a VM's class asks for, or 0.
  */
-POLICY __u64 turn_end(__u64 now, __u64 tick_ns)
+POLICY __u64 turn_end(__u16 turn_us, __u64 now, __u64 tick_ns)
 {
-	__u64 earliest = now + greater(TURN_NS / 4, excess(TURN_NS, tick_ns));
+	__u64 earliest =
+		now + greater(TURN_NS / 4, excess(turn_us ? turn_us * USEC : TURN_NS, tick_ns));
 
 	return earliest + tick_ns - earliest % tick_ns;
+}
+
+/*
+ * How much higher an account stands in the middle of a long turn than of a usual one. A vCPU's
+ * siblings take theirs at the same time, so the VM's value grows in proportion to the vCPU's own.
+ */
+POLICY __u64 turn_overhang(__u16 turn_us, __u64 own_usage, __u64 value, __u64 now)
+{
+	__u64 extra = usage_worth(excess(turn_us * USEC, TURN_NS) / 2, now);
+
+	if (!extra)
+		return 0;
+	return value * (1024 * extra / greater(usage_value(own_usage, now), USAGE_MEMORY_NS / 16)) /
+	       1024;
 }
 
 /* The kernel's slice for a turn: it must have run out by that tick, whatever interrupts took. */

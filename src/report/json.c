@@ -1,70 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Jansson's packers fail when they are given NULL, so a lack of memory finds its way to the top. */
 #include "report/json.h"
 
-#include <jansson.h>
-#include <limits.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "base/text.h"
+#include "base/array.h"
+#include "base/cpus.h"
+#include "report/pack.h"
 #include "stats/names.h"
-
-static json_t *pack_u64(uint64_t number)
-{
-	return json_integer((json_int_t)number);
-}
-
-/* Escaped like any other output, because scripts print what they find in JSON. */
-static json_t *pack_text(const char *text)
-{
-	char escaped[TEXT_ESCAPED_SIZE(PATH_MAX)];
-
-	return json_string(text_escape(escaped, sizeof(escaped), text));
-}
-
-static json_t *pack_optional_text(const char *text)
-{
-	return text && *text ? pack_text(text) : json_null();
-}
-
-/* These two consume their arguments, and return the container or NULL. */
-static json_t *append(json_t *array, json_t *item)
-{
-	if (json_array_append_new(array, item) == 0)
-		return array;
-	json_decref(array);
-	return NULL;
-}
-
-static json_t *put(json_t *object, const char *key, json_t *value)
-{
-	if (json_object_set_new(object, key, value) == 0)
-		return object;
-	json_decref(object);
-	return NULL;
-}
-
-static json_t *new_document(void)
-{
-	return json_pack("{s:i}", "schema", REPORT_SCHEMA);
-}
-
-static char *finish_document(json_t *document)
-{
-	char *text = json_dumps(document, JSON_COMPACT | JSON_ENSURE_ASCII);
-
-	json_decref(document);
-	return text;
-}
-
-static json_t *pack_mechanisms(unsigned int mechanisms)
-{
-	json_t *names = json_array();
-
-	for (int i = 0; i < NR_MECHANISMS; i++)
-		if (mechanisms & MECHANISM_BIT(i))
-			names = append(names, json_string(mechanism_names[i]));
-	return names;
-}
 
 static json_t *pack_probes(const struct sched_report *sched)
 {
@@ -123,6 +66,7 @@ static json_t *pack_daemon(const struct snapshot *snapshot)
 	object = put(object, "ejections", json_integer(daemon->ejections));
 	object = put(object, "reloads", json_integer(daemon->reloads));
 	object = put(object, "last_exit", pack_optional_text(daemon->last_exit));
+	object = put(object, "config_error", pack_optional_text(daemon->config_error));
 	object = put(object, "probes", pack_probes(&snapshot->sched));
 	object = put(object, "past_limits", pack_overflows(&snapshot->sched));
 	return put(object, "quotas", pack_quotas(snapshot));
@@ -140,16 +84,20 @@ static json_t *pack_role(const struct role_times *times)
 static json_t *pack_counters(const struct vm_counters *counters)
 {
 	json_t *object = json_object(), *boosts = json_object(), *roles = json_object();
+	json_t *waits = json_array();
 
 	for (int i = 0; i < NR_BOOST_REASONS; i++)
 		boosts = put(boosts, boost_reason_names[i], pack_u64(counters->boosts[i]));
 	for (int i = 0; i < NR_ROLES; i++)
 		roles = put(roles, role_names[i], pack_role(&counters->roles[i]));
+	for (int i = 0; i < NR_WAIT_BUCKETS; i++)
+		waits = append(waits, pack_u64(counters->waits[i]));
 
 	object = put(object, "spins", pack_u64(counters->spins));
 	object = put(object, "misses", pack_u64(counters->misses));
 	object = put(object, "ipis", pack_u64(counters->ipis));
 	object = put(object, "boosts", boosts);
+	object = put(object, "waits", waits);
 	return put(object, "roles", roles);
 }
 
@@ -162,25 +110,123 @@ static json_t *pack_vcpu(unsigned int index, pid_t tid, const struct sched_vcpu 
 	if (!sched)
 		return object;
 	object = put(object, "id", json_integer(sched->id));
+	object = put(object, "spins", pack_u64(sched->spins));
 	return put(object, "boosts", pack_u64(sched->boosts));
 }
 
-static json_t *pack_vm(const struct snapshot_vm *vm)
+static json_t *put_terms(json_t *object, const struct sched_vm *sched)
 {
-	json_t *object = json_object(), *vcpus = json_array();
+	object = put(object, "class",
+		     sched ? json_string(class_names[sched->terms.class]) : json_null());
+	return put(object, "opted_out", sched ? json_boolean(sched->terms.opted_out) : json_null());
+}
 
-	for (size_t i = 0; i < vm->nr_vcpus; i++) {
-		const struct snapshot_vcpu *vcpu = &vm->vcpus[i];
+/* A figure that is unavailable is null, and has its reason under "unavailable". */
+static json_t *put_figures(json_t *object, const struct figure *figures, unsigned int which)
+{
+	json_t *reasons = json_object();
 
-		vcpus = append(vcpus, pack_vcpu(vcpu->index, vcpu->tid, vcpu->sched));
+	for (int i = 0; i < NR_FIGURES; i++) {
+		const char *why_not = figures[i].why_not;
+
+		if (!(which & 1U << i))
+			continue;
+		object = put(object, figure_names[i],
+			     why_not ? json_null() : json_real(figures[i].value));
+		if (why_not)
+			reasons = put(reasons, figure_names[i], json_string(why_not));
 	}
-	object = put(object, "name", pack_text(vm->name));
+	return put(object, "unavailable", reasons);
+}
+
+static json_t *pack_thread(const struct snapshot_vm *vm, const struct snapshot_thread *thread,
+			   bool with_figures)
+{
+	const bool is_vcpu = thread->kind == THREAD_VCPU;
+	json_t *object = json_object();
+
+	object = put(object, "tid", json_integer(thread->tid));
+	object = put(object, "name", pack_text(thread->name));
+	object = put(object, "kind", json_string(thread_kind_names[thread->kind]));
+	object = put(object, "vcpu",
+		     is_vcpu ? json_integer(vm->vcpus[thread->vcpu].index) : json_null());
+	object = put(object, "cpu", json_integer(thread->look.cpu));
+	object = put(object, "runnable", json_boolean(thread->look.runnable));
+	object = put(object, "allowed_cpus", pack_optional_text(cpus_format(&thread->cpus).text));
+	object = put(object, "realtime", json_boolean(thread->look.realtime));
+	object =
+		put(object, "cgroup",
+		    pack_optional_text(
+			    thread->cgroup == NO_CGROUP ? NULL : vm->cgroups[thread->cgroup].path));
+	if (!with_figures)
+		return object;
+	return put_figures(object, thread->figures, is_vcpu ? VCPU_FIGURES : THREAD_FIGURES);
+}
+
+static json_t *pack_cgroups(const struct snapshot_vm *vm)
+{
+	json_t *groups = json_array();
+
+	array_for_each(group, vm->cgroups, vm->nr_cgroups) {
+		json_t *object = json_object();
+
+		object = put(object, "path", pack_text(group->path));
+		object = put(object, "weight", pack_optional_number(group->weight));
+		object = put(object, "quota_us", pack_optional_number(group->quota_us));
+		object = put(object, "period_us",
+			     pack_optional_number(group->quota_us ? group->period_us : 0));
+		groups = append(groups, object);
+	}
+	return groups;
+}
+
+static json_t *pack_vm(const struct snapshot_vm *vm, bool with_figures)
+{
+	json_t *object = json_object(), *vcpus = json_array(), *threads = json_array();
+
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
+		vcpus = append(vcpus, pack_vcpu(vcpu->index, vcpu->tid, vcpu->sched));
+	array_for_each(thread, vm->threads, vm->nr_threads)
+		threads = append(threads, pack_thread(vm, thread, with_figures));
+
+	object = put(object, "name", pack_text(vm->identity.name));
 	object = put(object, "pid", json_integer(vm->pid));
-	object = put(object, "vmm", pack_text(vm->vmm));
+	object = put(object, "vmm", pack_text(vm->identity.vmm));
+	object = put(object, "accel", json_string(vm->emulated ? "tcg" : "kvm"));
+	object = put(object, "manager", pack_optional_text(manager_names[vm->identity.manager]));
+	object = put(object, "id", pack_optional_text(vm->identity.id));
 	object = put(object, "vcpus", vcpus);
+	object = put(object, "threads", threads);
+	object = put(object, "cgroup_version",
+		     vm->cgroups_unreadable ? json_null() : json_integer(vm->cgroup_v1 ? 1 : 2));
+	object = put(object, "cgroups", pack_cgroups(vm));
 	object = put(object, "source", json_string(vm->sched ? "scheduler" : "proc"));
-	return put(object, "counters",
-		   vm->sched ? pack_counters(&vm->sched->counters) : json_null());
+	object = put_terms(object, vm->sched);
+	object = put(object, "counters",
+		     vm->sched ? pack_counters(&vm->sched->counters) : json_null());
+	return with_figures ? put_figures(object, vm->figures, ALL_FIGURES) : object;
+}
+
+/* Adds "vms" last, one at a time: Jansson's tree of all would be ten times the size of the text. */
+static char *finish_with_vms(json_t *document, const struct snapshot *snapshot, bool with_figures)
+{
+	AUTO_FREE char *head = finish_document(put(document, "vms", json_array())), *text = NULL;
+	size_t size;
+	FILE *out = head ? open_memstream(&text, &size) : NULL;
+	int failed = 0;
+
+	if (!out)
+		return NULL;
+	fwrite(head, strlen(head) - strlen("]}"), 1, out);
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
+		AUTO_FREE char *item = finish_document(pack_vm(vm, with_figures));
+
+		fprintf(out, "%s%s", vm == snapshot->vms ? "" : ",", item ?: "");
+		failed |= !item;
+	}
+	fputs("]}", out);
+	failed |= ferror(out);
+	return fclose(out) || failed ? NULL : TAKE(text);
 }
 
 static json_t *pack_sched_vm(const struct sched_vm *vm)
@@ -194,7 +240,7 @@ static json_t *pack_sched_vm(const struct sched_vm *vm)
 	}
 	object = put(object, "pid", json_integer(vm->pid));
 	object = put(object, "vcpus", vcpus);
-	return put(object, "counters", pack_counters(&vm->counters));
+	return put(put_terms(object, vm), "counters", pack_counters(&vm->counters));
 }
 
 char *report_status_json(const struct snapshot *snapshot)
@@ -213,11 +259,18 @@ char *report_status_json(const struct snapshot *snapshot)
 
 char *report_vms_json(const struct snapshot *snapshot)
 {
-	json_t *vms = json_array();
+	return finish_with_vms(new_document(), snapshot, false);
+}
 
-	for (size_t i = 0; i < snapshot->nr_vms; i++)
-		vms = append(vms, pack_vm(&snapshot->vms[i]));
-	return finish_document(put(new_document(), "vms", vms));
+char *report_top_json(const struct snapshot *snapshot)
+{
+	json_t *document = put(new_document(), "seconds", json_real(snapshot->seconds));
+
+	document = put(document, "active", json_boolean(snapshot_is_active(snapshot)));
+	document = put(document, "cpus", pack_optional_text(cpus_format(&snapshot->online).text));
+	document = put(document, "denied_processes", pack_u64(snapshot->nr_denied));
+	document = put(document, "unattributed_threads", pack_u64(snapshot->nr_strays));
+	return finish_with_vms(document, snapshot, true);
 }
 
 char *report_daemon_json(const struct snapshot *snapshot)

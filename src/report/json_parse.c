@@ -69,6 +69,7 @@ static void parse_state(struct parser *parser, const json_t *object, struct daem
 	state->ejections = get_number(parser, object, "ejections");
 	state->reloads = get_number(parser, object, "reloads");
 	get_text(parser, object, "last_exit", state->last_exit, sizeof(state->last_exit));
+	get_text(parser, object, "config_error", state->config_error, sizeof(state->config_error));
 	for (size_t i = 0; i < json_array_size(names); i++) {
 		const char *name = json_string_value(json_array_get(names, i));
 
@@ -117,12 +118,15 @@ static void parse_counters(struct parser *parser, const json_t *object,
 {
 	const json_t *boosts = json_object_get(object, "boosts");
 	const json_t *roles = json_object_get(object, "roles");
+	const json_t *waits = get_array(parser, object, "waits");
 
 	counters->spins = get_number(parser, object, "spins");
 	counters->misses = get_number(parser, object, "misses");
 	counters->ipis = get_number(parser, object, "ipis");
 	for (int i = 0; i < NR_BOOST_REASONS; i++)
 		counters->boosts[i] = get_number(parser, boosts, boost_reason_names[i]);
+	for (int i = 0; i < NR_WAIT_BUCKETS; i++)
+		counters->waits[i] = json_integer_value(json_array_get(waits, i));
 	for (int i = 0; i < NR_ROLES; i++) {
 		const json_t *role = json_object_get(roles, role_names[i]);
 
@@ -145,8 +149,20 @@ static void parse_vcpus(struct parser *parser, const json_t *array, struct sched
 			.id = get_number(parser, object, "id"),
 			.tid = get_number(parser, object, "tid"),
 			.boosts = get_number(parser, object, "boosts"),
+			.spins = get_number(parser, object, "spins"),
 		};
 	}
+}
+
+static void parse_terms(struct parser *parser, const json_t *object, struct terms *terms)
+{
+	char class[16];
+
+	get_text(parser, object, "class", class, sizeof(class));
+	for (int i = 0; i < NR_CLASSES; i++)
+		if (strcmp(class, class_names[i]) == 0)
+			terms->class = i;
+	terms->opted_out = json_is_true(json_object_get(object, "opted_out"));
 }
 
 static void parse_vms(struct parser *parser, const json_t *array, struct sched_report *sched)
@@ -157,6 +173,7 @@ static void parse_vms(struct parser *parser, const json_t *array, struct sched_r
 		struct sched_vm *vm = &sched->vms[i];
 
 		vm->pid = get_number(parser, object, "pid");
+		parse_terms(parser, object, &vm->terms);
 		parse_vcpus(parser, get_array(parser, object, "vcpus"), vm);
 		parse_counters(parser, json_object_get(object, "counters"), &vm->counters);
 	}

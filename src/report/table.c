@@ -65,6 +65,9 @@ void report_status_table(const struct snapshot *snapshot, FILE *out)
 	print_field(out, "reloads:", "%u", daemon->reloads);
 	if (daemon->last_exit[0])
 		print_field(out, "last exit:", "%s", daemon->last_exit);
+	if (daemon->config_error[0])
+		print_field(out, "config:", "the last reload was refused: %s",
+			    daemon->config_error);
 	for (size_t i = 0; i < snapshot->sched.nr_probes; i++)
 		print_probe(out, &snapshot->sched.probes[i]);
 	for (int i = 0; i < NR_OVERFLOWS; i++) {
@@ -89,21 +92,21 @@ static void print_counters(FILE *out, const struct vm_counters *counters)
 /* The name comes last, where neither its length nor its script can upset the columns. */
 static void print_vm(FILE *out, const struct snapshot_vm *vm, bool with_counters)
 {
-	char escaped[TEXT_ESCAPED_SIZE(sizeof(vm->name))];
+	char escaped[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
 
-	fprintf(out, "%7d  %-16s %5zu", vm->pid, text_escape(escaped, sizeof(escaped), vm->vmm),
-		vm->nr_vcpus);
+	fprintf(out, "%7d  %-16s %5zu", vm->pid,
+		text_escape(escaped, sizeof(escaped), vm->identity.vmm), vm->nr_vcpus);
 	if (vm->sched)
 		print_counters(out, &vm->sched->counters);
 	else if (with_counters)
 		fprintf(out, COUNTER_COLUMNS, "-", "-", "-", "-");
-	fprintf(out, "  %s\n", text_escape(escaped, sizeof(escaped), vm->name));
+	fprintf(out, "  %s\n", text_escape(escaped, sizeof(escaped), vm->identity.name));
 }
 
 void report_vms_table(const struct snapshot *snapshot, FILE *out)
 {
 	if (!snapshot->nr_vms) {
-		fputs("No KVM virtual machines found.\n", out);
+		fputs("No virtual machines found.\n", out);
 		return;
 	}
 

@@ -21,6 +21,37 @@ const char *const boost_reason_names[NR_BOOST_REASONS] = {
 	[BOOST_KERNEL] = "kernel",
 };
 
+const char *const class_names[NR_CLASSES] = {
+	[CLASS_NORMAL] = "normal",
+	[CLASS_LATENCY] = "latency",
+	[CLASS_THROUGHPUT] = "throughput",
+};
+
+const char *const manager_names[NR_MANAGERS] = {
+	[MANAGER_NONE] = "",
+	[MANAGER_LIBVIRT] = "libvirt",
+	[MANAGER_PROXMOX] = "proxmox",
+	[MANAGER_KUBEVIRT] = "kubevirt",
+};
+
+const char *const thread_kind_names[NR_THREAD_KINDS] = {
+	[THREAD_OTHER] = "other", [THREAD_VCPU] = "vcpu",   [THREAD_MAIN] = "main",
+	[THREAD_IO] = "io",	  [THREAD_VHOST] = "vhost", [THREAD_TIMER] = "timer",
+};
+
+const char *const figure_names[NR_FIGURES] = {
+	[FIGURE_RUN] = "run",
+	[FIGURE_WAIT] = "wait",
+	[FIGURE_WORST_WAIT] = "worst_wait",
+	[FIGURE_HELD] = "held",
+	[FIGURE_POLL] = "poll",
+	[FIGURE_STACKED] = "stacked",
+	[FIGURE_SPINS] = "spins_per_s",
+	[FIGURE_BOOSTS] = "boosts_per_s",
+	[FIGURE_IO_RUN] = "io_run",
+	[FIGURE_IO_WAIT] = "io_wait",
+};
+
 struct mechanism_list mechanism_list(unsigned int mechanisms)
 {
 	struct mechanism_list list = { "none" };

@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The words that users see for the scheduler's enumerations. */
+/* The words that users see for our enumerations. */
 #pragma once
 
-#include "policy/counters.h"
 #include "policy/mechanism.h"
+#include "stats/vm.h"
 
 extern const char *const mechanism_names[NR_MECHANISMS];
 extern const char *const role_names[NR_ROLES];
 extern const char *const boost_reason_names[NR_BOOST_REASONS];
+extern const char *const class_names[NR_CLASSES];
+extern const char *const manager_names[NR_MANAGERS];
+extern const char *const thread_kind_names[NR_THREAD_KINDS];
+extern const char *const figure_names[NR_FIGURES];
 
 struct mechanism_list {
 	char text[16 * NR_MECHANISMS];

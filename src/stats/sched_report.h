@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "policy/counters.h"
+#include "policy/terms.h"
 
 #define SCHED_MAX_PROBES 8
 
@@ -16,6 +17,7 @@ struct sched_vcpu {
 	unsigned int id;    /* KVM's id: the APIC id on x86, so there may be gaps */
 	pid_t tid;
 	uint64_t boosts; /* times this vCPU was boosted */
+	uint64_t spins;
 };
 
 struct sched_vm {
@@ -23,6 +25,7 @@ struct sched_vm {
 	struct vm_counters counters;
 	struct sched_vcpu *vcpus; /* sorted by index */
 	size_t nr_vcpus;
+	struct terms terms; /* filled in by the daemon */
 };
 
 /* A cgroup whose quota the scheduler has enforced. */
@@ -50,3 +53,14 @@ struct sched_report {
 
 /* Frees the arrays, which come from malloc(), and zeroes the report. */
 void sched_report_free(struct sched_report *report);
+
+/* NULL if the scheduler does not know it. */
+const struct sched_vm *sched_report_find_vm(const struct sched_report *report, pid_t pid);
+
+bool sched_report_probe_is_live(const struct sched_report *report, const char *name);
+
+void sched_report_sort_quotas(struct sched_report *report);
+
+/* The quotas must be sorted. NULL if the scheduler has enforced none for the cgroup. */
+const struct sched_quota *sched_report_find_quota(const struct sched_report *report,
+						  uint64_t cgroup_id);

@@ -109,6 +109,57 @@ void fixture_remove(const char *path)
 	assert_int_equal(nftw(fixture_path("%s", path), remove_entry, 16, FTW_DEPTH | FTW_PHYS), 0);
 }
 
+/* A first thread's files are its process's too. */
+static void write_thread_file(int pid, int tid, const char *name, const char *text)
+{
+	fixture_write(text, "proc/%d/task/%d/%s", pid, tid, name);
+	if (tid == pid)
+		fixture_write(text, "proc/%d/%s", pid, name);
+}
+
+static void write_stat(int pid, const struct fixture_thread *thread)
+{
+	const long fields[53] = {
+		[9] = thread->kernel ? 0x00200040 : 0x00400040,
+		[14] = thread->run_s * sysconf(_SC_CLK_TCK),
+		[18] = -51, /* The priority may be negative. */
+		[20] = thread->nr_threads,
+		[22] = thread->started,
+		[39] = thread->cpu,
+		[41] = thread->realtime,
+		[43] = thread->guest_ticks,
+	};
+	char text[512], *end = text;
+
+	end += sprintf(end, "%d (%s) %c", thread->tid, thread->name, thread->runnable ? 'R' : 'S');
+	for (int field = 4; field <= 52; field++)
+		end += sprintf(end, " %ld", fields[field]);
+	write_thread_file(pid, thread->tid, "stat", text);
+}
+
+void fixture_thread(int pid, struct fixture_thread thread)
+{
+	char text[512];
+
+	thread.name = thread.name ?: "thread";
+	write_stat(pid, &thread);
+	write_thread_file(pid, thread.tid, "comm", thread.name);
+
+	snprintf(text, sizeof(text),
+		 "NSpid:\t%d\t%d\nCpus_allowed_list:\t%s\nvoluntary_ctxt_switches:\t%d\n"
+		 "nonvoluntary_ctxt_switches:\t4\n",
+		 thread.tid, thread.inner_pid ?: thread.tid, thread.cpus ?: "0-3",
+		 3 - thread.on_cpu);
+	write_thread_file(pid, thread.tid, "status", text);
+
+	snprintf(text, sizeof(text), "%ld000000000 %ld000000000 7\n", thread.run_s, thread.delay_s);
+	write_thread_file(pid, thread.tid, "schedstat", text);
+	snprintf(text, sizeof(text), "%s%s\n",
+		 thread.cgroup && *thread.cgroup != '/' ? "" : "0::", thread.cgroup ?: "/");
+	write_thread_file(pid, thread.tid, "cgroup", text);
+	mkdir(fixture_path("proc/%d/fd", pid), 0755);
+}
+
 void fixture_process(int pid, const char *comm, const char *arguments)
 {
 	size_t size = strlen(arguments) + 1;
@@ -117,8 +168,7 @@ void fixture_process(int pid, const char *comm, const char *arguments)
 	for (size_t i = 0; i < size; i++)
 		cmdline[i] = arguments[i] == '|' ? '\0' : arguments[i];
 	fixture_write_bytes(cmdline, size, "proc/%d/cmdline", pid);
-	fixture_write(comm, "proc/%d/comm", pid);
-	fixture_write(comm, "proc/%d/task/%d/comm", pid, pid);
+	fixture_thread(pid, (struct fixture_thread){ .tid = pid, .name = comm });
 }
 
 const char *fixture_take_log(void)

@@ -32,6 +32,27 @@ void fixture_link(const char *target, const char *format, ...) PRINTF_LIKE(2);
 /* Removes a file or a tree. */
 void fixture_remove(const char *path);
 
+struct fixture_thread {
+	int tid;
+	const char *name;
+	const char *cpus;   /* 0-3 unless given */
+	const char *cgroup; /* a path in v2, or the whole file */
+	int cpu;
+	long run_s;
+	long delay_s;
+	bool runnable;
+	bool on_cpu;
+	bool realtime;
+	bool kernel;
+	int guest_ticks;
+	int started;
+	int nr_threads; /* of a first thread's process */
+	int inner_pid;
+};
+
+/* Adds or rewrites a thread, and with tid == pid its process too. */
+void fixture_thread(int pid, struct fixture_thread thread);
+
 /* A process with a main thread. Its arguments are separated by '|'. */
 void fixture_process(int pid, const char *comm, const char *arguments);
 

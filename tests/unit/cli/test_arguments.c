@@ -58,6 +58,11 @@ static void mistakes_are_named(void **state)
 	assert_refused("run --backend cfs", "unknown backend 'cfs'");
 	assert_refused("run --disable io,scater",
 		       "unknown mechanism 'scater'; choose from scatter");
+	assert_refused("run --listen 9750", "127.0.0.1:9750");
+	assert_refused("top --interval 1ms", "from 100ms");
+	assert_refused("top --count 0", "from 1 up");
+	assert_refused("check-config --json", "missing argument 'FILE'");
+	assert_refused("check-config a b", "unexpected argument 'b'");
 	assert_refused("status --json=yes", "--json takes no value");
 	memset(long_path + strlen(long_path), 'x', 120);
 	assert_refused(long_path, "too long");

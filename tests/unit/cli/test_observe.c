@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "cli/observe.h"
 #include "fixture.h"
+#include "host/survey.h"
 
 static void add_to_proc(pid_t pid)
 {
@@ -33,10 +34,10 @@ static void vms_come_from_both_sources(void **state)
 	fixture_process(50, "kvm", "kvm|-name|web");
 	add_to_scheduler(&snapshot.sched, 50);
 
-	assert_int_equal(observe_vms(fixture_root(), &snapshot), 0);
+	assert_int_equal(survey_host(fixture_root(), &(struct snapshot){ 0 }, &snapshot), 0);
 	assert_int_equal(snapshot.nr_vms, ARRAY_SIZE(expected));
 	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
-		assert_string_equal(snapshot.vms[i].name, "web");
+		assert_string_equal(snapshot.vms[i].identity.name, "web");
 		assert_int_equal(snapshot.vms[i].pid, expected[i][0]);
 		assert_int_equal(snapshot.vms[i].vcpus[0].tid, expected[i][1]);
 	}
@@ -66,14 +67,14 @@ static void the_kernel_decides_what_is_active(void **state)
 {
 	struct snapshot snapshot = { 0 };
 
-	observe_kernel(fixture_root(), &snapshot);
+	survey_kernel(fixture_root(), &snapshot);
 	assert_string_equal(snapshot.sched_ext, "unavailable");
 	fixture_write("enabled\n", "sys/kernel/sched_ext/state");
 	fixture_write("kvmsched\n", "sys/kernel/sched_ext/root/ops");
-	observe_kernel(fixture_root(), &snapshot);
+	survey_kernel(fixture_root(), &snapshot);
 	assert_true(snapshot_is_active(&snapshot));
 	fixture_write("disabling\n", "sys/kernel/sched_ext/state");
-	observe_kernel(fixture_root(), &snapshot);
+	survey_kernel(fixture_root(), &snapshot);
 	assert_false(snapshot_is_active(&snapshot));
 }
 

@@ -33,11 +33,11 @@ static int fake_poll(struct backend *backend, struct backend_exit *ret)
 	return 0;
 }
 
-static int fake_select_vm(struct backend *backend, pid_t pid, bool selected)
+static int fake_set_terms(struct backend *backend, pid_t pid, const struct terms *terms)
 {
 	backend->nr_selections++;
 	backend->last_pid = pid;
-	backend->last_selected = selected;
+	backend->last_terms = terms ? *terms : backend->settings.terms;
 	return 0;
 }
 
@@ -66,7 +66,7 @@ static const struct backend_ops fake_ops = {
 	.start = fake_start,
 	.event_fd = fake_event_fd,
 	.poll = fake_poll,
-	.select_vm = fake_select_vm,
+	.set_terms = fake_set_terms,
 	.report = fake_report,
 	.stop = fake_stop,
 };

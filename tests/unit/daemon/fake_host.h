@@ -21,7 +21,7 @@ struct backend {
 	struct backend_settings settings;
 	unsigned int nr_selections;
 	pid_t last_pid;
-	bool last_selected;
+	struct terms last_terms;
 };
 
 extern struct backend fake;

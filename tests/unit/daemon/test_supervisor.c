@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "daemon/supervisor.h"
 #include "fake_host.h"
+#include "policy/mechanism.h"
 
 static const struct backend_exit stall = {
 	.ended = true,
@@ -129,7 +130,7 @@ static void vms_are_judged_once_for_each_load(void **state)
 	fake.first_vm = 10;
 	fake.nr_vms = 2;
 	supervisor = start();
-	assert_true(fake.settings.select_vms);
+	assert_true(fake.settings.terms.opted_out);
 	assert_selections(&supervisor, 1, 10);
 
 	fake.nr_vms = 3;
@@ -138,13 +139,38 @@ static void vms_are_judged_once_for_each_load(void **state)
 
 	assert_int_equal(end_with(&supervisor, hotplug), 0);
 	assert_selections(&supervisor, 4, 12);
-	assert_true(fake.last_selected);
+	assert_false(fake.last_terms.opted_out);
 
 	/* Another VM takes over the pid. */
 	fixture_process(12, "kvm", "kvm|-name|other");
 	fake.vcpu_tid++;
-	assert_selections(&supervisor, 6, 12);
-	assert_false(fake.last_selected);
+	assert_selections(&supervisor, 5, 12);
+	assert_true(fake.last_terms.opted_out);
+}
+
+static void a_new_configuration_reaches_running_vms(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = start();
+	struct vm_rule rule = { .glob = "db", .sets_class = true, .class = CLASS_LATENCY };
+
+	fixture_process(10, "kvm", "kvm|-name|db");
+	fake.first_vm = 10;
+	fake.nr_vms = 1;
+	fake_settings.config.rules = &rule;
+	for (int round = 0; round < 3; round++) {
+		fake_settings.config.nr_rules = round != 1;
+		assert_int_equal(supervisor_reconfigure(&supervisor, 0), 0);
+		assert_int_equal(fake.last_terms.class, round == 1 ? CLASS_NORMAL : CLASS_LATENCY);
+	}
+	assert_int_equal(supervisor.state.reloads, 0);
+
+	fake.nr_vms = 0;
+	assert_selections(&supervisor, 4, 10);
+	assert_int_equal(fake.last_terms.class, CLASS_NORMAL);
+
+	fake_settings.config.disabled_mechanisms = MECHANISM_BIT(MECHANISM_IO);
+	assert_int_equal(supervisor_reconfigure(&supervisor, 0), 0);
+	assert_int_equal(fake.settings.mechanisms, MECHANISM_BIT(MECHANISM_SCATTER));
 }
 
 int main(void)
@@ -157,6 +183,7 @@ int main(void)
 		fake_host_test(failed_reloads_count_as_failures),
 		fake_host_test(a_reload_repeats_the_preflight),
 		fake_host_test(vms_are_judged_once_for_each_load),
+		fake_host_test(a_new_configuration_reaches_running_vms),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

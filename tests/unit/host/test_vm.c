@@ -3,8 +3,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "base/cleanup.h"
-#include "fixture.h"
+#include "fixture_vm.h"
 #include "host/vm.h"
 
 static void assert_identity(const char *comm, const char *arguments, const char *vmm,
@@ -36,6 +35,9 @@ static void other_vmms(void **state)
 	assert_identity("fc", "firecracker|--id=b|--idle|c", "firecracker", "b");
 	assert_identity("lkvm", "lkvm|run|--name|c", "kvmtool", "c");
 	assert_identity("cloud-hyperviso", "", "cloud-hypervisor", "cloud-hyperviso");
+	assert_identity("ch", "cloud-hypervisor|--api-socket|path=/run/a", "cloud-hypervisor",
+			"/run/a");
+	assert_identity("crosvm", "crosvm|run|-s|/run/b", "crosvm", "/run/b");
 	assert_identity("mine", "./mine|--name|d", "mine", "d");
 	assert_identity("mine", "./mine", "mine", "mine");
 }
@@ -58,14 +60,14 @@ static void add_vm(int pid, const char *comm)
 	fixture_link("anon_inode:kvm-vcpu:0", "proc/%d/fd/17", pid);
 	fixture_link("anon_inode:kvm-vcpu-stats:0", "proc/%d/fd/18", pid);
 	for (int tid = pid + 1; tid <= pid + 3; tid++)
-		fixture_write(comm, "proc/%d/task/%d/comm", pid, tid);
+		THREAD(pid, .tid = tid, .name = comm);
 }
 
 static void assert_threads(pid_t first, pid_t second)
 {
-	AUTO(vm_scan_free) struct host_vms found = { 0 };
+	AUTO(snapshot_free) struct snapshot found = { 0 };
 
-	assert_int_equal(vm_scan(fixture_root(), &found), 0);
+	fixture_survey(&found);
 	assert_int_equal(found.nr_vms, 1);
 	assert_int_equal(found.vms[0].nr_vcpus, 2);
 	assert_int_equal(found.vms[0].vcpus[0].tid, first);
@@ -74,17 +76,20 @@ static void assert_threads(pid_t first, pid_t second)
 
 static void only_descriptors_prove_a_vm(void **state)
 {
-	AUTO(vm_scan_free) struct host_vms found = { 0 };
+	AUTO(snapshot_free) struct snapshot found = { 0 };
 
 	add_vm(100, "kvm");
 	add_vm(20, "kvm");
 	fixture_link("anon_inode:kvm-vcpu:0", "proc/20/fd/30");
-	fixture_process(30, "qemu-system-x86", "qemu-system-x86_64|-name|emulated");
+	fixture_process(30, "qemu-system-x86", "qemu-system-x86_64|-name|starting");
+	fixture_link("/usr/bin/qemu-system-x86_64", "proc/30/exe");
 	fixture_link("/dev/kvm", "proc/30/fd/3");
+	fixture_process(31, "qemu-system-x86", "qemu-system-x86_64|-name|impostor");
+	fixture_link("/usr/bin/dash", "proc/31/exe");
 	add_vm(40, "exiting");
 	fixture_remove("proc/40/cmdline");
 
-	assert_int_equal(vm_scan(fixture_root(), &found), 0);
+	fixture_survey(&found);
 	assert_int_equal(found.nr_vms, 2);
 	assert_int_equal(found.vms[0].pid, 20);
 	assert_int_equal(found.vms[0].nr_vcpus, 2);
@@ -129,11 +134,7 @@ static void debugfs_outranks_names(void **state)
 
 static void set_guest_time(pid_t tid, int ticks)
 {
-	char stat[256] = "1 (a) b) R", *end = stat + strlen(stat);
-
-	for (int field = 4; field <= 52; field++)
-		end += sprintf(end, " %d", field == 43 ? ticks : 1);
-	fixture_write(stat, "proc/10/task/%d/stat", tid);
+	THREAD(10, .tid = tid, .name = "a) b", .guest_ticks = ticks);
 }
 
 static void threads_by_guest_time_only_if_the_numbers_agree(void **state)

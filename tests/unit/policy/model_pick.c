@@ -373,7 +373,8 @@ static void begin_turn(struct model *model, struct model_task *task, enum need n
 	task->on_relief = need == NEED_RELIEF;
 	task->self.just_woken = false;
 	look_at_window(model, task);
-	task->self.turn_end = task->self.window.end ?: turn_end(model->now, MODEL_TICK_NS);
+	task->self.turn_end =
+		task->self.window.end ?: turn_end(task->self.turn_us, model->now, MODEL_TICK_NS);
 	if (need == NEED_STARVED)
 		task->self.turn_end = model->now + SHORT_TURN_NS;
 	if (task->self.window.end || task->self.claim.vm == NO_VM ||

@@ -40,7 +40,7 @@ static void turns_end_at_a_tick_whatever_its_rate(void **state)
 		__u64 tick_ns = SECOND / rates[i];
 
 		for (__u64 now = SECOND; now < SECOND + 20 * MSEC; now += 37 * USEC) {
-			__u64 end = turn_end(now, tick_ns);
+			__u64 end = turn_end(0, now, tick_ns);
 
 			assert_int_equal(end % tick_ns, 0);
 			assert_in_range(end - now, TURN_NS / 4,

@@ -9,7 +9,7 @@
 #include "report/json_parse.h"
 #include "report/table.h"
 
-static struct sched_vcpu sched_vcpu = { .index = 1, .id = 4, .tid = 12, .boosts = 5 };
+static struct sched_vcpu sched_vcpu = { .index = 1, .id = 4, .tid = 12, .boosts = 5, .spins = 6 };
 static struct sched_quota quota = { .cgroup_id = 77,
 				    .nr_throttled = 3,
 				    .throttled_ns = 1ULL << 60 };
@@ -21,20 +21,29 @@ static struct sched_vm sched_vm = {
 		.boosts = { 11, 12, 13, 14 },
 		.misses = 15,
 		.ipis = 16,
+		.waits = { 17, [8] = 18 },
 	},
+	.terms.class = CLASS_LATENCY,
 	.vcpus = &sched_vcpu,
 	.nr_vcpus = 1,
 };
-static struct snapshot_vcpu vcpus[] = { { 1, 12, &sched_vcpu }, { 0, 0, NULL } };
+static struct snapshot_vcpu vcpus[] = { { .index = 1, .tid = 12, .sched = &sched_vcpu }, { 0 } };
 static struct snapshot_vm vms[] = {
-	{ 10, "web", "qemu", &vcpus[0], 1, &sched_vm },
-	{ 20, "\033[2J\xff", "v\nmm", &vcpus[1], 1, NULL },
+	{ .pid = 10,
+	  .identity = { "web", "qemu", "104", MANAGER_PROXMOX, 0 },
+	  .vcpus = &vcpus[0],
+	  .nr_vcpus = 1,
+	  .sched = &sched_vm },
+	{ .pid = 20,
+	  .identity = { .name = "\033[2J\xff", .vmm = "v\nmm" },
+	  .vcpus = &vcpus[1],
+	  .nr_vcpus = 1 },
 };
 static const struct snapshot busy = {
 	.sched_ext = "enabled",
 	.scheduler = "kvmsched",
 	.has_daemon = true,
-	.daemon = { 7, "1.0", "scx", MECHANISM_BIT(MECHANISM_IPI), 2, 3, "stall" },
+	.daemon = { 7, "1.0", "scx", MECHANISM_BIT(MECHANISM_IPI), 2, 3, "stall", "bad" },
 	.sched = { &sched_vm,
 		   1,
 		   &quota,
@@ -77,6 +86,7 @@ static void status_as_json(void **state)
 		    "{'schema':1,'kernel':{'sched_ext':'enabled','scheduler':'kvmsched'},"
 		    "'active':true,'daemon':{'pid':7,'version':'1.0','backend':'scx',"
 		    "'mechanisms':['ipi'],'ejections':2,'reloads':3,'last_exit':'stall',"
+		    "'config_error':'bad',"
 		    "'probes':[{'name':'spin','live':true,'why_not':null},"
 		    "{'name':'ipi','live':false,'why_not':'absent'}],'past_limits':['groups'],"
 		    "'quotas':[{'cgroup':null,'cgroup_id':77,'nr_throttled':3,"
@@ -86,15 +96,20 @@ static void status_as_json(void **state)
 static void vms_as_json(void **state)
 {
 	assert_json(report_vms_json(&busy),
-		    "{'schema':1,'vms':[{'name':'web','pid':10,'vmm':'qemu',"
-		    "'vcpus':[{'index':1,'tid':12,'id':4,'boosts':5}],'source':'scheduler',"
-		    "'counters':{'spins':10,'misses':15,'ipis':16,"
+		    "{'schema':1,'vms':[{'name':'web','pid':10,'vmm':'qemu','accel':'kvm',"
+		    "'manager':'proxmox','id':'104',"
+		    "'vcpus':[{'index':1,'tid':12,'id':4,'spins':6,'boosts':5}],'threads':[],"
+		    "'cgroup_version':2,'cgroups':[],'source':'scheduler','class':'latency',"
+		    "'opted_out':false,'counters':{'spins':10,'misses':15,'ipis':16,"
 		    "'boosts':{'yield':11,'ipi':12,'interrupt':13,'kernel':14},"
+		    "'waits':[17,0,0,0,0,0,0,0,18],"
 		    "'roles':{'vcpu':{'run_ns':1,'wait_ns':2,'throttled_ns':3},"
 		    "'vhost':{'run_ns':4,'wait_ns':5,'throttled_ns':6},"
 		    "'vmm':{'run_ns':7,'wait_ns':8,'throttled_ns':9}}}},"
-		    "{'name':'\\\\x1b[2J\\\\xff','pid':20,'vmm':'v\\\\x0amm',"
-		    "'vcpus':[{'index':0,'tid':null}],'source':'proc','counters':null}]}");
+		    "{'name':'\\\\x1b[2J\\\\xff','pid':20,'vmm':'v\\\\x0amm','accel':'kvm',"
+		    "'manager':null,'id':null,'vcpus':[{'index':0,'tid':null}],'threads':[],"
+		    "'cgroup_version':2,'cgroups':[],'source':'proc','class':null,"
+		    "'opted_out':null,'counters':null}]}");
 }
 
 static void tables(void **state)

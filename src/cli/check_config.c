@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "base/cleanup.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "report/verdicts.h"
+
+int command_check_config(const struct arguments *args)
+{
+	AUTO(config_free) struct config config = { 0 };
+	struct config_errors errors;
+	int err = 0;
+
+	config_read(args->config_path, &config, &errors);
+	if (args->json)
+		err = output_json(report_config_json(args->config_path, &config, &errors));
+	else if (errors.nr)
+		config_log_errors(args->config_path, &errors);
+	else
+		printf("The configuration is valid; [vm] sections: %zu.\n", config.nr_rules);
+	return err ?: (errors.nr ? EXIT_USAGE : 0);
+}

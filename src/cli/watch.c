@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/watch.h"
+
+#include <poll.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "cli/observe.h"
+#include "host/survey.h"
+
+#define MIN_GAP_MS 43
+
+static unsigned int glances_wanted(const struct watch *watch)
+{
+	size_t nr_threads = 0;
+
+	array_for_each(vm, watch->snapshot.vms, watch->snapshot.nr_vms)
+		nr_threads += vm->nr_threads;
+	return nr_threads ? lesser(watch->budget / nr_threads, watch->interval_ms / MIN_GAP_MS - 1)
+			  : 0;
+}
+
+int watch_start(struct watch *watch)
+{
+	return observe_host(watch->args, &watch->snapshot);
+}
+
+static int64_t start_ms(const struct watch *watch)
+{
+	return watch->snapshot.taken_ns / (int64_t)MSEC;
+}
+
+int64_t watch_due_ms(const struct watch *watch)
+{
+	const unsigned int nr_glances = glances_wanted(watch);
+	/* Odd, so that the glances fall into step with no tick and no quota's period. */
+	const unsigned int gap_ms = (watch->interval_ms / (nr_glances + 1) - 1) | 1;
+
+	return start_ms(watch) + (watch->nr_glances < nr_glances ? gap_ms * (watch->nr_glances + 1)
+								 : watch->interval_ms);
+}
+
+int watch_step(struct watch *watch)
+{
+	if (clock_ms_until(watch_due_ms(watch)))
+		return 0;
+	if (clock_ms_until(start_ms(watch) + watch->interval_ms)) {
+		survey_glance(watch->args->root, &watch->snapshot);
+		watch->nr_glances++;
+		return 0;
+	}
+	watch->nr_glances = 0;
+	return observe_host(watch->args, &watch->snapshot) ?: 1;
+}
+
+int watch_await(struct watch *watch)
+{
+	int result = 0;
+
+	while (!result) {
+		poll(NULL, 0, clock_ms_until(watch_due_ms(watch)));
+		result = watch_step(watch);
+	}
+	return result < 0 ? result : 0;
+}
+
+void watch_free(struct watch *watch)
+{
+	snapshot_free(&watch->snapshot);
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The configuration file. docs/configuration.md describes it. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/address.h"
+#include "base/log.h"
+#include "policy/terms.h"
+
+#define CONFIG_DEFAULT_PATH "/etc/kvmsched.conf"
+#define CONFIG_VERSION 1
+#define CONFIG_MAX_ERRORS 20
+
+/* One [vm GLOB] section. */
+struct vm_rule {
+	char *glob;
+	bool sets_class;
+	bool sets_opted_out;
+	enum vm_class class;
+	bool opted_out;
+};
+
+/* All zeros is the same as an empty file. */
+struct config {
+	unsigned int disabled_mechanisms;
+	bool allow_core_sched;
+	struct address listen;
+	__u64 turn_ns[NR_CLASSES]; /* 0 for the class's usual length */
+	struct vm_rule *rules;
+	size_t nr_rules;
+};
+
+struct config_error {
+	unsigned int line; /* 0 if it concerns the whole file */
+	char message[384];
+};
+
+struct config_errors {
+	struct config_error items[CONFIG_MAX_ERRORS];
+	size_t nr; /* it stops reading when they are full */
+};
+
+/*
+ * Reads a file, or with NULL the default one if that exists. Returns 0, or -EINVAL with at least
+ * one error. It never waits for input.
+ */
+int config_read(const char *path, struct config *ret, struct config_errors *ret_errors);
+void config_free(struct config *config);
+
+unsigned int config_turn_us(const struct config *config, enum vm_class class);
+
+/* Every section that matches the name applies, and a later one overrides an earlier. */
+struct terms config_terms(const struct config *config, const char *vm_name);
+
+void config_add_error(struct config_errors *errors, unsigned int line, const char *format, ...)
+	PRINTF_LIKE(3);
+
+/* Writes "PATH:LINE: MESSAGE", and returns buffer. */
+char *config_describe_error(char *buffer, size_t size, const char *path,
+			    const struct config_error *error);
+void config_log_errors(const char *path, const struct config_errors *errors);

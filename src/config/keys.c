@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "config/keys.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "stats/names.h"
+
+char *keys_unwrap(char *text)
+{
+	size_t length;
+
+	text += strspn(text, " \t");
+	for (length = strlen(text); length && isblank((unsigned char)text[length - 1]);)
+		text[--length] = '\0';
+	if (length < 2 || !strchr("\"'", text[0]) || strchr(text + 1, text[0]) != text + length - 1)
+		return text;
+	text[length - 1] = '\0';
+	return text + 1;
+}
+
+/* Returns the index of the word, or -1 once it has said what is wrong. */
+static int choose(struct place_in_file *place, const char *what, const char *word,
+		  const char *const *words, size_t nr_words)
+{
+	int nearest = text_nearest(word, words, nr_words);
+	char all[160], *end = all;
+
+	if (nearest >= 0 && strcasecmp(word, words[nearest]) == 0)
+		return nearest;
+	for (size_t i = 0; i < nr_words; i++)
+		end = stpcpy(stpcpy(end, i ? ", " : ""), words[i]);
+	if (nearest >= 0)
+		REFUSE(place, "unknown %s '%s'; did you mean '%s'?", what, word, words[nearest]);
+	else
+		REFUSE(place, "unknown %s '%s'; choose from %s", what, word, all);
+	return -1;
+}
+
+static bool read_yes_or_no(struct place_in_file *place, const char *value)
+{
+	static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (strcasecmp(value, words[i]) == 0)
+			return i % 2;
+	REFUSE(place, "'%s' is neither yes nor no", value);
+	return false;
+}
+
+static void set_version(struct place_in_file *place, char *value)
+{
+	unsigned int version;
+
+	if (!text_match_number(value, "", "", &version) || version != CONFIG_VERSION)
+		REFUSE(place, "this kvmsched reads version %d of the format, not '%s'",
+		       CONFIG_VERSION, value);
+}
+
+static void set_disable(struct place_in_file *place, char *value)
+{
+	char *rest;
+
+	if (strcasecmp(value, "none") == 0)
+		return;
+	for (char *word = strtok_r(value, ", \t", &rest); word;
+	     word = strtok_r(NULL, ", \t", &rest)) {
+		int mechanism = choose(place, "mechanism", keys_unwrap(word), mechanism_names,
+				       NR_MECHANISMS);
+
+		if (mechanism >= 0)
+			place->config->disabled_mechanisms |= MECHANISM_BIT(mechanism);
+	}
+}
+
+static void set_listen(struct place_in_file *place, char *value)
+{
+	if (*value && strcasecmp(value, "off") != 0 && address_parse(value, &place->config->listen))
+		REFUSE(place, "'%s' is not an address and a port, such as " ADDRESS_EXAMPLES,
+		       value);
+}
+
+static void set_allow_core_sched(struct place_in_file *place, char *value)
+{
+	place->config->allow_core_sched = read_yes_or_no(place, value);
+}
+
+static void set_turn(struct place_in_file *place, const char *value, enum vm_class class)
+{
+	uint64_t ns = 0;
+	int err = text_parse_duration(value, 0, &ns);
+
+	if (err == -ENODATA)
+		REFUSE(place, "'%s' needs a unit, as in 3ms or 1500us", value);
+	else if (err)
+		REFUSE(place, "'%s' is not a duration such as 3ms or 1.5ms", value);
+	else if (ns < TERMS_MIN_TURN_NS || ns > TERMS_MAX_TURN_NS)
+		REFUSE(place, "a turn lasts from %llums to %llums, not '%s'",
+		       TERMS_MIN_TURN_NS / MSEC, TERMS_MAX_TURN_NS / MSEC, value);
+	place->config->turn_ns[class] = ns;
+}
+
+static void set_latency_turn(struct place_in_file *place, char *value)
+{
+	set_turn(place, value, CLASS_LATENCY);
+}
+
+static void set_throughput_turn(struct place_in_file *place, char *value)
+{
+	set_turn(place, value, CLASS_THROUGHPUT);
+}
+
+static struct vm_rule *current_rule(const struct place_in_file *place)
+{
+	return &place->config->rules[place->config->nr_rules - 1];
+}
+
+static void set_class(struct place_in_file *place, char *value)
+{
+	int class = choose(place, "class", value, class_names, NR_CLASSES);
+
+	current_rule(place)->sets_class = class >= 0;
+	current_rule(place)->class = class >= 0 ? class : CLASS_NORMAL;
+}
+
+static void set_opt_out(struct place_in_file *place, char *value)
+{
+	current_rule(place)->sets_opted_out = true;
+	current_rule(place)->opted_out = read_yes_or_no(place, value);
+}
+
+static const struct key {
+	const char *name;
+	void (*set)(struct place_in_file *place, char *value);
+	bool for_vm;
+	bool may_be_empty;
+} keys[NR_KEYS] = {
+	{ "version", set_version, false, false },
+	{ "disable", set_disable, false, true },
+	{ "listen", set_listen, false, true },
+	{ "allow_core_sched", set_allow_core_sched, false, false },
+	{ "latency_turn", set_latency_turn, false, false },
+	{ "throughput_turn", set_throughput_turn, false, false },
+	{ "class", set_class, true, false },
+	{ "opt_out", set_opt_out, true, false },
+};
+
+void keys_begin_vm_section(struct place_in_file *place)
+{
+	for (int i = 0; i < NR_KEYS; i++)
+		if (keys[i].for_vm)
+			place->set_on_line[i] = 0;
+}
+
+static int find_key(struct place_in_file *place, char *name)
+{
+	const char *names[NR_KEYS];
+
+	for (char *gap = name; (gap = strpbrk(gap, "- "));)
+		*gap = '_';
+	for (int i = 0; i < NR_KEYS; i++)
+		names[i] = keys[i].name;
+	return choose(place, "key", name, names, NR_KEYS);
+}
+
+void keys_set(struct place_in_file *place, char *name, char *value)
+{
+	const int index = find_key(place, keys_unwrap(name));
+	const struct key *key;
+
+	if (index < 0)
+		return;
+	key = &keys[index];
+	value = keys_unwrap(value);
+	if (key->for_vm != place->in_vm_section) {
+		REFUSE(place, "'%s' belongs in %s", key->name,
+		       key->for_vm ? "a [vm NAME] section" : "the [global] section");
+		return;
+	}
+	if (place->set_on_line[index])
+		REFUSE(place, "'%s' is already set on line %u", key->name,
+		       place->set_on_line[index]);
+	else if (!*value && !key->may_be_empty)
+		REFUSE(place, "'%s' needs a value", key->name);
+	else
+		key->set(place, value);
+	place->set_on_line[index] = place->line;
+}

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "host/limits.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/text.h"
+
+static bool lists_cpu(char *controllers)
+{
+	while (controllers)
+		if (strcmp(strsep(&controllers, ","), "cpu") == 0)
+			return true;
+	return false;
+}
+
+/* Lines read "ID:CONTROLLERS:PATH". The controller is in v2 unless a v1 hierarchy has it. */
+char *limits_find_path(char *file, bool *ret_v1)
+{
+	char *unified = NULL;
+
+	while (file) {
+		char *path = strsep(&file, "\n"), *id = strsep(&path, ":");
+		char *controllers = strsep(&path, ":");
+
+		if (path && strcmp(id, "0") == 0)
+			unified = path;
+		*ret_v1 = path && lists_cpu(controllers);
+		if (*ret_v1)
+			return path;
+	}
+	return unified;
+}
+
+/* A file of one or two numbers. "max" and -1, which mean no limit, read as 0. */
+static uint64_t read_limit(int fd, const char *name, uint64_t *ret_second)
+{
+	char value[64] = "";
+	const char *space;
+
+	file_read_value(fd, name, value, sizeof(value));
+	space = strchr(value, ' ');
+	if (ret_second && space)
+		*ret_second = strtoull(space, NULL, 10);
+	return value[0] == '-' ? 0 : strtoull(value, NULL, 10);
+}
+
+static int read_group(int root_fd, const struct snapshot_vm *vm, const char *path,
+		      struct snapshot_cgroup *group)
+{
+	AUTO_CLOSE int fd = file_open_dir(root_fd, "%s%s", vm_cgroup_mount(vm), path);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status))
+		return -ENOENT;
+	group->id = status.st_ino;
+	group->weight = read_limit(fd, vm->cgroup_v1 ? "cpu.shares" : "cpu.weight", NULL);
+	group->quota_us =
+		read_limit(fd, vm->cgroup_v1 ? "cpu.cfs_quota_us" : "cpu.max", &group->period_us);
+	if (vm->cgroup_v1 && group->quota_us)
+		group->period_us = read_limit(fd, "cpu.cfs_period_us", NULL);
+	if (!group->period_us)
+		group->quota_us = 0;
+	return 0;
+}
+
+/* Moves *place from a group's parent to the group. */
+static int descend(int root_fd, struct snapshot_vm *vm, const char *path, int *place)
+{
+	struct snapshot_cgroup group = { .parent = *place };
+	int err;
+
+	for (size_t i = *place + 1; i < vm->nr_cgroups; i++) {
+		if (strcmp(vm->cgroups[i].path, path) == 0) {
+			*place = i;
+			return 0;
+		}
+	}
+	err = read_group(root_fd, vm, path, &group);
+	if (err)
+		return err;
+	group.path = strdup(path);
+	if (!group.path || ARRAY_APPEND(vm->cgroups, vm->nr_cgroups, group)) {
+		free(group.path);
+		return -ENOMEM;
+	}
+	*place = vm->nr_cgroups - 1;
+	return 0;
+}
+
+int limits_place(int root_fd, struct snapshot_vm *vm, struct snapshot_thread *thread, char *file)
+{
+	char *path = limits_find_path(file, &vm->cgroup_v1);
+	/* A group outside our cgroup namespace is given from its root, as "/../name". */
+	int err = path && *path == '/' && !text_after(path, "/../") ? 0 : -ENOENT;
+
+	for (char *end = path; !err && end[0] && end[1];) {
+		char ending;
+
+		end = strchrnul(end + 1, '/');
+		ending = TAKE(*end);
+		err = descend(root_fd, vm, path, &thread->cgroup);
+		*end = ending;
+	}
+	vm->cgroups_unreadable |= err == -ENOENT;
+	return err == -ENOENT ? 0 : err;
+}
+
+void limits_sample(int root_fd, struct snapshot_vm *vm)
+{
+	array_for_each(group, vm->cgroups, vm->nr_cgroups) {
+		char path[PATH_MAX], stat[1024];
+
+		if (!group->quota_us)
+			continue;
+		snprintf(path, sizeof(path), "%s%s/cpu.stat", vm_cgroup_mount(vm), group->path);
+		if (file_read_value(root_fd, path, stat, sizeof(stat)))
+			vm->cgroups_unreadable = true;
+		else if (vm->cgroup_v1)
+			group->throttled_ns = text_number_of(stat, "throttled_time");
+		else
+			group->throttled_ns = text_number_of(stat, "throttled_usec") * USEC;
+	}
+}

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "host/task_stat.h"
+
+#include <errno.h>
+#include <linux/sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define PF_USER_WORKER 0x00004000
+#define PF_KTHREAD 0x00200000
+
+enum field {
+	FIELD_STATE = 3,
+	FIELD_FLAGS = 9,
+	FIELD_USER_TIME = 14,
+	FIELD_SYSTEM_TIME = 15,
+	FIELD_NR_THREADS = 20,
+	FIELD_START_TIME = 22,
+	FIELD_PROCESSOR = 39,
+	FIELD_POLICY = 41,
+	FIELD_GUEST_TIME = 43,
+	NR_FIELDS,
+};
+
+/* None that we use is negative. strtoull() would take longer than the kernel took to write them. */
+static bool split_fields(const char *text, uint64_t fields[NR_FIELDS])
+{
+	for (int i = FIELD_STATE; i < NR_FIELDS; i++) {
+		if (*text++ != ' ')
+			return false;
+		for (; *text && *text != ' '; text++)
+			fields[i] = fields[i] * 10 + (*text - '0');
+	}
+	return true;
+}
+
+int task_stat_read(int dir_fd, int id, struct task_stat *ret)
+{
+	uint64_t fields[NR_FIELDS] = { 0 }, policy;
+	char path[32], text[1024], *name, *end;
+	int err;
+
+	snprintf(path, sizeof(path), "%d/stat", id);
+	err = file_read_value(dir_fd, path, text, sizeof(text));
+	if (err)
+		return err;
+	/* The name may hold spaces and brackets. */
+	name = strchr(text, '(');
+	end = name ? strrchr(name, ')') : NULL;
+	if (!end || !split_fields(end + 1, fields))
+		return -EBADMSG;
+
+	policy = fields[FIELD_POLICY];
+	*ret = (struct task_stat){
+		.state = end[2],
+		.kernel = fields[FIELD_FLAGS] & PF_KTHREAD,
+		.kernel_worker = fields[FIELD_FLAGS] & PF_USER_WORKER,
+		.realtime = policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE,
+		.has_run_a_guest = fields[FIELD_GUEST_TIME],
+		.nr_threads = fields[FIELD_NR_THREADS],
+		.cpu = fields[FIELD_PROCESSOR],
+		.start_ticks = fields[FIELD_START_TIME],
+		.run_ns = (fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME]) *
+			  (1000000000 / sysconf(_SC_CLK_TCK)),
+	};
+	*end = '\0';
+	text_copy(ret->name, sizeof(ret->name), name + 1);
+	return 0;
+}

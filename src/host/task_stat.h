@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The stat file of a process or a thread: see proc_pid_stat(5). */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct task_stat {
+	char name[32];
+	char state;
+	bool kernel;
+	bool kernel_worker; /* a thread of a process that runs only the kernel's code */
+	bool realtime;
+	bool has_run_a_guest;
+	unsigned int nr_threads;
+	unsigned int cpu;
+	uint64_t start_ticks;
+	uint64_t run_ns; /* counted in ticks */
+};
+
+/* Reads ID/stat below a directory such as /proc or /proc/PID/task. Returns 0 or a negative errno.
+ */
+int task_stat_read(int dir_fd, int id, struct task_stat *ret);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A VM's threads: their names, pins and cgroups. Calls return 0 or a negative errno. */
+#pragma once
+
+#include "stats/vm.h"
+
+/* Adds every thread in task_fd, which is the VM's /proc/PID/task. */
+int threads_list(int root_fd, int task_fd, struct snapshot_vm *vm);
+
+/* Adds a kernel thread that works for the VM, unless it has it already. */
+int threads_adopt(int root_fd, struct snapshot_vm *vm, pid_t pid, enum thread_kind kind);
+
+/* Marks the threads that the VM's vCPUs name. */
+void threads_link_vcpus(struct snapshot_vm *vm);

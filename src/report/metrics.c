@@ -1,0 +1,371 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A figure that cannot be had is left out, and kvmsched_vm_unavailable says so. */
+#include "report/metrics.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "stats/names.h"
+
+struct writer {
+	FILE *out;
+	const struct snapshot *snapshot;
+	const char *name;	      /* of the metric being written */
+	const struct snapshot_vm *vm; /* whose labels each sample gets, or NULL */
+	bool has_labels;
+	bool failed;
+};
+
+static void label(struct writer *w, const char *key, const char *value)
+{
+	AUTO_FREE char *escaped = text_escaped(value);
+
+	w->failed |= !escaped;
+	fprintf(w->out, "%c%s=\"", w->has_labels ? ',' : '{', key);
+	for (const char *at = escaped; at && *at; at++) {
+		if (*at == '"' || *at == '\\')
+			fputc_unlocked('\\', w->out);
+		fputc_unlocked(*at, w->out);
+	}
+	fputc('"', w->out);
+	w->has_labels = true;
+}
+
+static void number_label(struct writer *w, const char *key, unsigned int number)
+{
+	fprintf(w->out, ",%s=\"%u\"", key, number);
+}
+
+/* Names may repeat, so the pid goes with them. */
+static void begin(struct writer *w, const char *suffix)
+{
+	fprintf(w->out, "kvmsched_%s%s", w->name, suffix);
+	w->has_labels = false;
+	if (w->vm) {
+		label(w, "vm", w->vm->identity.name);
+		number_label(w, "pid", w->vm->pid);
+	}
+}
+
+static void end(struct writer *w, double value)
+{
+	fprintf(w->out, "%s %.15g\n", w->has_labels ? "}" : "", value);
+}
+
+/* With one label of its own, or with key NULL none. */
+static void sample(struct writer *w, const char *key, const char *text, double value)
+{
+	begin(w, "");
+	if (key)
+		label(w, key, text);
+	end(w, value);
+}
+
+static double seconds(uint64_t ns)
+{
+	return (double)ns / 1e9;
+}
+
+static void write_build(struct writer *w)
+{
+	sample(w, "version", KVMSCHED_VERSION, 1);
+}
+
+static void write_active(struct writer *w)
+{
+	sample(w, NULL, NULL, snapshot_is_active(w->snapshot));
+}
+
+static void write_daemon_up(struct writer *w)
+{
+	sample(w, NULL, NULL, w->snapshot->has_daemon);
+}
+
+static void write_vms(struct writer *w)
+{
+	sample(w, NULL, NULL, w->snapshot->nr_vms);
+}
+
+static void write_denied(struct writer *w)
+{
+	sample(w, NULL, NULL, w->snapshot->nr_denied);
+}
+
+static void write_ejections(struct writer *w)
+{
+	sample(w, NULL, NULL, w->snapshot->daemon.ejections);
+}
+
+static void write_reloads(struct writer *w)
+{
+	sample(w, NULL, NULL, w->snapshot->daemon.reloads);
+}
+
+static void write_config_ok(struct writer *w)
+{
+	sample(w, NULL, NULL, !w->snapshot->daemon.config_error[0]);
+}
+
+static void write_probes(struct writer *w)
+{
+	const struct sched_report *sched = &w->snapshot->sched;
+
+	for (size_t i = 0; i < sched->nr_probes; i++)
+		sample(w, "probe", sched->probes[i].name, sched->probes[i].live);
+}
+
+static void write_overflows(struct writer *w)
+{
+	for (int i = 0; i < NR_OVERFLOWS; i++)
+		sample(w, "limit", overflow_name(i), w->snapshot->sched.overflows[i]);
+}
+
+static void write_info(struct writer *w)
+{
+	const struct snapshot_vm *vm = w->vm;
+
+	begin(w, "");
+	label(w, "vmm", vm->identity.vmm);
+	label(w, "manager", manager_names[vm->identity.manager]);
+	label(w, "id", vm->identity.id);
+	label(w, "class", vm->sched ? class_names[vm->sched->terms.class] : "");
+	end(w, 1);
+}
+
+static void write_vcpus(struct writer *w)
+{
+	sample(w, NULL, NULL, w->vm->nr_vcpus);
+}
+
+static void write_unavailable(struct writer *w)
+{
+	const struct snapshot_vm *vm = w->vm;
+
+	if (vm->nr_unknown_vcpus)
+		sample(w, "source", "vcpu_threads", 1);
+	if (vm->nr_threads && !vm->threads[0].look.has_times)
+		sample(w, "source", "schedstat", 1);
+	if (vm->cgroups_unreadable)
+		sample(w, "source", "cgroups", 1);
+	if (!vm->polling.known)
+		sample(w, "source", "kvm_counters", 1);
+	if (!vm->sched)
+		sample(w, "source", "scheduler", 1);
+}
+
+static double run_of(const struct look *look)
+{
+	return seconds(look->run_ns);
+}
+
+static double delay_of(const struct look *look)
+{
+	return seconds(look->delay_ns);
+}
+
+static double runnable_of(const struct look *look)
+{
+	return look->runnable;
+}
+
+/* Other threads come and go: a sum over them would fall, and a series for each would pile up. */
+static void write_threads(struct writer *w, bool vcpus, double (*value_of)(const struct look *))
+{
+	array_for_each(thread, w->vm->threads, w->vm->nr_threads) {
+		if ((thread->kind == THREAD_VCPU) != vcpus || thread->kind == THREAD_OTHER ||
+		    !thread->look.has_times)
+			continue;
+		begin(w, "");
+		if (vcpus) {
+			number_label(w, "vcpu", w->vm->vcpus[thread->vcpu].index);
+		} else {
+			label(w, "kind", thread_kind_names[thread->kind]);
+			number_label(w, "tid", thread->tid);
+		}
+		end(w, value_of(&thread->look));
+	}
+}
+
+static void write_vcpu_run(struct writer *w)
+{
+	write_threads(w, true, run_of);
+}
+
+static void write_vcpu_delay(struct writer *w)
+{
+	write_threads(w, true, delay_of);
+}
+
+static void write_vcpu_runnable(struct writer *w)
+{
+	write_threads(w, true, runnable_of);
+}
+
+static void write_io_run(struct writer *w)
+{
+	write_threads(w, false, run_of);
+}
+
+static void write_io_delay(struct writer *w)
+{
+	write_threads(w, false, delay_of);
+}
+
+static void write_polling(struct writer *w)
+{
+	if (w->vm->polling.known)
+		sample(w, NULL, NULL, seconds(w->vm->polling.ns));
+}
+
+static void write_quotas(struct writer *w)
+{
+	array_for_each(group, w->vm->cgroups, w->vm->nr_cgroups)
+		if (group->quota_us)
+			sample(w, "cgroup", group->path,
+			       (double)group->quota_us / (double)group->period_us);
+}
+
+static void write_throttled_by(struct writer *w, const char *path, const char *enforcer,
+			       uint64_t ns)
+{
+	begin(w, "");
+	label(w, "cgroup", path);
+	label(w, "enforcer", enforcer);
+	end(w, seconds(ns));
+}
+
+static void write_throttled(struct writer *w)
+{
+	array_for_each(group, w->vm->cgroups, w->vm->nr_cgroups) {
+		if (group->quota_us && !w->vm->cgroups_unreadable)
+			write_throttled_by(w, group->path, "kernel", group->throttled_ns);
+		if (group->quota_us && group->sched)
+			write_throttled_by(w, group->path, SCHEDULER_NAME,
+					   group->sched->throttled_ns);
+	}
+}
+
+static void write_held(struct writer *w)
+{
+	for (int i = 0; i < NR_ROLES; i++)
+		sample(w, "role", role_names[i],
+		       seconds(w->vm->sched->counters.roles[i].throttled_ns));
+}
+
+static void write_spins(struct writer *w)
+{
+	if (sched_report_probe_is_live(&w->snapshot->sched, "spin"))
+		sample(w, NULL, NULL, w->vm->sched->counters.spins);
+}
+
+static void write_boosts(struct writer *w)
+{
+	for (int i = 0; i < NR_BOOST_REASONS; i++)
+		sample(w, "reason", boost_reason_names[i], w->vm->sched->counters.boosts[i]);
+}
+
+static void write_waits(struct writer *w)
+{
+	const struct vm_counters *counters = &w->vm->sched->counters;
+	uint64_t count = 0;
+
+	for (int i = 0; i < NR_WAIT_BUCKETS; i++) {
+		char bound[32] = "+Inf";
+
+		if (i < NR_WAIT_BUCKETS - 1)
+			snprintf(bound, sizeof(bound), "%g", seconds(wait_bound_ns(i)));
+		count += counters->waits[i];
+		begin(w, "_bucket");
+		label(w, "le", bound);
+		end(w, count);
+	}
+	begin(w, "_sum");
+	end(w, seconds(counters->roles[ROLE_VCPU].wait_ns));
+	begin(w, "_count");
+	end(w, count);
+}
+
+static const struct metric {
+	const char *name;
+	const char *type;
+	enum {
+		OF_HOST,
+		OF_DAEMON,
+		OF_VM,
+		OF_SCHEDULED_VM
+	} scope;
+	void (*write)(struct writer *w);
+	const char *help;
+} metrics[] = {
+	{ "build_info", "gauge", OF_HOST, write_build, "The version of kvmsched." },
+	{ "active", "gauge", OF_HOST, write_active, "Whether the kernel runs kvmsched now." },
+	{ "daemon_up", "gauge", OF_HOST, write_daemon_up, "Whether the daemon answers." },
+	{ "vms", "gauge", OF_HOST, write_vms, "Virtual machines found." },
+	{ "denied_processes", "gauge", OF_HOST, write_denied,
+	  "Processes that could not be examined, and may be VMs." },
+	{ "ejections_total", "counter", OF_DAEMON, write_ejections,
+	  "Times that the kernel ejected the scheduler." },
+	{ "reloads_total", "counter", OF_DAEMON, write_reloads,
+	  "Times that the scheduler was loaded again." },
+	{ "config_ok", "gauge", OF_DAEMON, write_config_ok,
+	  "0 if the last SIGHUP found a bad configuration." },
+	{ "probe_live", "gauge", OF_DAEMON, write_probes, "Whether a probe into KVM is attached." },
+	{ "past_limit", "gauge", OF_DAEMON, write_overflows,
+	  "Whether the host has gone past a stated limit." },
+	{ "vm_info", "gauge", OF_VM, write_info, "What a VM is." },
+	{ "vm_vcpus", "gauge", OF_VM, write_vcpus, "A VM's vCPUs." },
+	{ "vm_unavailable", "gauge", OF_VM, write_unavailable,
+	  "A source of figures that is missing for a VM." },
+	{ "vcpu_run_seconds_total", "counter", OF_VM, write_vcpu_run, "Time on a CPU." },
+	{ "vcpu_delay_seconds_total", "counter", OF_VM, write_vcpu_delay,
+	  "Time waiting for a CPU or held by a quota: the guest's steal time." },
+	{ "vcpu_runnable", "gauge", OF_VM, write_vcpu_runnable,
+	  "Whether a vCPU runs or wants to." },
+	{ "io_run_seconds_total", "counter", OF_VM, write_io_run,
+	  "An I/O thread's time on a CPU." },
+	{ "io_delay_seconds_total", "counter", OF_VM, write_io_delay,
+	  "An I/O thread's time waiting for a CPU or held by a quota." },
+	{ "vm_halt_poll_seconds_total", "counter", OF_VM, write_polling,
+	  "Time that KVM polled for halted vCPUs." },
+	{ "vm_quota_cpus", "gauge", OF_VM, write_quotas, "A quota above a VM's threads." },
+	{ "vm_quota_throttled_seconds_total", "counter", OF_VM, write_throttled,
+	  "Time that such a quota throttled its cgroup." },
+	{ "vm_held_seconds_total", "counter", OF_SCHEDULED_VM, write_held,
+	  "Time that kvmsched held threads for a quota." },
+	{ "vm_spins_total", "counter", OF_SCHEDULED_VM, write_spins, "Pause-loop exits." },
+	{ "vm_boosts_total", "counter", OF_SCHEDULED_VM, write_boosts, "Boosts of waiting vCPUs." },
+	{ "vm_wait_seconds", "histogram", OF_SCHEDULED_VM, write_waits,
+	  "Each wait of a vCPU in a run queue." },
+};
+
+static void write_metric(struct writer *w, const struct metric *metric)
+{
+	fprintf(w->out, "# HELP kvmsched_%s %s\n# TYPE kvmsched_%s %s\n", metric->name,
+		metric->help, metric->name, metric->type);
+	w->name = metric->name;
+	w->vm = NULL;
+	if (metric->scope == OF_HOST || (metric->scope == OF_DAEMON && w->snapshot->has_daemon))
+		metric->write(w);
+	array_for_each(vm, w->snapshot->vms, w->snapshot->nr_vms) {
+		w->vm = vm;
+		if (metric->scope == OF_VM || (metric->scope == OF_SCHEDULED_VM && vm->sched))
+			metric->write(w);
+	}
+}
+
+char *report_metrics(const struct snapshot *snapshot)
+{
+	AUTO_FREE char *text = NULL;
+	size_t size;
+	struct writer w = { .out = open_memstream(&text, &size), .snapshot = snapshot };
+
+	if (!w.out)
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++)
+		write_metric(&w, &metrics[i]);
+	w.failed |= ferror(w.out);
+	return fclose(w.out) || w.failed ? NULL : TAKE(text);
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Building JSON. Jansson's packers fail when given NULL, so a lack of memory reaches the top. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "report/json.h"
+#include "stats/names.h"
+
+#define PACK_FLAGS (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6))
+
+static inline json_t *pack_u64(uint64_t number)
+{
+	return json_integer((json_int_t)number);
+}
+
+/* Escaped like any other output, because scripts print what they find in JSON. */
+static inline json_t *pack_text(const char *text)
+{
+	AUTO_FREE char *escaped = text_escaped(text);
+
+	return json_string(escaped);
+}
+
+static inline json_t *pack_optional_text(const char *text)
+{
+	return text && *text ? pack_text(text) : json_null();
+}
+
+/* These two consume their arguments, and return the container or NULL. */
+static inline json_t *append(json_t *array, json_t *item)
+{
+	if (json_array_append_new(array, item) == 0)
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
+static inline json_t *put(json_t *object, const char *key, json_t *value)
+{
+	if (json_object_set_new_nocheck(object, key, value) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+static inline json_t *new_document(void)
+{
+	return json_pack("{s:i}", "schema", REPORT_SCHEMA);
+}
+
+static inline char *finish_document(json_t *document)
+{
+	char *text = json_dumps(document, PACK_FLAGS);
+
+	json_decref(document);
+	return text;
+}
+
+static inline json_t *pack_optional_number(uint64_t number)
+{
+	return number ? pack_u64(number) : json_null();
+}
+
+static inline json_t *pack_mechanisms(unsigned int mechanisms)
+{
+	json_t *names = json_array();
+
+	for (int i = 0; i < NR_MECHANISMS; i++)
+		if (mechanisms & MECHANISM_BIT(i))
+			names = append(names, json_string(mechanism_names[i]));
+	return names;
+}

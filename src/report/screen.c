@@ -1,0 +1,331 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Names come last in a line, where neither their length nor their script can upset the columns. */
+#include "report/screen.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/array.h"
+#include "base/cpus.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "doctor/diagnosis.h"
+#include "report/strip.h"
+#include "stats/names.h"
+
+#define MAX_LINE 512
+#define MAX_NOTES 4
+#define MAX_QUOTAS_SHOWN 3
+
+static const struct {
+	const char *title;
+	int width;
+	bool is_rate;
+	const char *help;
+} columns[NR_FIGURES] = {
+	[FIGURE_RUN] = { "RUN", 3, false,
+			 "% of the time on a CPU; a VM's is the mean of its vCPUs" },
+	[FIGURE_WAIT] = { "WAIT", 4, false, "% waiting for a CPU" },
+	[FIGURE_WORST_WAIT] = { "WORST", 5, false, "the WAIT of the vCPU that waited most" },
+	[FIGURE_HELD] = { "HELD", 4, false,
+			  "% held by a quota; WAIT + HELD is the guest's steal time" },
+	[FIGURE_POLL] = { "POLL", 4, false,
+			  "% spent polling for a halted vCPU, which is a part of RUN" },
+	[FIGURE_STACKED] = { "STACK", 5, false,
+			     "% runnable on the same CPU as a sibling; the worst vCPU" },
+	[FIGURE_SPINS] = { "SPIN", 4, true, "pause-loop exits a second" },
+	[FIGURE_BOOSTS] = { "BOOST", 5, true, "boosts a second" },
+	[FIGURE_IO_RUN] = { "IO", 3, false, "% of a CPU used by all threads that are not vCPUs" },
+	[FIGURE_IO_WAIT] = { "IOWT", 4, false, "the WAIT of the one of those that waited most" },
+};
+
+/* Why some cells read "n/a". */
+struct note {
+	const char *why_not;
+	unsigned int figures;
+};
+
+struct page {
+	const struct screen *screen;
+	size_t nr_lines;
+	struct note notes[MAX_NOTES];
+	size_t nr_notes;
+};
+
+struct cells {
+	char text[16 * NR_FIGURES];
+};
+
+static PRINTF_LIKE(3) void put(struct page *page, enum style style, const char *format, ...)
+{
+	char line[MAX_LINE], escaped[TEXT_ESCAPED_SIZE(MAX_LINE)];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	for (size_t length = strlen(line); length && line[length - 1] == ' ';)
+		line[--length] = '\0';
+	page->screen->put(page->screen->context, style,
+			  text_escape(escaped, sizeof(escaped), line));
+	page->nr_lines++;
+}
+
+static void take_notes(struct page *page, const struct figure *figures, unsigned int which)
+{
+	for (int id = 0; id < NR_FIGURES; id++) {
+		size_t i = 0;
+
+		if (!(which & 1U << id) || !figures[id].why_not)
+			continue;
+		while (i < page->nr_notes &&
+		       strcmp(page->notes[i].why_not, figures[id].why_not) != 0)
+			i++;
+		if (i == MAX_NOTES)
+			continue;
+		page->nr_notes = MAX(page->nr_notes, i + 1);
+		page->notes[i].why_not = figures[id].why_not;
+		page->notes[i].figures |= 1U << id;
+	}
+}
+
+static struct cells titles(unsigned int which, bool aligned)
+{
+	struct cells cells = { "" };
+	char *end = cells.text;
+
+	for (int id = 0; id < NR_FIGURES; id++)
+		if (which & 1U << id)
+			end += sprintf(end, " %*s", aligned ? columns[id].width : 0,
+				       columns[id].title);
+	return cells;
+}
+
+static void format_figure(char *text, size_t size, struct figure figure, bool is_rate)
+{
+	double value = is_rate ? figure.value : 100 * figure.value;
+
+	if (figure.why_not)
+		snprintf(text, size, "n/a");
+	else if (value >= 999500)
+		snprintf(text, size, "%.0fM", value / 1e6);
+	else if (value >= 999.5)
+		snprintf(text, size, "%.0fk", value / 1e3);
+	else
+		snprintf(text, size, "%.*f", !is_rate && value >= 0.05 && value < 9.95, value);
+}
+
+/* A figure that is shown but does not apply reads "-". */
+static struct cells cells_of(const struct figure *figures, unsigned int shown, unsigned int applies)
+{
+	struct cells cells = { "" };
+	char *end = cells.text;
+
+	for (int id = 0; id < NR_FIGURES; id++) {
+		char text[12] = "-";
+
+		if (applies & 1U << id)
+			format_figure(text, sizeof(text), figures[id], columns[id].is_rate);
+		if (shown & 1U << id)
+			end += sprintf(end, " %*s", columns[id].width, text);
+	}
+	return cells;
+}
+
+static enum style style_of(double loss)
+{
+	static const enum style styles[NR_SEVERITIES] = { STYLE_PLAIN, STYLE_WARNING,
+							  STYLE_CRITICAL };
+
+	return styles[severity_of(loss)];
+}
+
+/* How many of nr rows fit between here and the foot, after a line of titles. */
+static size_t room_for(const struct page *page, size_t nr)
+{
+	const size_t height = page->screen->height;
+
+	return height ? MAX(excess(height, page->nr_lines + page->nr_notes + 2), 1) : nr;
+}
+
+static void draw_head(struct page *page, const struct snapshot *snapshot, const struct rows *rows)
+{
+	const size_t height = page->screen->height;
+	size_t nr_vcpus = 0, nr_shown;
+	struct strip strip;
+
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		nr_vcpus += vm->nr_vcpus;
+	put(page, STYLE_TITLE,
+	    "VMs: %zu   vCPUs: %zu   CPUs: %d   scheduler: %s   %% of the last %.1f s",
+	    snapshot->nr_vms, nr_vcpus, CPU_COUNT(&snapshot->online),
+	    snapshot->scheduler[0] ? snapshot->scheduler : "default", snapshot->seconds);
+
+	strip_make(&strip, snapshot, rows, page->screen->width);
+	nr_shown = height ? MIN(strip.nr_rows, height / 4) : strip.nr_rows;
+	for (size_t i = 0; i < nr_shown; i++)
+		put(page, STYLE_PLAIN, "%s", strip.rows[i]);
+	put(page, STYLE_PLAIN, "%s",
+	    nr_shown < strip.nr_rows ? "(a larger window shows more CPUs)" : "");
+}
+
+static void draw_vms(struct page *page, const struct snapshot *snapshot, struct view *view,
+		     const struct rows *rows)
+{
+	size_t first;
+
+	for (size_t i = 0; i < rows->nr; i++)
+		take_notes(page, rows->vms[i]->figures, ALL_FIGURES);
+	view->page = room_for(page, rows->nr);
+	first = rows->nr ? rows->selected / view->page * view->page : 0;
+
+	put(page, STYLE_HEADER, "  %7s %4s%s NAME", "PID", "VCPU", titles(ALL_FIGURES, true).text);
+	for (size_t i = first; i < rows->nr && i < first + view->page; i++) {
+		const struct snapshot_vm *vm = rows->vms[i];
+		const struct figure *figures = vm->figures;
+		enum style style =
+			style_of(MAX(figures[FIGURE_WORST_WAIT].value + figures[FIGURE_HELD].value,
+				     figures[FIGURE_IO_WAIT].value));
+
+		put(page, page->screen->height && i == rows->selected ? STYLE_SELECTED : style,
+		    "%c %7d %4zu%s %s", strip_letter(snapshot, rows, i), vm->pid, vm->nr_vcpus,
+		    cells_of(figures, ALL_FIGURES, ALL_FIGURES).text, vm->identity.name);
+	}
+	if (!rows->nr)
+		put(page, STYLE_PLAIN, "%s",
+		    snapshot->nr_vms ? "No VM's name has that in it."
+				     : "No virtual machines found.");
+}
+
+static void draw_identity(struct page *page, const struct snapshot_vm *vm)
+{
+	const struct snapshot_cgroup *home = vm_home_cgroup(vm);
+	const struct vm_identity *identity = &vm->identity;
+	size_t nr_quotas = 0;
+
+	put(page, STYLE_TITLE, "%s", identity->name);
+	put(page, STYLE_PLAIN, "pid %d, %s on %s%s%s%s%s", vm->pid, identity->vmm,
+	    vm->emulated ? "TCG" : "KVM", identity->manager ? ", " : "",
+	    manager_names[identity->manager], identity->id[0] ? ", id " : "", identity->id);
+	if (vm->sched)
+		put(page, STYLE_PLAIN, "class %s%s", class_names[vm->sched->terms.class],
+		    vm->sched->terms.opted_out ? ", opted out of the mechanisms" : "");
+	if (home && home->weight)
+		put(page, STYLE_PLAIN, "weight %u in %s", home->weight, home->path);
+	array_for_each(group, vm->cgroups, vm->nr_cgroups)
+		if (group->quota_us && nr_quotas++ < MAX_QUOTAS_SHOWN)
+			put(page, STYLE_PLAIN, "quota %" PRIu64 " us of %" PRIu64 " in %s",
+			    group->quota_us, group->period_us, group->path);
+	if (nr_quotas > MAX_QUOTAS_SHOWN)
+		put(page, STYLE_PLAIN, "and %zu more quotas", nr_quotas - MAX_QUOTAS_SHOWN);
+}
+
+static unsigned int figures_of(const struct snapshot_thread *thread)
+{
+	return thread->kind == THREAD_VCPU ? VCPU_FIGURES : THREAD_FIGURES;
+}
+
+static void draw_thread(struct page *page, const struct snapshot_vm *vm,
+			const struct snapshot_thread *thread)
+{
+	const struct figure *figures = thread->figures;
+	char kind[16];
+
+	if (thread->kind == THREAD_VCPU)
+		snprintf(kind, sizeof(kind), "vcpu %u", vm->vcpus[thread->vcpu].index);
+	else
+		text_copy(kind, sizeof(kind), thread_kind_names[thread->kind]);
+	put(page, style_of(figures[FIGURE_WAIT].value + figures[FIGURE_HELD].value),
+	    "%7d %-8s %3u%s %-8s %s%s", thread->tid, kind, thread->look.cpu,
+	    cells_of(figures, VCPU_FIGURES, figures_of(thread)).text,
+	    cpus_format(&thread->cpus).text, thread->name, thread->look.realtime ? " (RT)" : "");
+}
+
+static void draw_threads(struct page *page, const struct snapshot_vm *vm, struct view *view)
+{
+	size_t row = 0;
+
+	draw_identity(page, vm);
+	array_for_each(thread, vm->threads, vm->nr_threads)
+		take_notes(page, thread->figures, figures_of(thread));
+	view->page = room_for(page, vm->nr_threads);
+	view->first_thread = MIN(view->first_thread, excess(vm->nr_threads, view->page));
+
+	put(page, STYLE_HEADER, "%7s %-8s %3s%s %-8s NAME", "TID", "THREAD", "CPU",
+	    titles(VCPU_FIGURES, true).text, "ALLOWED");
+	for (int vcpus = 1; vcpus >= 0; vcpus--) {
+		array_for_each(thread, vm->threads, vm->nr_threads) {
+			if ((thread->kind == THREAD_VCPU) != vcpus)
+				continue;
+			if (row >= view->first_thread && row < view->first_thread + view->page)
+				draw_thread(page, vm, thread);
+			row++;
+		}
+	}
+}
+
+static void draw_help(struct page *page)
+{
+	for (int id = 0; id < NR_FIGURES; id++)
+		put(page, STYLE_PLAIN, "%-6s %s", columns[id].title, columns[id].help);
+	put(page, STYLE_PLAIN, "%s", "");
+	put(page, STYLE_PLAIN,
+	    "Each CPU shows the letters of the VMs whose vCPUs want it, the busiest first.");
+	put(page, STYLE_PLAIN,
+	    "Up, Down, PgUp, PgDn, Home and End move. Esc goes back, or clears the filter.");
+}
+
+static void draw_keys(struct page *page, const struct view *view)
+{
+	const char *sort = view->sort == SORT_BY_NAME ? "NAME" : "PID";
+
+	if (view->sort < NR_FIGURES)
+		sort = columns[view->sort].title;
+	if (view->typing)
+		put(page, STYLE_HEADER, "filter: %s_", view->filter);
+	else if (view->helping || view->inside)
+		put(page, STYLE_HEADER, "Esc back  ? help  q quit");
+	else
+		put(page, STYLE_HEADER,
+		    "Enter open  < > sort: %s  r reverse%s  ? help  q quit  / filter%s%s", sort,
+		    view->reversed ? "d" : "", view->filter[0] ? ": " : "", view->filter);
+}
+
+static void draw_foot(struct page *page, const struct view *view)
+{
+	const size_t height = page->screen->height;
+
+	while (page->nr_lines + page->nr_notes + 1 < height)
+		put(page, STYLE_PLAIN, "%s", "");
+	for (size_t i = 0; i < page->nr_notes; i++) {
+		const struct note *note = &page->notes[i];
+
+		/* Many titles would push the reason off the screen. */
+		put(page, STYLE_PLAIN, "%s unavailable: %s",
+		    __builtin_popcount(note->figures) > 2 ? "n/a is"
+							  : titles(note->figures, false).text + 1,
+		    note->why_not);
+	}
+	if (height)
+		draw_keys(page, view);
+}
+
+void screen_draw(const struct screen *screen, const struct snapshot *snapshot, struct view *view,
+		 const struct rows *rows)
+{
+	const struct snapshot_vm *opened = snapshot_find_vm(snapshot, view->selected);
+	struct page page = { .screen = screen };
+
+	view->inside &= opened != NULL;
+	draw_head(&page, snapshot, rows);
+	if (view->helping)
+		draw_help(&page);
+	else if (opened && view->inside)
+		draw_threads(&page, opened, view);
+	else
+		draw_vms(&page, snapshot, view, rows);
+	draw_foot(&page, view);
+}

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "report/verdicts.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "report/pack.h"
+#include "stats/names.h"
+
+#define WIDTH 80
+#define INDENT 12
+
+static const char *plural(size_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+/* Breaks the text at spaces, unless it is a command that must survive being pasted. */
+static PRINTF_LIKE(4) void print_item(FILE *out, const char *label, bool wrap, const char *format,
+				      ...)
+{
+	AUTO_FREE char *text = NULL, *escaped = NULL;
+	va_list args;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		text = NULL;
+	va_end(args);
+	escaped = text ? text_escaped(text) : NULL;
+
+	for (const char *rest = escaped ?: "out of memory"; *rest; label = "") {
+		const char *end = rest + strlen(rest);
+
+		if (wrap && end - rest > WIDTH - INDENT)
+			end = memrchr(rest, ' ', WIDTH - INDENT + 1) ?: strchrnul(rest, ' ');
+		fprintf(out, "%-*s%.*s\n", INDENT, label, (int)(end - rest), rest);
+		rest = end + (*end == ' ');
+	}
+}
+
+static void print_finding(FILE *out, const struct finding *finding)
+{
+	const struct culprit *culprit = &finding->culprit;
+
+	fputc('\n', out);
+	print_item(out, severity_names[finding->severity], false, "%s: %s (pid %d)", finding->id,
+		   finding->vm->identity.name, finding->vm->pid);
+	print_item(out, "  evidence", true, "%s", finding->evidence);
+	if (culprit->cgroup)
+		print_item(out, "  culprit", true,
+			   "cgroup %s, with a quota of %" PRIu64 " us in %" PRIu64 " us",
+			   culprit->name, culprit->cgroup->quota_us, culprit->cgroup->period_us);
+	else if (culprit->pid)
+		print_item(out, "  culprit", true, "%s %s (pid %d)", culprit->kind, culprit->name,
+			   culprit->pid);
+	else
+		print_item(out, "  culprit", true, "%s", culprit->name);
+	print_item(out, "  advice", true, "%s", finding->advice);
+	print_item(out, "  change", false, "%s", finding->command);
+}
+
+static const char *backend_reason(const struct snapshot *snapshot,
+				  const struct diagnosis *diagnosis)
+{
+	if (snapshot_is_active(snapshot))
+		return "kvmsched is scheduling this host with it";
+	return diagnosis->obstacles.nr
+		       ? NULL
+		       : "the kernel has sched_ext and BTF, and nothing is in the way";
+}
+
+void report_doctor_text(const struct snapshot *snapshot, const struct diagnosis *diagnosis,
+			FILE *out)
+{
+	const char *reason = backend_reason(snapshot, diagnosis);
+
+	fprintf(out, "Watched %zu VM%s for %.1f s: ", snapshot->nr_vms, plural(snapshot->nr_vms),
+		snapshot->seconds);
+	if (diagnosis->nr_findings)
+		fprintf(out, "%zu finding%s.\n", diagnosis->nr_findings,
+			plural(diagnosis->nr_findings));
+	else
+		fputs("no findings.\n", out);
+	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings)
+		print_finding(out, finding);
+
+	fputc('\n', out);
+	if (snapshot->nr_denied)
+		print_item(out, "unavailable", true,
+			   "any VMs among %zu processes: no permission to examine them",
+			   snapshot->nr_denied);
+	array_for_each(omission, diagnosis->omissions, diagnosis->nr_omissions)
+		print_item(out, "unavailable", true, "%s, for %zu VM%s: %s", omission->id,
+			   omission->nr_vms, plural(omission->nr_vms), omission->why_not);
+	if (reason)
+		print_item(out, "backend", true, "scx can be used: %s", reason);
+	else
+		print_item(out, "backend", true, "scx cannot be used:");
+	for (size_t i = 0; !reason && i < diagnosis->obstacles.nr; i++)
+		print_item(out, "", true, "%s", diagnosis->obstacles.texts[i]);
+}
+
+static json_t *pack_culprit(const struct culprit *culprit)
+{
+	json_t *object = json_object();
+
+	object = put(object, "kind", json_string(culprit->kind));
+	object = put(object, "name", pack_text(culprit->name));
+	if (culprit->pid)
+		object = put(object, "pid", json_integer(culprit->pid));
+	if (!culprit->cgroup)
+		return object;
+	object = put(object, "quota_us", pack_u64(culprit->cgroup->quota_us));
+	return put(object, "period_us", pack_u64(culprit->cgroup->period_us));
+}
+
+static json_t *pack_finding(const struct finding *finding)
+{
+	json_t *object = json_object();
+
+	object = put(object, "id", json_string(finding->id));
+	object = put(object, "severity", json_string(severity_names[finding->severity]));
+	object = put(object, "vm", pack_text(finding->vm->identity.name));
+	object = put(object, "pid", json_integer(finding->vm->pid));
+	object = put(object, "loss", json_real(finding->loss));
+	object = put(object, "evidence", pack_text(finding->evidence));
+	object = put(object, "culprit", pack_culprit(&finding->culprit));
+	object = put(object, "advice", pack_text(finding->advice));
+	return put(object, "change", pack_text(finding->command));
+}
+
+static json_t *pack_backend(const struct snapshot *snapshot, const struct diagnosis *diagnosis)
+{
+	const char *reason = backend_reason(snapshot, diagnosis);
+	json_t *reasons = reason ? json_pack("[s]", reason) : json_array();
+
+	for (size_t i = 0; !reason && i < diagnosis->obstacles.nr; i++)
+		reasons = append(reasons, pack_text(diagnosis->obstacles.texts[i]));
+	return json_pack("{s:s, s:b, s:o}", "name", "scx", "usable", reason != NULL, "reasons",
+			 reasons);
+}
+
+char *report_doctor_json(const struct snapshot *snapshot, const struct diagnosis *diagnosis)
+{
+	json_t *document = new_document(), *findings = json_array(), *omissions = json_array();
+
+	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings)
+		findings = append(findings, pack_finding(finding));
+	array_for_each(omission, diagnosis->omissions, diagnosis->nr_omissions)
+		omissions = append(omissions, json_pack("{s:s, s:o, s:s}", "id", omission->id,
+							"vms", pack_u64(omission->nr_vms), "reason",
+							omission->why_not));
+
+	document = put(document, "seconds", json_real(snapshot->seconds));
+	document = put(document, "vms", pack_u64(snapshot->nr_vms));
+	document = put(document, "denied_processes", pack_u64(snapshot->nr_denied));
+	document = put(document, "findings", findings);
+	document = put(document, "unavailable", omissions);
+	document =
+		put(document, "backends", append(json_array(), pack_backend(snapshot, diagnosis)));
+	return finish_document(document);
+}
+
+static json_t *pack_settings(const struct config *config)
+{
+	json_t *object = json_object(), *rules = json_array();
+
+	array_for_each(rule, config->rules, config->nr_rules) {
+		json_t *section = put(json_object(), "match", pack_text(rule->glob));
+
+		section =
+			put(section, "class",
+			    pack_optional_text(rule->sets_class ? class_names[rule->class] : NULL));
+		section = put(section, "opt_out",
+			      rule->sets_opted_out ? json_boolean(rule->opted_out) : json_null());
+		rules = append(rules, section);
+	}
+	object = put(object, "disable", pack_mechanisms(config->disabled_mechanisms));
+	object = put(object, "listen", pack_optional_text(config->listen.text));
+	object = put(object, "allow_core_sched", json_boolean(config->allow_core_sched));
+	object = put(object, "latency_turn_us", pack_u64(config_turn_us(config, CLASS_LATENCY)));
+	object = put(object, "throughput_turn_us",
+		     pack_u64(config_turn_us(config, CLASS_THROUGHPUT)));
+	return put(object, "vms", rules);
+}
+
+char *report_config_json(const char *path, const struct config *config,
+			 const struct config_errors *errors)
+{
+	json_t *document = new_document(), *list = json_array();
+
+	for (size_t i = 0; i < errors->nr; i++) {
+		const struct config_error *error = &errors->items[i];
+		json_t *object = put(json_object(), "line", pack_optional_number(error->line));
+
+		list = append(list, put(object, "message", pack_text(error->message)));
+	}
+	document = put(document, "file", pack_text(path));
+	document = put(document, "valid", json_boolean(!errors->nr));
+	document = put(document, "errors", list);
+	document = put(document, "settings", errors->nr ? json_null() : pack_settings(config));
+	return finish_document(document);
+}

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One VM in a snapshot: who it is, its threads, its cgroups and its counters. */
+#pragma once
+
+#include <sched.h>
+
+#include "stats/figure.h"
+#include "stats/sched_report.h"
+
+#define VM_NAME_SIZE 256
+#define NO_CGROUP (-1)
+
+enum manager {
+	MANAGER_NONE,
+	MANAGER_LIBVIRT,
+	MANAGER_PROXMOX,
+	MANAGER_KUBEVIRT,
+	NR_MANAGERS,
+};
+
+/* The strings are chosen by whoever started the VM: escape them on output. */
+struct vm_identity {
+	char name[VM_NAME_SIZE];
+	char vmm[32];
+	char id[72]; /* Proxmox's VMID, Firecracker's id or a UUID; may be empty */
+	enum manager manager;
+	unsigned int nr_vcpus; /* that QEMU was asked for */
+};
+
+enum thread_kind {
+	THREAD_OTHER,
+	THREAD_VCPU,
+	THREAD_MAIN,
+	THREAD_IO, /* by its name */
+	THREAD_VHOST,
+	THREAD_TIMER, /* KVM's PIT */
+	NR_THREAD_KINDS,
+};
+
+/* A thread at one moment. The counts only grow. */
+struct look {
+	int64_t at_ns; /* 0 if there has been none */
+	uint64_t start_ticks;
+	uint64_t run_ns;
+	uint64_t delay_ns; /* runnable but not running; the kernel adds a wait only as it ends */
+	uint64_t nr_turns;
+	uint64_t stalled_ns; /* of the wait that has not ended, as far as it was seen */
+	unsigned int nr_looks;
+	unsigned int nr_stacked; /* looks that found a sibling runnable on its CPU */
+	unsigned int cpu;
+	bool has_times;
+	bool runnable;
+	bool realtime;
+};
+
+struct polling {
+	uint64_t ns;
+	bool known;
+};
+
+struct snapshot_thread {
+	pid_t tid;
+	pid_t pid; /* not the VM's, if it is a kernel thread */
+	char name[32];
+	enum thread_kind kind;
+	size_t vcpu;	/* for THREAD_VCPU, its place among the VM's */
+	int cgroup;	/* its place among the VM's, or NO_CGROUP */
+	cpu_set_t cpus; /* that it may use; empty if unknown */
+
+	struct look look;   /* when the snapshot was taken */
+	struct look latest; /* moves on with each glance */
+	struct figure figures[NR_FIGURES];
+};
+
+struct snapshot_vcpu {
+	unsigned int index;
+	pid_t tid;			/* 0 if unknown */
+	const struct sched_vcpu *sched; /* NULL unless the scheduler knows the VM */
+	unsigned int id;		/* KVM's, which may have gaps */
+	int fd;				/* in the VMM, or -1 */
+	int stats_fd;			/* likewise */
+	struct polling polling;
+};
+
+/* A group of the CPU controller that holds some of the VM's threads, or an ancestor of one. */
+struct snapshot_cgroup {
+	char *path; /* as in /proc/PID/cgroup */
+	uint64_t id;
+	int parent;	     /* an earlier place, or NO_CGROUP below the root */
+	unsigned int weight; /* cpu.weight, or v1's cpu.shares; 0 if it has none */
+	uint64_t quota_us;   /* 0 for none */
+	uint64_t period_us;
+
+	uint64_t throttled_ns;		 /* by the kernel, summed over the CPUs */
+	const struct sched_quota *sched; /* NULL unless the scheduler has enforced its quota */
+	double throttled;		 /* by either, in seconds a second */
+};
+
+struct snapshot_vm {
+	pid_t pid;
+	pid_t inner_pid; /* in its own pid namespace */
+	uint64_t start_ticks;
+	struct vm_identity identity;
+	bool emulated; /* by QEMU's TCG */
+	int fd;	       /* KVM's, in the VMM; -1 if it has none */
+	pid_t creator; /* the thread that its directory in debugfs is named after, or 0 */
+
+	struct snapshot_vcpu *vcpus; /* sorted by index */
+	size_t nr_vcpus;
+	size_t nr_unknown_vcpus;	 /* that have no thread */
+	struct snapshot_thread *threads; /* sorted by tid */
+	size_t nr_threads;
+	struct snapshot_cgroup *cgroups;
+	size_t nr_cgroups;
+	bool cgroup_v1;
+	bool cgroups_unreadable;
+
+	int64_t sampled_ns;
+	struct polling polling;
+	const struct sched_vm *sched; /* NULL unless the scheduler knows the VM */
+	struct figure figures[NR_FIGURES];
+};
+
+/* These give NULL if there is none. */
+struct snapshot_thread *vm_find_thread(const struct snapshot_vm *vm, pid_t tid);
+/* The deepest group that holds all of the VMM's threads: the one whose weight is the VM's. */
+const struct snapshot_cgroup *vm_home_cgroup(const struct snapshot_vm *vm);
+
+/* Where the files of its CPU controller are, relative to the host's root. */
+const char *vm_cgroup_mount(const struct snapshot_vm *vm);
+
+/* Whether a thread is known to be no vCPU. */
+bool vm_thread_is_helper(const struct snapshot_vm *vm, const struct snapshot_thread *thread);
+
+/* The CPUs that any of its vCPUs may use. */
+cpu_set_t vm_cpus(const struct snapshot_vm *vm);
+
+/* The copy owns its memory, but still points into the original's sched_report. 0 or -ENOMEM. */
+int vm_copy(const struct snapshot_vm *vm, struct snapshot_vm *ret);
+void vm_free(struct snapshot_vm *vm);

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "config/config.h"
+#include "fixture.h"
+#include "policy/mechanism.h"
+
+#define LONG_NAME "a-name-that-is-far-longer-than-the-49-bytes-of-an-inih-section"
+
+static struct config read_text(const char *text)
+{
+	struct config_errors errors;
+	struct config config = { 0 };
+
+	fixture_write(text, "conf");
+	if (config_read(fixture_path("conf"), &config, &errors))
+		fail_msg("line %u: %s", errors.items[0].line, errors.items[0].message);
+	return config;
+}
+
+static void assert_file_refused(const char *name, unsigned int line, const char *cause)
+{
+	struct config_errors errors;
+	struct config config;
+
+	assert_int_equal(config_read(fixture_path("%s", name), &config, &errors), -EINVAL);
+	assert_int_equal(errors.nr, 1);
+	assert_int_equal(errors.items[0].line, line);
+	assert_contains(errors.items[0].message, cause);
+}
+
+static void assert_refused(const char *text, unsigned int line, const char *cause)
+{
+	fixture_write(text, "conf");
+	assert_file_refused("conf", line, cause);
+}
+
+static void assert_means_the_same(const char *text)
+{
+	AUTO(config_free) struct config config = read_text(text);
+
+	assert_int_equal(config.disabled_mechanisms,
+			 MECHANISM_BIT(MECHANISM_IO) | MECHANISM_BIT(MECHANISM_IPI));
+	assert_int_equal(config_terms(&config, "db-1").class, CLASS_LATENCY);
+	assert_int_equal(config_terms(&config, "db-1").turn_us, 3000);
+	assert_int_equal(config_terms(&config, "DB-1").turn_us, 0);
+}
+
+static void every_spelling_means_the_same(void **state)
+{
+	assert_means_the_same("[global]\nversion=1\ndisable=io,ipi\nlatency_turn=3ms\n"
+			      "[vm db-*]\nclass=latency");
+	assert_means_the_same("\ufeff[GLOBAL]\r\nDisable = IO, IPI\r\nLatency-Turn = 3 MS\r\n\r\n"
+			      "[VM db-*]\r\nCLASS = Latency\r\n");
+	assert_means_the_same("disable: io ipi\r\tlatency turn\t=\t3000us\r"
+			      "  [ vm \"db-*\" ] # a\r    class = 'latency' ; b\r");
+	assert_means_the_same("; a\ndisable = \"io\", \"ipi\" # b\nlatency_turn\u00a0= .003s\n"
+			      "[vm:\u201cdb-*\u201d]\nclass=\"latency\"");
+}
+
+static void later_sections_override_key_by_key(void **state)
+{
+	AUTO(config_free)
+	struct config config =
+		read_text("[vm *]\nclass = throughput\n[vm web-[0-9]]\nopt_out = yes\n"
+			  "[vm web-1]\nclass = normal\n[vm " LONG_NAME "]\nopt_out = on\n"
+			  "[vm 'a #b']\nopt_out = 1\n");
+
+	assert_int_equal(config_terms(&config, "web-2").turn_us, 12000);
+	assert_true(config_terms(&config, "web-1").opted_out);
+	assert_int_equal(config_terms(&config, "web-1").class, CLASS_NORMAL);
+	assert_false(config_terms(&config, "web-x").opted_out);
+	assert_true(config_terms(&config, "a #b").opted_out);
+	assert_true(config_terms(&config, LONG_NAME).opted_out);
+}
+
+static void mistakes_get_their_line_and_cause(void **state)
+{
+	char long_line[300] = "disable = io";
+
+	assert_refused("\r\n[vm a]\r\nclas = latency", 3,
+		       "unknown key 'clas'; did you mean 'class'?");
+	assert_refused("zzz = 1", 1, "choose from version, disable");
+	assert_refused("[vm a]\nclass = latancy", 2, "did you mean 'latency'?");
+	assert_refused("disable = io, scater", 1, "did you mean 'scatter'?");
+	assert_refused("class = latency", 1, "belongs in a [vm NAME] section");
+	assert_refused("[vm a]\nlisten = off", 2, "belongs in the [global] section");
+	assert_refused("[globl]\nversion = 1", 1, "did you mean [global]?");
+	assert_refused("[web]\nclass = latency", 1, "[vm NAME]");
+	assert_refused("[vm]", 1, "needs a name");
+	assert_refused("[vm \"a\" \"b\"]", 1, "one name");
+	assert_refused("[vm a", 1, "must end with ']'");
+	assert_refused("version", 1, "KEY = VALUE");
+	assert_refused("version = 2", 1, "reads version 1");
+	assert_refused("version = 1\nVERSION = 1", 2, "already set on line 1");
+	assert_refused("latency_turn =", 1, "needs a value");
+	assert_refused("latency_turn = 3", 1, "needs a unit");
+	assert_refused("latency_turn = 1,5ms", 1, "not a duration");
+	assert_refused("latency_turn = 3s", 1, "from 1ms to 16ms");
+	assert_refused("listen = 9750", 1, "127.0.0.1:9750");
+	assert_refused("listen = [::1]:65536", 1, "an address and a port");
+	assert_refused("allow_core_sched = maybe", 1, "neither yes nor no");
+	memset(long_line + strlen(long_line), ',', 250);
+	assert_refused(long_line, 1, "at most");
+}
+
+static void unfit_files_are_refused_at_once(void **state)
+{
+	assert_file_refused("missing", 0, "No such file");
+	assert_int_equal(mkfifo(fixture_path("fifo"), 0600), 0);
+	assert_file_refused("fifo", 0, "not a regular file");
+	fixture_write_bytes("\xff\xfev\0", 4, "conf");
+	assert_file_refused("conf", 0, "UTF-16");
+	fixture_write_bytes("#\0listen", 8, "conf");
+	assert_file_refused("conf", 0, "NUL");
+	assert_int_equal(truncate(fixture_path("conf"), 1L << 33), 0);
+	assert_file_refused("conf", 0, "larger than 1 MiB");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		fixture_test(every_spelling_means_the_same),
+		fixture_test(later_sections_override_key_by_key),
+		fixture_test(mistakes_get_their_line_and_cause),
+		fixture_test(unfit_files_are_refused_at_once),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
