@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lab import LabError, Machine, open_host
 
-from . import record
+from . import observe, record
 from .experiment import Results, Scenario, Side, narrow, plan, take_samples
 from .report import Report
 from .rig import VCPUS, Rig
@@ -32,11 +32,8 @@ def _run(scenario: Scenario, sides: Sequence[Side], seed: int, output: Path) -> 
                         about | {"partial": True}, results, report)
             raise
     scenario.judge(results, report)
-    record.save(stem.with_suffix(".json"), scenario.name, about, results, report)
-    text = report.text(record.heading(scenario.name, about))
-    stem.with_suffix(".txt").write_text(text)
-    print(f"\n{text}", flush=True)
-    print(f"Samples and set-up: {stem}.json", file=sys.stderr)
+    record.publish(stem, scenario.name, about, results, report,
+                   record.heading(scenario.name, about))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         return set(text.split(","))
 
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
-    parser.add_argument("scenarios", nargs="+", choices=SCENARIOS)
+    parser.add_argument("scenarios", nargs="+", choices=[*SCENARIOS, observe.NAME])
     parser.add_argument("--seed", type=int, default=1, help="of the order and the placements")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), metavar="DIR")
     tuning = parser.add_argument_group("tuning", "These mark the run as partial.")
@@ -61,7 +58,7 @@ def main() -> int:
     if args.rounds is not None and args.rounds < 1:
         parser.error("--rounds must be at least 1")
     runs = []
-    for scenario in (SCENARIOS[name] for name in args.scenarios):
+    for scenario in (SCENARIOS[name] for name in args.scenarios if name in SCENARIOS):
         for kind, asked, known in (("cases", args.only, list(scenario.cases)),
                                    ("sides", args.sides, [side.name for side in scenario.sides])):
             if asked and not asked.issubset(known):
@@ -73,6 +70,8 @@ def main() -> int:
     try:
         for scenario, sides in runs:
             _run(scenario, sides, args.seed, args.output)
+        if observe.NAME in args.scenarios:
+            observe.run(args.output)
     except LabError as error:
         print(f"bench: {error}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
         return 1

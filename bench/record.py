@@ -27,12 +27,19 @@ def _commit() -> str:
         return "unknown"
 
 
-def manifest(rig: Rig) -> dict[str, Any]:
-    topology = rig.host.run("lscpu --parse=CPU,CORE,SOCKET,NODE,CACHE").stdout.splitlines()
+def provenance() -> dict[str, Any]:
     return {
         "date": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
         "command": shlex.join(["python3", "-m", "bench", *sys.argv[1:]]),
         "commit": _commit(),
+        "driver_cpus": os.cpu_count(),
+        "load_before": os.getloadavg(),
+    }
+
+
+def manifest(rig: Rig) -> dict[str, Any]:
+    topology = rig.host.run("lscpu --parse=CPU,CORE,SOCKET,NODE,CACHE").stdout.splitlines()
+    return provenance() | {
         "emulated": rig.host.versions["machine"] != "real",
         "versions": rig.host.versions,
         "topology": [line for line in topology if not line.startswith("#") or "CPU," in line],
@@ -41,8 +48,6 @@ def manifest(rig: Rig) -> dict[str, Any]:
         "vcpus": VCPUS,
         "work": rig.work,
         "warmup_s": WARMUP_S,
-        "driver_cpus": os.cpu_count(),
-        "load_before": os.getloadavg(),
     }
 
 
@@ -71,3 +76,13 @@ def save(path: Path, name: str, about: dict[str, Any], results: Results, report:
                     for claim, estimate, bound, _ in report.targets],
         "samples": [sample._asdict() for sample in results.samples],
     }, indent=1) + "\n")
+
+
+def publish(stem: Path, name: str, about: dict[str, Any], results: Results, report: Report,
+            lines: list[str]) -> None:
+    """Saves a finished run, and prints its report under those lines."""
+    save(stem.with_suffix(".json"), name, about, results, report)
+    text = report.text(lines)
+    stem.with_suffix(".txt").write_text(text)
+    print(f"\n{text}", flush=True)
+    print(f"Samples and set-up: {stem}.json", file=sys.stderr)
