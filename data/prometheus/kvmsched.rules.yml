@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Alerts for Prometheus. docs/observing.md explains them.
+groups:
+  - name: kvmsched
+    rules:
+      - alert: KvmschedEjected
+        expr: increase(kvmsched_ejections_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The kernel ejected kvmsched on {{ $labels.instance }}; its log has the dump.
+
+      # The daemon's own endpoint goes when it does, so having been there is the sign.
+      - alert: KvmschedNotScheduling
+        expr: max_over_time(kvmsched_active[1h]) == 1 unless kvmsched_active == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: kvmsched no longer schedules {{ $labels.instance }}.
+
+      - alert: KvmschedBadConfiguration
+        expr: kvmsched_config_ok == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: kvmsched on {{ $labels.instance }} refused its configuration, and would not restart.
+
+      - alert: KvmschedPastLimit
+        expr: kvmsched_past_limit == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has more {{ $labels.limit }} than kvmsched can follow."
+
+      # The kernel counts a wait only when it ends, so starvation shows as no time at all.
+      - alert: VcpuStarved
+        expr: >-
+          min_over_time(kvmsched_vcpu_runnable[3m]) == 1
+          and rate(kvmsched_vcpu_run_seconds_total[3m]) < 0.001
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: vCPU {{ $labels.vcpu }} of {{ $labels.vm }} wants to run and gets no CPU.
+
+      - alert: VmStealHigh
+        expr: max without (vcpu) (rate(kvmsched_vcpu_delay_seconds_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A vCPU of {{ $labels.vm }} loses {{ $value | humanizePercentage }} of its time.
+
+      - alert: VmThrottled
+        expr: sum without (enforcer) (rate(kvmsched_vm_quota_throttled_seconds_total[5m])) > 0.05
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: The quota of {{ $labels.cgroup }} throttles {{ $labels.vm }}.
+
+      - alert: VmIoStarved
+        expr: max without (kind, tid) (rate(kvmsched_io_delay_seconds_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An I/O thread of {{ $labels.vm }} loses {{ $value | humanizePercentage }} of its time.
