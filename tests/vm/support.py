@@ -33,9 +33,9 @@ class Process:
 
 
 class TinyVm(Process):
-    def __init__(self, host, group, args):
+    def __init__(self, host, group, args, program):
         self.log = f"/tmp/tinyvm{next(_numbers)}"
-        super().__init__(host, group, f"exec tinyvm {args} >{self.log}")
+        super().__init__(host, group, f"exec {program} {args} >{self.log}")
         until(lambda: self.job.done() or "ready" in self._output(), "tinyvm to start", 180)
         assert not self.job.done(), self.job.wait().stderr
 
@@ -59,8 +59,8 @@ class Stage:
     def group(self, name=None, **files):
         return self.host.cgroup(f"{self._name}/{name or next(_numbers)}", **files)
 
-    def vm(self, args, group=None):
-        self._processes.append(TinyVm(self.host, group or self.group(), args))
+    def vm(self, args, group=None, program="tinyvm"):
+        self._processes.append(TinyVm(self.host, group or self.group(), args, program))
         return self._processes[-1]
 
     def busy_vm(self, nr_vcpus, group=None, args=""):

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# For `promtool test rules`. Each alert has a series that must fire it, and one that must not.
+rule_files: [../../data/prometheus/kvmsched.rules.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'kvmsched_ejections_total{instance="bad"}', values: 0x20 1x10}
+      - {series: 'kvmsched_ejections_total{instance="good"}', values: 3x30}
+      - {series: 'kvmsched_active{instance="bad"}', values: 1x10 stale}
+      - {series: 'kvmsched_active{instance="good"}', values: 1x30}
+      - {series: 'kvmsched_active{instance="only-watched"}', values: 0x30}
+      - {series: 'kvmsched_config_ok{instance="bad"}', values: 0x30}
+      - {series: 'kvmsched_config_ok{instance="good"}', values: 1x30}
+      - {series: 'kvmsched_past_limit{instance="bad",limit="vms"}', values: 1x30}
+      - {series: 'kvmsched_past_limit{instance="good",limit="vms"}', values: 0x30}
+      - {series: 'kvmsched_vcpu_runnable{vm="bad",vcpu="0"}', values: 1x30}
+      - {series: 'kvmsched_vcpu_runnable{vm="busy",vcpu="0"}', values: 1x30}
+      - {series: 'kvmsched_vcpu_runnable{vm="idle",vcpu="0"}', values: 0x30}
+      - {series: 'kvmsched_vcpu_run_seconds_total{vm="bad",vcpu="0"}', values: 5x30}
+      - {series: 'kvmsched_vcpu_run_seconds_total{vm="busy",vcpu="0"}', values: 0+60x30}
+      - {series: 'kvmsched_vcpu_run_seconds_total{vm="idle",vcpu="0"}', values: 5x30}
+      - {series: 'kvmsched_vcpu_delay_seconds_total{vm="bad",vcpu="0"}', values: 0x30}
+      - {series: 'kvmsched_vcpu_delay_seconds_total{vm="bad",vcpu="1"}', values: 0+15x30}
+      - {series: 'kvmsched_vcpu_delay_seconds_total{vm="good",vcpu="0"}', values: 0+3x30}
+      - {series: 'kvmsched_io_delay_seconds_total{vm="bad",kind="vhost",tid="7"}', values: 0+30x30}
+      - {series: 'kvmsched_io_delay_seconds_total{vm="good",kind="main",tid="9"}', values: 0+1x30}
+      - series: 'kvmsched_vm_quota_throttled_seconds_total{vm="bad",cgroup="/a",enforcer="kernel"}'
+        values: 0+6x30
+      - series: 'kvmsched_vm_quota_throttled_seconds_total{vm="good",cgroup="/b",enforcer="kernel"}'
+        values: 9x30
+    alert_rule_test:
+      - alertname: KvmschedEjected
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations: {summary: The kernel ejected kvmsched on bad; its log has the dump.}
+      - alertname: KvmschedNotScheduling
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations: {summary: kvmsched no longer schedules bad.}
+      - alertname: KvmschedBadConfiguration
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations:
+              summary: kvmsched on bad refused its configuration, and would not restart.
+      - alertname: KvmschedPastLimit
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: bad, limit: vms, severity: warning}
+            exp_annotations: {summary: bad has more vms than kvmsched can follow.}
+      - alertname: VcpuStarved
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {vm: bad, vcpu: "0", severity: critical}
+            exp_annotations: {summary: vCPU 0 of bad wants to run and gets no CPU.}
+      - alertname: VmStealHigh
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {vm: bad, severity: warning}
+            exp_annotations: {summary: A vCPU of bad loses 25% of its time.}
+      - alertname: VmThrottled
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {vm: bad, cgroup: /a, severity: info}
+            exp_annotations: {summary: The quota of /a throttles bad.}
+      - alertname: VmIoStarved
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {vm: bad, severity: warning}
+            exp_annotations: {summary: An I/O thread of bad loses 50% of its time.}
