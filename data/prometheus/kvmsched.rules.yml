@@ -40,6 +40,15 @@ groups:
         annotations:
           summary: vCPU {{ $labels.vcpu }} of {{ $labels.vm }} wants to run and gets no CPU.
 
+      - alert: IoThreadStarved
+        expr: >-
+          min_over_time(kvmsched_io_runnable[3m]) == 1
+          and rate(kvmsched_io_run_seconds_total[3m]) < 0.001
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.kind }} thread of {{ $labels.vm }} wants to run and gets no CPU.
+
       - alert: VmStealHigh
         expr: max without (vcpu) (rate(kvmsched_vcpu_delay_seconds_total[5m])) > 0.1
         for: 10m

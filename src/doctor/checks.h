@@ -16,6 +16,7 @@ struct exam {
 	unsigned int nr_pinned[CPU_SETSIZE]; /* vCPUs that may use no other CPU */
 
 	const struct snapshot_vm *vm;
+	cpu_set_t *suggested; /* as pins for this VM, and so to be avoided for the next */
 	struct finding finding;
 	FILE *evidence;
 	FILE *command;

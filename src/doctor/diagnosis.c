@@ -10,6 +10,7 @@
 #define CRITICAL_LOSS 0.30
 #define WARNING_LOSS 0.05
 #define NO_FIGURE NR_FIGURES
+#define VCPU_THREADS (NR_FIGURES + 1)
 
 const char *const severity_names[NR_SEVERITIES] = {
 	[SEVERITY_NOTICE] = "notice",
@@ -21,11 +22,11 @@ const char *const severity_names[NR_SEVERITIES] = {
 static const struct check {
 	const char *id;
 	bool (*run)(struct exam *exam);
-	enum figure_id needs;
+	unsigned int needs; /* a figure, or one of the above */
 } checks[] = {
 	{ "throttled", check_throttled, FIGURE_HELD },
-	{ "isolcpus", check_isolcpus, NO_FIGURE },
-	{ "pin-overlap", check_pin_overlap, NO_FIGURE },
+	{ "isolcpus", check_isolcpus, VCPU_THREADS },
+	{ "pin-overlap", check_pin_overlap, VCPU_THREADS },
 	{ "oversized-vm", check_oversized, NO_FIGURE },
 	{ "contended", check_contended, FIGURE_WAIT },
 	{ "stacked-vcpus", check_stacked, FIGURE_STACKED },
@@ -33,7 +34,7 @@ static const struct check {
 	{ "spinning", check_spinning, FIGURE_SPINS },
 	{ "halt-polling", check_halt_polling, FIGURE_POLL },
 	{ "needless-pause-exits", check_pause_exits, FIGURE_SPINS },
-	{ "realtime-vcpu", check_realtime, NO_FIGURE },
+	{ "realtime-vcpu", check_realtime, VCPU_THREADS },
 };
 
 enum severity severity_of(double loss)
@@ -101,7 +102,10 @@ static int run_check(struct diagnosis *diagnosis, struct exam *exam, const struc
 	bool found = false;
 	int err = 0;
 
-	if (check->needs != NO_FIGURE && exam->vm->figures[check->needs].why_not)
+	/* The check still runs on the threads that are known. */
+	if (check->needs == VCPU_THREADS && exam->vm->nr_unknown_vcpus)
+		err = omit(diagnosis, check->id, "some vCPU threads are unknown");
+	if (check->needs < NR_FIGURES && exam->vm->figures[check->needs].why_not)
 		return omit(diagnosis, check->id, exam->vm->figures[check->needs].why_not);
 
 	*finding = (struct finding){ .id = check->id, .vm = exam->vm };
@@ -124,7 +128,9 @@ static int run_check(struct diagnosis *diagnosis, struct exam *exam, const struc
 
 int diagnosis_make(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
+	cpu_set_t suggested;
 	struct exam exam = {
+		.suggested = &suggested,
 		.snapshot = snapshot,
 		.could_schedule = !snapshot_is_active(snapshot) && !diagnosis->obstacles.nr,
 	};
@@ -132,9 +138,12 @@ int diagnosis_make(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 
 	map_cpus(&exam);
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
+		CPU_ZERO(&suggested);
 		exam.vm = vm;
 		for (size_t i = 0; !err && i < ARRAY_SIZE(checks); i++)
 			err = run_check(diagnosis, &exam, &checks[i]);
+		for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+			exam.nr_pinned[cpu] += CPU_ISSET(cpu, &suggested);
 	}
 	return err;
 }

@@ -50,12 +50,13 @@ static enum manager manager_of(const struct exam *exam)
 	return exam->vm->identity.manager;
 }
 
-/* A name that output would have to escape is no longer the domain's. */
+/* A name that output would have to escape is no longer the domain's, and a number is an id. */
 static void put_domain(const struct exam *exam)
 {
 	const struct vm_identity *identity = &exam->vm->identity;
 	const char *name = identity->name;
-	bool plain = !name[strspn(name, PLAIN)] && name[0] != '-';
+	bool plain =
+		!name[strspn(name, PLAIN)] && name[0] != '-' && name[strspn(name, "0123456789")];
 
 	put_word(exam, plain || !identity->id[0] ? name : identity->id);
 }
@@ -229,6 +230,8 @@ void remedy_pin(const struct exam *exam, const struct snapshot_thread *thread, i
 		thread->cgroup == NO_CGROUP ? "" : basename(vm->cgroups[thread->cgroup].path);
 	unsigned int iothread;
 
+	if (cpu >= 0)
+		CPU_SET(cpu, exam->suggested);
 	if (manager_of(exam) != MANAGER_LIBVIRT) {
 		begin(exam, "taskset -pc %d %d", cpu, thread->tid);
 		return;

@@ -14,9 +14,10 @@
 #include "host/threads.h"
 #include "host/vm.h"
 
-/* Unchanged VMs that are examined again each second, or each snapshot; and as many other processes.
- */
+/* Unchanged VMs that are examined again each second or snapshot, and as many other processes. */
 #define REEXAMINED 16
+/* Or else a scrape once a minute would examine them all. */
+#define MAX_SECONDS_MADE_UP 8
 
 struct pass {
 	int root_fd;
@@ -26,6 +27,12 @@ struct pass {
 	unsigned int nr_new;
 };
 
+/* What goes wrong with one process must not hide the others. */
+static int unless_local(int err)
+{
+	return err == -EMFILE || err == -ENFILE || err == -ENOMEM ? err : 0;
+}
+
 static int add_process(struct snapshot *snapshot, int proc_fd, pid_t pid)
 {
 	struct snapshot_process process;
@@ -34,7 +41,7 @@ static int add_process(struct snapshot *snapshot, int proc_fd, pid_t pid)
 
 	snapshot->nr_denied += err == -EACCES || err == -EPERM;
 	if (err)
-		return err == -EMFILE || err == -ENFILE || err == -ENOMEM ? err : 0;
+		return unless_local(err);
 	process = (struct snapshot_process){
 		.pid = pid,
 		.start_ticks = stat.start_ticks,
@@ -112,7 +119,7 @@ static int add_if_vm(struct pass *pass, struct snapshot_process *process)
 	}
 	snapshot->nr_denied += process->denied;
 	if (err)
-		return process->denied || err == -ENODEV || file_is_gone(err) ? 0 : err;
+		return unless_local(err);
 	vm.start_ticks = process->start_ticks;
 	return ARRAY_APPEND(snapshot->vms, snapshot->nr_vms, TAKE(vm));
 }
@@ -166,7 +173,8 @@ static int adopt_if_helper(int root_fd, struct snapshot *snapshot,
 int discovery_run(int root_fd, const struct snapshot *before, struct snapshot *snapshot)
 {
 	const uint64_t elapsed_s = (clock_now_ns() - before->taken_ns) / SECOND;
-	struct pass pass = { root_fd, before, snapshot, greater(elapsed_s, 1), 0 };
+	struct pass pass = { root_fd, before, snapshot,
+			     lesser(greater(elapsed_s, 1), MAX_SECONDS_MADE_UP), 0 };
 	int err = list_processes(root_fd, snapshot);
 
 	array_for_each(process, snapshot->processes, snapshot->nr_processes)

@@ -93,12 +93,23 @@ static int descend(int root_fd, struct snapshot_vm *vm, const char *path, int *p
 	return 0;
 }
 
+/* The true root of cgroup v2 has no quota; that of a cgroup namespace may. */
+static bool root_hides_limits(int root_fd, const struct snapshot_vm *vm)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "%s/cpu.max", vm_cgroup_mount(vm));
+	return faccessat(root_fd, path, F_OK, 0) == 0;
+}
+
 int limits_place(int root_fd, struct snapshot_vm *vm, struct snapshot_thread *thread, char *file)
 {
 	char *path = limits_find_path(file, &vm->cgroup_v1);
 	/* A group outside our cgroup namespace is given from its root, as "/../name". */
 	int err = path && *path == '/' && !text_after(path, "/../") ? 0 : -ENOENT;
 
+	if (!err && !path[1] && root_hides_limits(root_fd, vm))
+		err = -ENOENT;
 	for (char *end = path; !err && end[0] && end[1];) {
 		char ending;
 

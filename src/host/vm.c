@@ -83,7 +83,7 @@ static int read_descriptors(int pid_fd, struct snapshot_vm *vm, bool *ret_opened
 		if (!text_match_number(entry->d_name, "", "", &fd))
 			continue;
 		if (readlinkat(dirfd(dir), entry->d_name, target, sizeof(target) - 1) < 0)
-			err = errno == ENOENT ? 0 : -errno;
+			err = errno == ENOENT || errno == ENAMETOOLONG ? 0 : -errno;
 		else
 			err = note_descriptor(vm, fd, target);
 		*ret_opened_kvm |= strcmp(target, "/dev/kvm") == 0;

@@ -196,6 +196,11 @@ struct vm_identity vmm_identify(const char *cmdline, size_t size, const char *co
 
 void vmm_note_cgroup(struct vm_identity *identity, const char *path)
 {
+	/* Any user can copy a managed VM's command line, and so aim doctor's commands at it. */
+	if (text_after(path, "/user.slice")) {
+		identity->manager = MANAGER_NONE;
+		return;
+	}
 	if (strcmp(identity->vmm, "qemu") != 0)
 		return;
 	/* KubeVirt calls its libvirt domains NAMESPACE_NAME. Other pods run QEMU too. */

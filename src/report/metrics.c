@@ -214,6 +214,11 @@ static void write_io_delay(struct writer *w)
 	write_threads(w, false, delay_of);
 }
 
+static void write_io_runnable(struct writer *w)
+{
+	write_threads(w, false, runnable_of);
+}
+
 static void write_polling(struct writer *w)
 {
 	if (w->vm->polling.known)
@@ -328,6 +333,8 @@ static const struct metric {
 	  "An I/O thread's time on a CPU." },
 	{ "io_delay_seconds_total", "counter", OF_VM, write_io_delay,
 	  "An I/O thread's time waiting for a CPU or held by a quota." },
+	{ "io_runnable", "gauge", OF_VM, write_io_runnable,
+	  "Whether an I/O thread runs or wants to." },
 	{ "vm_halt_poll_seconds_total", "counter", OF_VM, write_polling,
 	  "Time that KVM polled for halted vCPUs." },
 	{ "vm_quota_cpus", "gauge", OF_VM, write_quotas, "A quota above a VM's threads." },

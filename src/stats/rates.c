@@ -132,7 +132,8 @@ void rates_summarise(struct snapshot_vm *vm)
 {
 	vm->figures[FIGURE_RUN] = tally(vm, true, FIGURE_RUN).mean;
 	vm->figures[FIGURE_WAIT] = tally(vm, true, FIGURE_WAIT).mean;
-	vm->figures[FIGURE_WORST_WAIT] = tally(vm, true, FIGURE_WAIT).worst;
+	vm->figures[FIGURE_WORST_WAIT] = vm->nr_unknown_vcpus ? figure_unavailable(NO_THREADS)
+							      : tally(vm, true, FIGURE_WAIT).worst;
 	vm->figures[FIGURE_HELD] = tally(vm, true, FIGURE_HELD).mean;
 	vm->figures[FIGURE_STACKED] = tally(vm, true, FIGURE_STACKED).worst;
 	vm->figures[FIGURE_SPINS] = tally(vm, true, FIGURE_SPINS).sum;

@@ -22,6 +22,10 @@ tests:
       - {series: 'kvmsched_vcpu_delay_seconds_total{vm="bad",vcpu="0"}', values: 0x30}
       - {series: 'kvmsched_vcpu_delay_seconds_total{vm="bad",vcpu="1"}', values: 0+15x30}
       - {series: 'kvmsched_vcpu_delay_seconds_total{vm="good",vcpu="0"}', values: 0+3x30}
+      - {series: 'kvmsched_io_runnable{vm="bad",kind="vhost"}', values: 1x30}
+      - {series: 'kvmsched_io_runnable{vm="busy",kind="vhost"}', values: 1x30}
+      - {series: 'kvmsched_io_run_seconds_total{vm="bad",kind="vhost"}', values: 5x30}
+      - {series: 'kvmsched_io_run_seconds_total{vm="busy",kind="vhost"}', values: 0+60x30}
       - {series: 'kvmsched_io_delay_seconds_total{vm="bad",kind="vhost",tid="7"}', values: 0+30x30}
       - {series: 'kvmsched_io_delay_seconds_total{vm="good",kind="main",tid="9"}', values: 0+1x30}
       - series: 'kvmsched_vm_quota_throttled_seconds_total{vm="bad",cgroup="/a",enforcer="kernel"}'
@@ -55,6 +59,11 @@ tests:
         exp_alerts:
           - exp_labels: {vm: bad, vcpu: "0", severity: critical}
             exp_annotations: {summary: vCPU 0 of bad wants to run and gets no CPU.}
+      - alertname: IoThreadStarved
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {vm: bad, kind: vhost, severity: critical}
+            exp_annotations: {summary: The vhost thread of bad wants to run and gets no CPU.}
       - alertname: VmStealHigh
         eval_time: 25m
         exp_alerts:

@@ -2,6 +2,7 @@
 """The finished program on this machine, reading a tree of files that describes VMs."""
 
 import json
+import os
 import re
 import subprocess
 import time
@@ -50,6 +51,18 @@ def test_doctor_says_why_the_backend_cannot_be_used(host):
 def test_a_root_without_proc_is_an_error(tmp_path):
     done = run(KVMSCHED, "doctor", "--root", tmp_path)
     assert done.returncode == 1 and f"{tmp_path}/proc" in done.stderr
+
+
+def test_a_file_with_an_endless_path_hides_nothing(tmp_path):
+    """The kernel refuses to name such a descriptor."""
+    fd = os.open(tmp_path, os.O_RDONLY)
+    for _ in range(20):
+        os.mkdir("d" * 250, dir_fd=fd)
+        parent, fd = fd, os.open("d" * 250, os.O_RDONLY, dir_fd=fd)
+        os.close(parent)
+    done = run(KVMSCHED, "vms", "--json", "--state-dir", "/nonexistent")
+    os.close(fd)
+    assert done.returncode == 0 and "vms" in json.loads(done.stdout)
 
 
 def test_metrics_pass_promtool(host):

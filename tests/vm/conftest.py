@@ -91,7 +91,7 @@ def stage(request, booted):
 
 @pytest.fixture
 def scheduler(stage, booted):
-    """kvmsched with its defaults, and one halted VM. It stays loaded from one such test to the next."""
+    """kvmsched with its defaults, and one halted VM. Both stay from one such test to the next."""
     loads = stage.host.read("/sys/kernel/sched_ext/enable_seq")
     yield
     assert not booted.scheduler.done(), booted.scheduler.wait().stderr

@@ -132,7 +132,8 @@ def test_fruitless_attempts_back_off(stage, scheduler):
 
 
 @pytest.mark.parametrize("behaviours", [
-    "0=flood:2 1=flood:3", "0=ipi:1 1=ipi:0", "0=pause 1=busy 2=pause 3=busy", "0=yield:1 1=yield:0",
+    "0=flood:2 1=flood:3", "0=ipi:1 1=ipi:0", "0=pause 1=busy 2=pause 3=busy",
+    "0=yield:1 1=yield:0",
 ])
 def test_no_gain_by_cheating(stage, scheduler, behaviours):
     cheat, neighbour = stage.vm(f"--vcpus 4 {behaviours}"), stage.busy_vm(2)

@@ -125,7 +125,7 @@ def test_the_daemons_figures_reach_top_and_prometheus(stage, tmp_path):
     with kvmsched(stage.host, "--config", CONFIG, "--listen", f"127.0.0.1:{PORT}"):
         await_probes(stage.host)
         until(lambda: (stage.seen(left_out) or {}).get("opted_out"), "the VM to opt out")
-        vms = {vm["pid"]: vm for vm in stage.ask("top")["vms"]}
+        vms = {vm["pid"]: vm for vm in stage.ask("top --interval 2s")["vms"]}
         assert vms[helped.pid]["boosts_per_s"] > 0 == vms[left_out.pid]["boosts_per_s"]
         assert vms[left_out.pid]["spins_per_s"] > 0
         assert vms[capped.pid]["held"] == pytest.approx(0.7, abs=0.1)

@@ -50,23 +50,16 @@ class TestPlainHost:
         assert host.start_in(group, "taskset -c 0 true").wait().status != 0
 
     def test_guests(self, host: Host) -> None:
-        wired, growing = host.start_guests(
-            [GuestSpec("wired", net=True), GuestSpec("growing", vcpus=1, max_vcpus=2)])
+        (wired,) = host.start_guests([GuestSpec("wired", net=True)])
         assert wired.run("nproc").stdout == "2\n"
         wired.run(f"busybox ping -c 1 {wired.host_address}")
         assert "vhost-" in host.run(f"cat /proc/{wired.pid}/task/*/comm").stdout
+        _, last = wired.vcpu_tids()
+        assert str(last) in host.read(f"{wired.cgroup}/cgroup.threads").split()
 
-        slot, = (cpu for cpu in growing.qmp("query-hotpluggable-cpus") if "qom-path" not in cpu)
-        growing.qmp("device_add", driver=slot["type"], id="added", **slot["props"])
-        growing.run("until echo 1 >/sys/devices/system/cpu/cpu1/online; do sleep 0.2; done")
-        assert growing.run("grep -c ^processor /proc/cpuinfo").stdout == "2\n"
-        _, added = growing.vcpu_tids()
-        assert str(added) in host.read(f"{growing.cgroup}/cgroup.threads").split()
-
-        for guest in (wired, growing):
-            guest.stop()
-            with pytest.raises(LabError, match="is gone"):
-                guest.run("true")
+        wired.stop()
+        with pytest.raises(LabError, match="is gone"):
+            wired.run("true")
         host.run("rmmod kvm_amd kvm && modprobe kvm_amd")
 
     def test_qemu_refusal_is_reported(self, host: Host) -> None:

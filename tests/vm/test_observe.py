@@ -13,7 +13,7 @@ HALT_POLL_NS = "/sys/module/kvm/parameters/halt_poll_ns"
 
 def doctor(stage):
     """The findings by pid and id, and the verdict on the backend."""
-    status, stdout, _ = stage.host.run("kvmsched doctor --json --interval 1s", check=False)
+    status, stdout, _ = stage.host.run("kvmsched doctor --json --interval 2s", check=False)
     report = json.loads(stdout)
     assert status == (3 if report["findings"] else 0)
     assert report["unavailable"] == []

@@ -56,6 +56,7 @@ static void a_quota_is_lifted_by_whoever_set_it(void **state)
 {
 	const char *emulator = SCOPE "/libvirt/emulator", *vcpu = SCOPE "/libvirt/vcpu0";
 	const char *scope = "/qemu.slice/104.scope", *pod = "/kubepods/pod1/c";
+	const char *user = "/user.slice/fake";
 
 	assert_lifts_quota(LIBVIRT, emulator, vcpu, vcpu,
 			   "virsh schedinfo --domain web --live --config --set vcpu_quota=-1");
@@ -67,6 +68,10 @@ static void a_quota_is_lifted_by_whoever_set_it(void **state)
 	assert_lifts_quota(LIBVIRT, emulator, vcpu, "/machine.slice",
 			   "systemctl set-property -- machine.slice CPUQuota=");
 	assert_lifts_quota(PROXMOX, scope, scope, scope, "qm set 104 --cpulimit 0");
+	assert_lifts_quota(PROXMOX, user, user, user,
+			   "echo max >/sys/fs/cgroup/user.slice/fake/cpu.max");
+	assert_lifts_quota("kvm|-name|12|-uuid|u-1", emulator, vcpu, vcpu,
+			   "virsh schedinfo --domain u-1 --live --config --set vcpu_quota=-1");
 	assert_lifts_quota("kvm|-name|prod_web", pod, pod, pod,
 			   "kubectl patch --namespace=prod vm/web --type=json --patch "
 			   "'[{\"op\":\"remove\","
@@ -130,6 +135,17 @@ static void the_worst_comes_first(void **state)
 	assert_int_equal(diagnosis.findings[2].severity, SEVERITY_NOTICE);
 }
 
+static void two_vms_are_not_sent_to_one_cpu(void **state)
+{
+	for (int pid = 10; pid <= 20; pid += 10) {
+		fixture_vm(pid, "kvm", 1, NULL);
+		VCPU(pid, 0, .cpus = "1", .cpu = 1);
+	}
+	fixture_survey(&host);
+	assert_string_equal(diagnose(2, "pin-overlap")->command, "taskset -pc 0 11");
+	assert_string_equal(diagnosis.findings[1].command, "taskset -pc 2 21");
+}
+
 static void a_healthy_host_says_what_it_could_not_check(void **state)
 {
 	fixture_vm(10, LIBVIRT, 2, SCOPE);
@@ -149,6 +165,7 @@ int main(void)
 		doctor_test(the_weight_to_raise_is_where_the_paths_part),
 		doctor_test(a_name_cannot_become_a_command),
 		doctor_test(the_worst_comes_first),
+		doctor_test(two_vms_are_not_sent_to_one_cpu),
 		doctor_test(a_healthy_host_says_what_it_could_not_check),
 	};
 
