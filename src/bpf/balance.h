@@ -98,6 +98,14 @@ SUBPROG bool is_worth_pulling(const struct task *t __arg_nonnull, __u32 cpu, __u
 	return balance_pulls(&t->self, &c->pick.best, &pull, &match, now);
 }
 
+/* Whether even a throttled task should leave a CPU, so as to be parked where it can be woken. */
+SUBPROG bool is_stranding(__u32 cpu, __u64 now)
+{
+	struct cpu *c = cpu_of(cpu);
+
+	return c && is_taken(c, now);
+}
+
 /* Takes the best task from the nth nearest CPU: any if we would idle, else one that is behind. */
 SUBPROG bool pull_from(__u32 cpu, __u32 n, bool idle, __u64 now)
 {
@@ -112,7 +120,8 @@ SUBPROG bool pull_from(__u32 cpu, __u32 n, bool idle, __u64 now)
 	for_each_queued(p, run_queue(from)) {
 		struct task *t = may_move_to(p, cpu) ? task_in_queue(p) : NULL;
 
-		if (t && !parks_until(t, now) && (idle || is_worth_pulling(t, cpu, n, now)))
+		if (t && (!parks_until(t, now) || is_stranding(from, now)) &&
+		    (idle || is_worth_pulling(t, cpu, n, now)))
 			pick_consider(pick, t, false, now);
 		/* An idle CPU has the time to look past any number of pinned tasks. */
 		if ((idle ? pick->nr_seen : ++pick->nr_waiting) >= QUEUE_WINDOW)
@@ -156,6 +165,6 @@ INLINE void unpark_for_other(struct cpu *c, __u64 now)
 	__u32 other = bounded(c->unparks_for - 1, MAX_CPUS);
 
 	c->unparks_for = 0;
-	unpark(other, now);
+	unpark(other, is_stranding(other, now), now);
 	offer_waiting(other, now);
 }

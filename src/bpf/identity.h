@@ -182,6 +182,13 @@ SUBPROG int helper_adopt(struct task *t __arg_nonnull, const struct thread *thre
 	return 0;
 }
 
+/* A thread takes its SIGKILL some time before it is marked as exiting. */
+INLINE bool is_dying(const struct task_struct *p)
+{
+	return p->flags & PF_EXITING || p->signal->flags & SIGNAL_GROUP_EXIT ||
+	       p->pending.signal.sig[0] >> (SIGKILL - 1) & 1;
+}
+
 /* Rereads what may have changed about a task. Not while it is metered. */
 INLINE void task_refresh(struct task_struct *p, struct task *t, __u64 now)
 {
@@ -201,5 +208,5 @@ INLINE void task_refresh(struct task_struct *p, struct task *t, __u64 now)
 		}
 	}
 	if (t->capped)
-		t->dying = p->flags & PF_EXITING || p->pending.signal.sig[0] >> (SIGKILL - 1) & 1;
+		t->dying |= is_dying(p);
 }

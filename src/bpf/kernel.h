@@ -51,6 +51,7 @@ struct bpf_iter_scx_dsq {
 /* Macros have no BTF. */
 #define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
+#define SIGNAL_GROUP_EXIT 0x00000004
 #define SCHED_LOAD_SHIFT 10
 #define RUNTIME_INF (~0ULL)
 
@@ -145,6 +146,10 @@ struct sigpending {
 	sigset_t signal;
 };
 
+struct signal_struct {
+	unsigned int flags;
+};
+
 struct mm_struct {
 	int map_count;
 };
@@ -163,6 +168,7 @@ struct task_struct {
 	int pid;
 	int tgid;
 	char comm[16];
+	struct signal_struct *signal;
 	struct sigpending pending;
 };
 

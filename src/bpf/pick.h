@@ -31,8 +31,11 @@ SUBPROG int pick_consider(struct pick *pick __arg_nonnull, struct task *t __arg_
 	return 0;
 }
 
-/* Returns the parked tasks whose time has come to the run queue. */
-SUBPROG int unpark(__u32 cpu, __u64 now)
+/*
+ * Returns the parked tasks whose time has come to the run queue. Stranded ones go even if their
+ * bucket has closed again, as it always would have by the time another CPU looks.
+ */
+SUBPROG int unpark(__u32 cpu, bool stranded, __u64 now)
 {
 	struct cpu *c = cpu_of(cpu);
 
@@ -51,7 +54,7 @@ SUBPROG int unpark(__u32 cpu, __u64 now)
 			break;
 		}
 		task_refresh(p, t, now);
-		until = parks_until(t, now);
+		until = stranded ? 0 : parks_until(t, now);
 		if (until) {
 			park(t, cpu, until, now);
 		} else {

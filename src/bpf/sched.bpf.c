@@ -209,7 +209,7 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 		c->surveyed_at = now;
 	unparked = c->unpark_at && now >= c->unpark_at;
 	if (unparked)
-		unpark(cpu, now);
+		unpark(cpu, false, now);
 	if (c->unparks_for)
 		unpark_for_other(c, now);
 

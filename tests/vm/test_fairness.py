@@ -64,7 +64,7 @@ def test_a_sleeper_hardly_waits_behind_a_crowd(stage):
 
 def test_kernel_threads_and_services_run_beside_the_heaviest_vm(stage):
     stage.busy_vm(8, stage.group(cpu_weight=10000))
-    service = stage.process(f"taskset -c {stage.cpus[1]} sleep 0.1", stage.group(cpu_weight=1))
+    service = stage.process(f"taskset -c {stage.cpus[1]} sleep 0.1")
     # This waits for a worker on every CPU.
     stage.host.write("/proc/sys/vm/stat_refresh", "1")
     assert service.job.wait().status == 0

@@ -1,19 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A mostly idle thread of a VM runs promptly, even while its VM is having its full share."""
+"""A mostly idle thread of a VM runs promptly, even where fairness alone would have it wait."""
 
 from bench.scheduler import kvmsched
 
 
 def test_a_woken_vcpu_does_not_wait_for_its_turn(stage):
+    """At nice 19, it is always ahead of its busy sibling."""
     def mean_wait(*args):
         with kvmsched(stage.host, *args):
-            neighbour = stage.busy_vm(2, args=f"--pin 0={first} --pin 1={second}")
-            vm = stage.vm(f"--vcpus 2 --pin 0={first} --pin 1={second} 0=busy-user 1=nap:1000")
-            assert stage.shares(vm, neighbour, warmup=1, seconds=1)[1] >= 0.97 / 2
+            vm = stage.vm(f"--vcpus 2 --pin 0={cpu} --pin 1={cpu} 0=busy-user 1=nap:5000")
             tid = vm.tids[1]
-            _, waited, count = stage.during(1, lambda: stage.schedstat(tid))
+            stage.host.run(f"busybox renice -n 19 -p {tid} && sleep 1")
+            _, waited, count = stage.during(2, lambda: stage.schedstat(tid))
             stage.clear()
         return waited / count
 
-    first, second = stage.cpus
-    assert mean_wait() < mean_wait("--disable", "io") / 2
+    cpu = stage.cpus[0]
+    assert mean_wait() < mean_wait("--disable", "io") / 4

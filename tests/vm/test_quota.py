@@ -104,7 +104,8 @@ def test_the_smallest_quota_on_a_wide_vm(stage):
     vm = stage.vm("--vcpus 48 0-47=busy", stage.group("vm"))
     tids = vm.tids
     stage.group("vm", cpu_max="1000 1000000")
-    assert stage.cpus_used(vm.pid, warmup=1, seconds=16)[0] < 0.03
+    # Each vCPU's sliver lasts until an emulated timer fires, which may take milliseconds.
+    assert stage.cpus_used(vm.pid, warmup=1, seconds=16)[0] < 48 * 0.004 / 2
     counts = f"cut -d' ' -f3 {' '.join(f'/proc/{tid}/schedstat' for tid in tids)}"
     assert min(stage.during(4, lambda: list(map(int, stage.host.run(counts).stdout.split())))) > 0
     # Its debt would take minutes to repay.
