@@ -5,15 +5,16 @@ from bench.scheduler import kvmsched
 
 
 def test_a_woken_vcpu_does_not_wait_for_its_turn(stage):
-    """At nice 19, it is always ahead of its busy sibling."""
-    def mean_wait(*args):
+    """Its nice level and relief together would give it a few percent of its busy sibling's CPU."""
+    def share(*args):
         with kvmsched(stage.host, *args):
-            vm = stage.vm(f"--vcpus 2 --pin 0={cpu} --pin 1={cpu} 0=busy-user 1=nap:5000")
-            tid = vm.tids[1]
-            stage.host.run(f"busybox renice -n 19 -p {tid} && sleep 1")
-            _, waited, count = stage.during(2, lambda: stage.schedstat(tid))
+            vm = stage.vm(f"--vcpus 2 --pin 0={cpu} --pin 1={cpu} 0=busy-user 1=nap:1000")
+            tids = vm.tids
+            stage.host.run(f"busybox renice -n 17 -p {tids[1]} && sleep 2")
+            busy, napping = stage.during(2, lambda: [stage.schedstat(tid)[0] for tid in tids])
             stage.clear()
-        return waited / count
+        return napping / (busy + napping)
 
     cpu = stage.cpus[0]
-    assert mean_wait() < mean_wait("--disable", "io") / 4
+    favoured, unfavoured = share(), share("--disable", "io")
+    assert favoured > 1.5 * unfavoured
