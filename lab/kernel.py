@@ -15,7 +15,8 @@ from .root import SUITE, Root
 
 # What it takes to mount the root and reach the driver. 6.12 needs crc32c without depending on it.
 BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "crc32c_generic", "ext4")
-MODULES = (*BOOT_MODULES, "kvm_amd", "kvm_intel", "vhost_net", "tun", "virtio_net")
+MODULES = (*BOOT_MODULES, "kvm_amd", "kvm_intel", "vhost_net", "tun", "virtio_net",
+           "nfit", "nd_pmem", "dax_pmem", "device_dax")
 
 
 @dataclass(frozen=True)

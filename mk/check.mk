@@ -10,7 +10,7 @@ test:
 	$(Q)$(MAKE) lab-test
 
 lab-test: $(BUILD)/kvmsched lab-tools deps-test
-	$(Q)$(PYTHON) -m pytest $(wildcard tests/vm tests/cli tests/bench tests/lab) $(PYTEST_ARGS)
+	$(Q)$(PYTHON) -m pytest -m 'not long' tests/vm tests/cli tests/bench $(PYTEST_ARGS)
 
 # Each tests/unit/DIR/test_NAME.c is a program, and `make unit/DIR/test_NAME` runs it alone.
 # It is linked with the helpers of its own folder and of tests/unit itself.

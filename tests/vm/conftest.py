@@ -18,6 +18,7 @@ KERNEL_TROUBLE = re.compile(r"WARNING:|BUG:|Oops|lockup|rcu.*stall|\(runtime err
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "machine(**shape): the lab.Machine that a test needs")
+    config.addinivalue_line("markers", "long: too slow for CI, so part of make soak")
 
 
 def machine_of(test):
