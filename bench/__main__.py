@@ -20,7 +20,7 @@ def _run(scenario: Scenario, sides: Sequence[Side], seed: int, output: Path) -> 
     stem = output / (scenario.name + "-partial" * partial)
     results, report = Results(), Report()
     with open_host(Machine(cpus=VCPUS)) as host:
-        rig = Rig(host, scenario.guests, scenario.net)
+        rig = Rig(host, scenario.guests, scenario.net, scenario.adapt)
         if scenario.prepare:
             scenario.prepare(rig)
         about = record.manifest(rig) | {"seed": seed, "partial": partial}

@@ -5,9 +5,11 @@ import random
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from lab import GuestSpec, Host
 
 from .report import Report
 from .rig import Metrics, Rig
@@ -54,6 +56,17 @@ class Results:
         return quotient(self.series(side, case, metric), self.series(base, case, metric))
 
 
+@contextmanager
+def host_side(rig: Rig, name: str) -> Iterator[None]:
+    """Puts the host under a side's scheduler."""
+    if name == DEFAULT:
+        yield
+        return
+    with kvmsched(rig.host, *([] if name == KVMSCHED else ["--disable", name.removeprefix("no-")])):
+        await_probes(rig.host)
+        yield
+
+
 @dataclass(frozen=True)
 class Scenario:
     name: str
@@ -63,6 +76,8 @@ class Scenario:
     judge: Callable[[Results, Report], None]
     prepare: Callable[[Rig], None] | None = None
     net: bool = False
+    side: Callable[[Rig, str], AbstractContextManager[object]] = host_side
+    adapt: Callable[[Host, GuestSpec], GuestSpec] | None = None  # Changes a guest before it boots.
 
 
 def narrow(sides: Sequence[Side], rounds: int | None, cases: Collection[str] | None,
@@ -92,10 +107,7 @@ def take_samples(scenario: Scenario, rig: Rig, turns: Sequence[Turn],
     began, done, total = time.monotonic(), 0, sum(len(turn.cases) for turn in turns)
     for turn in turns:
         rig.keep_busy([])  # The scheduler loads sooner on a quiet host.
-        args = [] if turn.side == KVMSCHED else ["--disable", turn.side.removeprefix("no-")]
-        with nullcontext() if turn.side == DEFAULT else kvmsched(rig.host, *args):
-            if turn.side != DEFAULT:
-                await_probes(rig.host)
+        with scenario.side(rig, turn.side):
             samples = []
             for case in turn.cases:
                 rig.rng.seed(f"{seed} {turn.round} {case}")

@@ -13,7 +13,7 @@ from typing import Any
 
 from .experiment import Results
 from .report import Report
-from .rig import SAMPLE_S, VCPUS, WARMUP_S, Rig
+from .rig import SAMPLE_S, WARMUP_S, Rig
 from .stats import verdict
 
 SCHEMA = 1
@@ -45,7 +45,7 @@ def manifest(rig: Rig) -> dict[str, Any]:
         "topology": [line for line in topology if not line.startswith("#") or "CPU," in line],
         "guest_cpus": rig.host.guest_cpus,
         "guests": len(rig.guests),
-        "vcpus": VCPUS,
+        "vcpus": max(map(len, rig.tids)),
         "work": rig.work,
         "warmup_s": WARMUP_S,
     }
@@ -55,7 +55,7 @@ def heading(name: str, about: dict[str, Any]) -> list[str]:
     where = "EMULATED host (QEMU without hardware virtualisation)" if about["emulated"] else (
         "real host")
     lines = [f"{name}: {where}, Linux {about['versions']['kernel']}",
-             f"Guests of {about['vcpus']} vCPUs on {len(about['guest_cpus'])} CPUs; samples of "
+             f"Guests of up to {about['vcpus']} vCPUs on {len(about['guest_cpus'])} CPUs; samples of "
              f"{SAMPLE_S:g} s or more; 95% intervals in brackets."]
     return lines + ["PARTIAL run: not the scenario's fixed plan."] * about["partial"]
 

@@ -3,7 +3,7 @@
 
 import random
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lab import GuestSpec, Host, Job, LabError
@@ -40,11 +40,12 @@ class Window(NamedTuple):
 class Rig:
     """The first guest is the one under test. Each guest has a cgroup of its own."""
 
-    def __init__(self, host: Host, nr_guests: int, net: bool) -> None:
+    def __init__(self, host: Host, nr_guests: int, net: bool,
+                 adapt: Callable[[Host, GuestSpec], GuestSpec] | None = None) -> None:
         self.host = host
         self.cpus = len(host.guest_cpus)
-        self.guests = host.start_guests([GuestSpec(f"vm{n}", vcpus=VCPUS, net=net)
-                                         for n in range(nr_guests)])
+        specs = [GuestSpec(f"vm{n}", vcpus=VCPUS, net=net) for n in range(nr_guests)]
+        self.guests = host.start_guests([adapt(host, spec) if adapt else spec for spec in specs])
         self.tids = [guest.vcpu_tids() for guest in self.guests]
         self.rng = random.Random()  # Seeded for each sample, alike on every side.
         # Once, on a quiet host: every side then gets the same amount between two barriers.

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from lab import Host, Job, LabError
+from lab import Job, LabError, System
 
 SYSFS = "/sys/kernel/sched_ext"
 PATIENCE_S = 60  # The verifier is slow under emulation.
@@ -19,15 +19,15 @@ class SchedulerError(LabError):
     """kvmsched did not load, did not stay loaded, or did not end cleanly."""
 
 
-def _enabled(host: Host) -> bool:
+def _enabled(host: System) -> bool:
     return host.read(f"{SYSFS}/state").strip() == "enabled"
 
 
-def _times_loaded(host: Host) -> int:
+def _times_loaded(host: System) -> int:
     return int(host.read(f"{SYSFS}/enable_seq"))
 
 
-def _probing(host: Host) -> bool:
+def _probing(host: System) -> bool:
     status = host.run("kvmsched status --json", check=False)
     daemon = json.loads(status.stdout).get("daemon") if status.status == 0 else None
     return any(probe["live"] for probe in daemon["probes"]) if daemon else False
@@ -41,16 +41,16 @@ def _await(what: str, happened: Callable[[], bool], daemon: Job | None = None) -
         time.sleep(POLL_S)
 
 
-def await_probes(host: Host) -> None:
+def await_probes(host: System) -> None:
     """They are attached a moment after the scheduler has found a VM."""
     _await("attach to KVM", lambda: _probing(host))
 
 
 @contextmanager
-def kvmsched(host: Host, *args: str) -> Iterator[Job]:
+def kvmsched(host: System, *args: str, command: str = "run") -> Iterator[Job]:
     """Runs `kvmsched run ARGS` around a block. Afterwards, the job's wait() has its log."""
     loads = _times_loaded(host)
-    daemon = host.start(shlex.join(["kvmsched", "run", *args]))
+    daemon = host.start(shlex.join(["kvmsched", command, *args]))
     try:
         _await("load", lambda: _times_loaded(host) > loads and _enabled(host), daemon)
         yield daemon

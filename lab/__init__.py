@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A KVM host with guests, on any machine. See docs/lab.md."""
 
-from .channel import Job, Result
+from .channel import Job, Result, System
 from .emulated import boot
 from .guest import Guest, GuestSpec
 from .host import Host
@@ -10,4 +10,4 @@ from .real import open_host, real_host
 from .report import LabError, LabTimeout
 
 __all__ = ["Guest", "GuestSpec", "Host", "Job", "LabError", "LabTimeout", "Machine", "Result",
-           "boot", "open_host", "real_host"]
+           "System", "boot", "open_host", "real_host"]

@@ -10,6 +10,7 @@
 struct backend;
 
 struct backend_settings {
+	const char *state_dir;
 	unsigned int mechanisms; /* MECHANISM_BIT() of each that is on */
 	struct terms terms;	 /* of a VM until set_terms() gives it others */
 };
@@ -41,3 +42,5 @@ struct backend_ops {
 };
 
 extern const struct backend_ops backend_scx;
+/* The same scheduler inside a guest, where it reads hints rather than writing them. */
+extern const struct backend_ops backend_guest;

@@ -54,6 +54,7 @@ int places_from_topology(const struct topology *topology, struct settings *setti
 			.thread = rank - range_around(topology, rank, share_core).first,
 		};
 	}
+	settings->has_nodes = range_around(topology, 0, share_node).count < topology->nr_cpus;
 	settings->nr_cpus = topology->nr_cpus;
 	settings->nr_cpu_ids = nr_cpu_ids;
 	return 0;

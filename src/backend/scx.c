@@ -5,9 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backend/scx_hints.h"
 #include "backend/scx_probes.h"
 #include "backend/scx_report.h"
 #include "base/log.h"
+#include "host/hint_device.h"
 #include "policy/mechanism.h"
 
 /* From the kernel's enum scx_exit_kind and enum scx_exit_code, which it keeps stable. */
@@ -19,6 +21,8 @@ struct backend {
 	struct bpf_link *link;
 	struct ring_buffer *doorbell;
 	struct scx_probes probes;
+	struct scx_roster roster;
+	struct hint_device device; /* in a guest */
 	bool overflow_logged[NR_OVERFLOWS];
 };
 
@@ -28,6 +32,8 @@ static void scx_stop(struct backend *backend)
 	bpf_link__destroy(backend->link);
 	ring_buffer__free(backend->doorbell);
 	sched_bpf__destroy(backend->sched);
+	scx_roster_free(&backend->roster);
+	hint_device_close(&backend->device);
 	free(backend);
 }
 
@@ -53,7 +59,24 @@ static int attach(struct backend *backend)
 	return err;
 }
 
-static int scx_start(const struct backend_settings *settings, struct backend **ret)
+static int read_hints(struct backend *backend)
+{
+	struct hint_reader *reader = &backend->sched->bss->reader;
+	int err = scx_hints_pin(backend->sched, getpid(), backend->device.page);
+
+	if (err) {
+		log_error("cannot pin the page of /dev/%s: %s", backend->device.name,
+			  strerror(-err));
+		return err;
+	}
+	reader->pulse.heartbeat = backend->device.page->heartbeat;
+	reader->pid = getpid();
+	hint_device_find_keys(&backend->device, reader->keys);
+	return 0;
+}
+
+static int start_as(enum hint_role role, const struct backend_settings *settings,
+		    struct backend **ret)
 {
 	struct backend *backend = calloc(1, sizeof(*backend));
 	int err;
@@ -62,7 +85,13 @@ static int scx_start(const struct backend_settings *settings, struct backend **r
 		log_error("out of memory");
 		return -ENOMEM;
 	}
-	err = scx_load(settings, &backend->sched) ?: attach(backend);
+	backend->roster.state_dir = settings->state_dir;
+	if (!(settings->mechanisms & MECHANISM_BIT(MECHANISM_HINT)))
+		role = HINT_NO_ROLE;
+	err = scx_load(settings, role, &backend->sched);
+	if (!err && role == HINT_READER)
+		err = hint_device_open("/", &backend->device) ?: read_hints(backend);
+	err = err ?: attach(backend);
 	if (err) {
 		scx_stop(backend);
 		return err;
@@ -70,6 +99,16 @@ static int scx_start(const struct backend_settings *settings, struct backend **r
 	malloc_trim(0); /* Loading parses megabytes of BTF. */
 	*ret = backend;
 	return 0;
+}
+
+static int scx_start(const struct backend_settings *settings, struct backend **ret)
+{
+	return start_as(HINT_WRITER, settings, ret);
+}
+
+static int guest_start(const struct backend_settings *settings, struct backend **ret)
+{
+	return start_as(HINT_READER, settings, ret);
 }
 
 static int scx_event_fd(const struct backend *backend)
@@ -97,11 +136,11 @@ static void log_overflows(struct backend *backend)
 
 static int scx_poll(struct backend *backend, struct backend_exit *ret)
 {
-	const struct sched_bpf__bss *bss = backend->sched->bss;
+	struct sched_bpf__bss *bss = backend->sched->bss;
 	const struct exit_record *record = &bss->exit_record;
+	const bool vms_changed = ring_buffer__consume(backend->doorbell) != 0;
 	unsigned int kind;
 
-	ring_buffer__consume(backend->doorbell);
 	log_overflows(backend);
 	kind = __atomic_load_n(&record->kind, __ATOMIC_ACQUIRE);
 	if (kind) {
@@ -122,6 +161,9 @@ static int scx_poll(struct backend *backend, struct backend_exit *ret)
 					      .dump = "" };
 	} else {
 		*ret = (struct backend_exit){};
+		scx_roster_update(&backend->roster, backend->sched, vms_changed);
+		if (backend->device.page)
+			hint_device_find_keys(&backend->device, bss->reader.keys);
 		scx_probes_want(&backend->probes, backend->sched, bss->nr_vms > 0);
 	}
 	return 0;
@@ -154,8 +196,19 @@ static int scx_report(struct backend *backend, struct sched_report *ret)
 
 const struct backend_ops backend_scx = {
 	.name = "scx",
-	.mechanisms = ALL_MECHANISMS & ~MECHANISM_BIT(MECHANISM_HINT),
+	.mechanisms = ALL_MECHANISMS,
 	.start = scx_start,
+	.event_fd = scx_event_fd,
+	.poll = scx_poll,
+	.set_terms = scx_set_terms,
+	.report = scx_report,
+	.stop = scx_stop,
+};
+
+const struct backend_ops backend_guest = {
+	.name = "guest",
+	.mechanisms = MECHANISM_BIT(MECHANISM_HINT),
+	.start = guest_start,
 	.event_fd = scx_event_fd,
 	.poll = scx_poll,
 	.set_terms = scx_set_terms,

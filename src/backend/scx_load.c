@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "backend/scx_load.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -14,11 +15,14 @@
 #include "base/file.h"
 #include "base/log.h"
 
-/* Have every task pass through ops.enqueue. Older kernels lack the last, and do so anyway. */
 static const char *const ops_flags[] = {
+	/* Have every task pass through ops.enqueue. 6.12 lacks the third, and does so anyway. */
 	"SCX_OPS_ENQ_LAST",
 	"SCX_OPS_ENQ_EXITING",
 	"SCX_OPS_ENQ_MIGRATION_DISABLED",
+	/* Where the kernel can, it hands back a task whose CPU is taken just before it would run.
+	 */
+	"SCX_OPS_ALWAYS_ENQ_IMMED",
 };
 
 static int relay_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -36,33 +40,40 @@ static int relay_libbpf(enum libbpf_print_level level, const char *format, va_li
 	return 0;
 }
 
-static int read_ops_flags(__u64 *ret)
+/* 0 if the kernel lacks it. */
+static __u64 enumerator(const struct btf *btf, const char *type_name, const char *name)
+{
+	int id = btf__find_by_name(btf, type_name);
+	const struct btf_type *type = id > 0 ? btf__type_by_id(btf, id) : NULL;
+
+	for (int i = 0; type && i < btf_vlen(type); i++) {
+		bool wide = btf_is_enum64(type);
+		__u32 name_offset =
+			wide ? btf_enum64(type)[i].name_off : btf_enum(type)[i].name_off;
+
+		if (strcmp(btf__name_by_offset(btf, name_offset), name) == 0)
+			return wide ? btf_enum64_value(&btf_enum64(type)[i])
+				    : (__u32)btf_enum(type)[i].val;
+	}
+	return 0;
+}
+
+struct features {
+	__u64 ops_flags;
+	bool pins_pages;
+};
+
+static int read_features(struct features *ret)
 {
 	struct btf *btf = btf__load_vmlinux_btf();
-	const struct btf_type *type;
-	__u64 flags = 0;
-	int id;
 
 	if (!btf)
 		return -errno;
-	id = btf__find_by_name(btf, "scx_ops_flags");
-	type = id > 0 ? btf__type_by_id(btf, id) : NULL;
-	for (int i = 0; type && i < btf_vlen(type); i++) {
-		bool wide = btf_is_enum64(type);
-		const char *name = btf__name_by_offset(btf, wide ? btf_enum64(type)[i].name_off
-								 : btf_enum(type)[i].name_off);
-
-		for (size_t j = 0; j < ARRAY_SIZE(ops_flags); j++) {
-			if (strcmp(name, ops_flags[j]) == 0)
-				flags |= wide ? btf_enum64_value(&btf_enum64(type)[i])
-					      : (__u32)btf_enum(type)[i].val;
-		}
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(ops_flags); i++)
+		ret->ops_flags |= enumerator(btf, "scx_ops_flags", ops_flags[i]);
+	ret->pins_pages = enumerator(btf, "btf_field_type", "BPF_UPTR");
 	btf__free(btf);
-	if (!flags)
-		return -EOPNOTSUPP;
-	*ret = flags;
-	return 0;
+	return ret->ops_flags ? 0 : -EOPNOTSUPP;
 }
 
 /* Only newer bpftools give the skeleton a typed view of the ops. */
@@ -83,19 +94,35 @@ static int set_ops_member(struct sched_bpf *skel, const char *name, __u64 value)
 	return -ENOENT;
 }
 
-static int configure_ops(struct sched_bpf *skel)
+static int configure_ops(struct sched_bpf *skel, struct features *features)
 {
 	unsigned int hotplug_seq;
-	__u64 flags = 0;
 	int err;
 
 	err = file_read_number(AT_FDCWD, "/sys/kernel/sched_ext/hotplug_seq", &hotplug_seq) ?:
-		      read_ops_flags(&flags) ?:
+		      read_features(features) ?:
 		      set_ops_member(skel, "hotplug_seq", hotplug_seq) ?:
-		      set_ops_member(skel, "flags", flags);
+		      set_ops_member(skel, "flags", features->ops_flags);
 	if (err)
 		log_error("cannot learn this kernel's sched_ext interface: %s", strerror(-err));
 	return err;
+}
+
+static int configure_hints(struct sched_bpf *skel, enum hint_role role, bool pins_pages)
+{
+	static const char lack[] =
+		"BPF cannot pin a user's page in this kernel; it can from 6.13 on";
+
+	if (role == HINT_READER && !pins_pages) {
+		log_error("this kernel is too old to read hints: %s", lack);
+		return -EOPNOTSUPP;
+	}
+	if (role == HINT_WRITER && !pins_pages) {
+		log_warning("going on without the hint mechanism: %s", lack);
+		role = HINT_NO_ROLE;
+	}
+	skel->rodata->settings.hint_role = role;
+	return bpf_map__set_autocreate(skel->maps.hint_pages, role != HINT_NO_ROLE);
 }
 
 static int configure_host(struct settings *settings)
@@ -117,11 +144,28 @@ static int configure_host(struct settings *settings)
 	/* The coarse clock moves once a tick. */
 	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
 	settings->tick_ns = tick.tv_nsec;
+	settings->sets_speed = access("/sys/devices/system/cpu/cpufreq/policy0", F_OK) == 0;
 	return 0;
 }
 
-int scx_load(const struct backend_settings *settings, struct sched_bpf **ret)
+void scx_log_verified(const struct bpf_object *object)
 {
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, object)
+	{
+		struct bpf_prog_info info = { 0 };
+		__u32 size = sizeof(info);
+
+		if (bpf_prog_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+			log_debug("verified %u instructions of %s", info.verified_insns,
+				  bpf_program__name(program));
+	}
+}
+
+int scx_load(const struct backend_settings *settings, enum hint_role role, struct sched_bpf **ret)
+{
+	struct features features = { 0 };
 	struct sched_bpf *skel;
 	int err;
 
@@ -136,7 +180,7 @@ int scx_load(const struct backend_settings *settings, struct sched_bpf **ret)
 	skel->rodata->settings.terms = settings->terms;
 
 	/* In this order, a CPU that comes or goes meanwhile makes the kernel ask for a reload. */
-	err = configure_ops(skel) ?: configure_host(&skel->rodata->settings);
+	err = configure_ops(skel, &features) ?: configure_host(&skel->rodata->settings) ?: configure_hints(skel, role, features.pins_pages);
 	if (!err) {
 		err = sched_bpf__load(skel);
 		if (err)
@@ -146,6 +190,7 @@ int scx_load(const struct backend_settings *settings, struct sched_bpf **ret)
 		sched_bpf__destroy(skel);
 		return err;
 	}
+	scx_log_verified(skel->obj);
 	*ret = skel;
 	return 0;
 }

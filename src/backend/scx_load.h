@@ -7,8 +7,11 @@
 
 #include "sched.skel.h"
 
-/* Logs why it cannot. */
-int scx_load(const struct backend_settings *settings, struct sched_bpf **ret);
+/* Logs why it cannot. A writer of hints goes on without that role where the kernel lacks it. */
+int scx_load(const struct backend_settings *settings, enum hint_role role, struct sched_bpf **ret);
+
+/* Says, for KVMSCHED_DEBUG, how much of the verifier's limit each loaded program took. */
+void scx_log_verified(const struct bpf_object *object);
 
 /* Debian 12's bpftool leaves this map out of the skeleton. */
 static inline struct bpf_map *scx_ops_map(const struct sched_bpf *skel)

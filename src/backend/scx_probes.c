@@ -62,6 +62,8 @@ static int attach_set(struct scx_probes *probes, const struct sched_bpf *sched, 
 		probes->links[i] = err ? NULL : bpf_program__attach(programs[i]);
 		probes->errors[i] = probes->links[i] ? 0 : err ?: -errno;
 	}
+	if (!err)
+		scx_log_verified(skel->obj);
 	probes_bpf__destroy(skel);
 	return err;
 }

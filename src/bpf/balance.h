@@ -10,7 +10,8 @@ INLINE struct pull pull_between(const struct task *t, __u32 to, enum distance di
 {
 	struct vm *vm = scattered_vm(t);
 
-	return (struct pull){ distance, siblings_on(vm, t, t->seat), siblings_on(vm, t, to) };
+	return (struct pull){ distance_for(t, to, distance), siblings_on(vm, t, t->seat),
+			      siblings_on(vm, t, to) };
 }
 
 /* Of the nth nearest CPU and the best so far, the one whose task t should rather displace. */
@@ -58,24 +59,25 @@ INLINE void push(struct task_struct *p, const struct task *t, __u32 cpu, __u64 n
 /* Finds a waiting task somewhere better to be, if there is such a place. */
 INLINE void offer(struct task_struct *p, const struct task *t, __u32 cpu, __u64 now)
 {
-	if (p->nr_cpus_allowed > 1 && !wake_idle_cpu_for(p, cpu) && !unstack(p, t, cpu, now))
+	if (p->nr_cpus_allowed > 1 && !wake_idle_cpu_for(p, t, cpu, now) &&
+	    !unstack(p, t, cpu, now))
 		push(p, t, cpu, now);
 }
 
 /* What was true when a task was queued may have changed: a CPU went idle, a sibling slept. */
 SUBPROG int offer_waiting(__u32 cpu, __u64 now)
 {
-	struct cpu *c = cpu_of(cpu);
+	struct cpu *c = cpu_of(bpf_get_smp_processor_id());
 
 	if (!c)
 		return 0;
-	c->pick.nr_seen = 0;
+	c->nr_offered = 0;
 	for_each_queued(p, run_queue(cpu)) {
 		struct task *t = task_in_queue(p);
 
 		if (t)
 			offer(p, t, cpu, now);
-		if (++c->pick.nr_seen >= QUEUE_WINDOW)
+		if (++c->nr_offered >= QUEUE_WINDOW)
 			break;
 	}
 	return 0;
@@ -84,26 +86,18 @@ SUBPROG int offer_waiting(__u32 cpu, __u64 now)
 /* The nth nearest CPU has a task waiting. Is it to run here rather than our own choice? */
 SUBPROG bool is_worth_pulling(const struct task *t __arg_nonnull, __u32 cpu, __u32 n, __u64 now)
 {
-	struct cpu *c = cpu_of(cpu), *there = cpu_of(t->seat);
+	struct cpu *c = cpu_of(cpu);
 	struct place place = place_of(cpu);
 	struct pull pull = pull_between(t, cpu, nearby_distance(&place, n));
 	struct match match = {};
 
-	if (!c || !there)
+	if (!c)
 		return false;
-	pull.stranded = is_taken(there, now) && excess(now, t->self.waiting_since) > TURN_NS;
+	pull.stranded = excess(now, t->self.waiting_since) > TURN_NS && is_taken(t->seat, now);
 	if (!balance_may_pull(&t->self, &c->pick.best, &pull, now))
 		return false;
 	match_gather(&t->self.claim, &c->pick.best.claim, now, &match);
 	return balance_pulls(&t->self, &c->pick.best, &pull, &match, now);
-}
-
-/* Whether even a throttled task should leave a CPU, so as to be parked where it can be woken. */
-SUBPROG bool is_stranding(__u32 cpu, __u64 now)
-{
-	struct cpu *c = cpu_of(cpu);
-
-	return c && is_taken(c, now);
 }
 
 /* Takes the best task from the nth nearest CPU: any if we would idle, else one that is behind. */
@@ -120,7 +114,8 @@ SUBPROG bool pull_from(__u32 cpu, __u32 n, bool idle, __u64 now)
 	for_each_queued(p, run_queue(from)) {
 		struct task *t = may_move_to(p, cpu) ? task_in_queue(p) : NULL;
 
-		if (t && (!parks_until(t, now) || is_stranding(from, now)) &&
+		/* Even a throttled task leaves a taken CPU, to be parked where it can be woken. */
+		if (t && (!parks_until(t, now) || is_taken(from, now)) &&
 		    (idle || is_worth_pulling(t, cpu, n, now)))
 			pick_consider(pick, t, false, now);
 		/* An idle CPU has the time to look past any number of pinned tasks. */
@@ -165,6 +160,6 @@ INLINE void unpark_for_other(struct cpu *c, __u64 now)
 	__u32 other = bounded(c->unparks_for - 1, MAX_CPUS);
 
 	c->unparks_for = 0;
-	unpark(other, is_stranding(other, now), now);
+	unpark(other, is_taken(other, now), now);
 	offer_waiting(other, now);
 }

@@ -18,6 +18,9 @@ bool scx_bpf_test_and_clear_cpu_idle(__s32 cpu) __ksym;
 const struct cpumask *scx_bpf_get_idle_cpumask(void) __ksym;
 const struct cpumask *scx_bpf_get_idle_smtmask(void) __ksym;
 void scx_bpf_put_idle_cpumask(const struct cpumask *mask) __ksym;
+__u32 scx_bpf_cpuperf_cap(__s32 cpu) __ksym;
+__u32 scx_bpf_cpuperf_cur(__s32 cpu) __ksym;
+void scx_bpf_cpuperf_set(__s32 cpu, __u32 target) __ksym;
 int bpf_iter_scx_dsq_new(struct bpf_iter_scx_dsq *it, __u64 dsq, __u64 flags) __ksym;
 struct task_struct *bpf_iter_scx_dsq_next(struct bpf_iter_scx_dsq *it) __ksym;
 void bpf_iter_scx_dsq_destroy(struct bpf_iter_scx_dsq *it) __ksym;
@@ -32,6 +35,27 @@ bool scx_bpf_dsq_move(struct bpf_iter_scx_dsq *it, struct task_struct *p, __u64 
 bool scx_bpf_dsq_move_vtime(struct bpf_iter_scx_dsq *it, struct task_struct *p, __u64 dsq,
 			    __u64 flags) __ksym __weak;
 void scx_bpf_dsq_move_set_vtime(struct bpf_iter_scx_dsq *it, __u64 key) __ksym __weak;
+
+/* The same in 6.12. */
+typeof(scx_bpf_dsq_insert) scx_bpf_dispatch __ksym __weak;
+typeof(scx_bpf_dsq_insert_vtime) scx_bpf_dispatch_vtime __ksym __weak;
+typeof(scx_bpf_dsq_move_to_local) scx_bpf_consume __ksym __weak;
+typeof(scx_bpf_dsq_move) scx_bpf_dispatch_from_dsq __ksym __weak;
+typeof(scx_bpf_dsq_move_vtime) scx_bpf_dispatch_vtime_from_dsq __ksym __weak;
+typeof(scx_bpf_dsq_move_set_vtime) scx_bpf_dispatch_from_dsq_set_vtime __ksym __weak;
+
+#define RENAMED(new, old, ...) (bpf_ksym_exists(new) ? (new)(__VA_ARGS__) : (old)(__VA_ARGS__))
+
+#define scx_bpf_dsq_insert(...) RENAMED(scx_bpf_dsq_insert, scx_bpf_dispatch, __VA_ARGS__)
+#define scx_bpf_dsq_insert_vtime(...) \
+	RENAMED(scx_bpf_dsq_insert_vtime, scx_bpf_dispatch_vtime, __VA_ARGS__)
+#define scx_bpf_dsq_move_to_local(...) \
+	RENAMED(scx_bpf_dsq_move_to_local, scx_bpf_consume, __VA_ARGS__)
+#define scx_bpf_dsq_move(...) RENAMED(scx_bpf_dsq_move, scx_bpf_dispatch_from_dsq, __VA_ARGS__)
+#define scx_bpf_dsq_move_vtime(...) \
+	RENAMED(scx_bpf_dsq_move_vtime, scx_bpf_dispatch_vtime_from_dsq, __VA_ARGS__)
+#define scx_bpf_dsq_move_set_vtime(...) \
+	RENAMED(scx_bpf_dsq_move_set_vtime, scx_bpf_dispatch_from_dsq_set_vtime, __VA_ARGS__)
 
 /* Since 6.19, which deprecates writing the slice directly. */
 bool scx_bpf_task_set_slice(struct task_struct *p, __u64 slice) __ksym __weak;

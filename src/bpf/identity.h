@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/groups.h"
+#include "bpf/hint_page.h"
 #include "bpf/kvm.h"
 #include "bpf/scatter.h"
 
@@ -44,10 +45,13 @@ INLINE void vm_join(struct task *t, __u64 key, const struct vm *vm, enum thread_
 	t->self.claim.vm = key;
 	t->vm_born_at = vm->born_at;
 	t->role = role;
+	t->home = home_of(pid);
 	t->mechanisms = terms.opted_out ? 0 : ALL_MECHANISMS;
 	if (role == ROLE_VCPU) {
 		t->class = terms.class;
 		t->self.turn_us = terms_turn_us(terms, t->capped);
+		t->hinted =
+			settings.hint_role == HINT_WRITER && !terms.opted_out && hint_page_of(pid);
 	}
 }
 
@@ -80,6 +84,8 @@ SUBPROG int vm_leave(struct task *t __arg_nonnull)
 	t->class = CLASS_NORMAL;
 	t->kvm_vcpu = 0;
 	t->mechanisms = 0;
+	t->home.count = 0;
+	t->hinted = false;
 	return 0;
 }
 
@@ -150,6 +156,7 @@ SUBPROG bool vcpu_adopt(struct task *t __arg_nonnull, const struct thread *threa
 	vm_join(t, key.vm, vm, ROLE_VCPU);
 	t->kvm_vcpu = (__u64)kvm_vcpu;
 	t->vcpu_id = key.id;
+	t->vcpu_index = BPF_CORE_READ(kvm_vcpu, vcpu_idx);
 	seat_take(t, seat);
 	return true;
 }
@@ -177,6 +184,7 @@ SUBPROG int helper_adopt(struct task *t __arg_nonnull, const struct thread *thre
 
 	t->self.claim.vm = 0;
 	t->mechanisms = 0;
+	t->home.count = 0;
 	if (vm)
 		vm_join(t, key, vm, thread->vhost ? ROLE_VHOST : ROLE_VMM);
 	return 0;

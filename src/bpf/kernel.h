@@ -32,6 +32,11 @@ enum {
 #define E2BIG 7
 #define ENOMEM 12
 
+/* libbpf 1.4 lacks it. */
+#ifndef __uptr
+#define __uptr __attribute__((btf_type_tag("uptr")))
+#endif
+
 struct bpf_spin_lock {
 	__u32 val;
 };
@@ -52,6 +57,7 @@ struct bpf_iter_scx_dsq {
 #define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 #define SIGNAL_GROUP_EXIT 0x00000004
+#define MAX_RT_PRIO 100
 #define SCHED_LOAD_SHIFT 10
 #define RUNTIME_INF (~0ULL)
 
@@ -157,6 +163,7 @@ struct mm_struct {
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int flags;
+	int prio;
 	struct sched_entity se;
 	struct sched_ext_entity scx;
 	struct task_group *sched_task_group;

@@ -2,6 +2,8 @@
 /* Counts where each VM's runnable vCPUs are, and finds a task the best busy CPU to queue on. */
 #pragma once
 
+#include "bpf/guest.h"
+#include "bpf/home.h"
 #include "bpf/queue.h"
 
 INLINE __u64 *seat_counter(struct vm *vm, __u32 cpu)
@@ -32,10 +34,13 @@ INLINE __u32 siblings_on(struct vm *vm, const struct task *t, __u32 cpu)
 	return vm ? excess(seats_in_word(*seat_counter(vm, cpu), cpu), t->seat == cpu) : 0;
 }
 
-/* For a CPU that is not idle: it has been running something that is not ours. */
-INLINE bool is_taken(const struct cpu *c, __u64 now)
+/* For a CPU that is not idle: a real-time task has it, or in a guest, the host does. */
+SUBPROG bool is_taken(__u32 cpu, __u64 now)
 {
-	return !c->current.claim.tid && excess(now, c->settled_at) > TURN_NS;
+	struct cpu *c = cpu_of(cpu);
+
+	return (c && !c->current.claim.tid && excess(now, c->settled_at) > TURN_NS) ||
+	       prospect_of(cpu, now) == PROSPECT_BLOCKED;
 }
 
 struct search {
@@ -54,7 +59,7 @@ SUBPROG bool search_try(struct search *search __arg_nonnull, const struct task *
 
 	if (!c || (!first && !search->best.taken && spot.nr_siblings > search->best.nr_siblings))
 		return false;
-	spot.taken = is_taken(c, now);
+	spot.taken = is_taken(cpu, now);
 	spot.at_once = beats_current(&t->self, c, now);
 	spot.nr_waiting = nr_waiting_on(cpu);
 	search->nr_usable += spot_is_usable(&spot);
@@ -63,6 +68,18 @@ SUBPROG bool search_try(struct search *search __arg_nonnull, const struct task *
 		search->cpu = cpu;
 	}
 	return spot_ends_search(&search->best, search->nr_usable);
+}
+
+/* Where a waking task begins to look. In a guest, the waker's CPU is sure to be running. */
+INLINE __u32 search_origin(struct task_struct *p, const struct task *t, __u32 prev, __u64 now)
+{
+	__u32 origin = prev;
+
+	if (prospect_of(prev, now) == PROSPECT_BLOCKED)
+		origin = bpf_get_smp_processor_id();
+	else if (is_away(t, prev))
+		origin = home_cpu(t);
+	return bpf_cpumask_test_cpu(origin, p->cpus_ptr) ? origin : prev;
 }
 
 /* For when no CPU that the task may use is idle. */

@@ -8,6 +8,8 @@
  */
 #include "bpf/balance.h"
 #include "bpf/boost.h"
+#include "bpf/hint.h"
+#include "bpf/speed.h"
 #include "policy/io.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -42,8 +44,7 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 {
 	__u64 now = bpf_ktime_get_ns();
 	struct task *t = task_of(p);
-	bool idle = false;
-	__s32 cpu;
+	__u32 cpu;
 
 	if (!t)
 		return prev_cpu;
@@ -51,17 +52,16 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 	note_wakeup(t, now);
 	if (parks_until(t, now)) /* It is placed when it may run. */
 		return prev_cpu;
-	/* A waker that claims to be about to sleep often is not, and its CPU is not idle. */
-	cpu = scx_bpf_select_cpu_dfl(p, prev_cpu, wake_flags & ~WAKE(SYNC), &idle);
-	if (idle) {
+	cpu = claim_idle_cpu(p, t, prev_cpu, wake_flags, now);
+	if (cpu != NO_CPU) {
 		t->state = TASK_CHOSEN;
 		scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, 0);
 	} else {
-		cpu = (__s32)place_among_busy(p, t, prev_cpu, now);
+		cpu = place_among_busy(p, t, search_origin(p, t, prev_cpu, now), now);
 	}
 	/* At once, so that siblings which wake together see each other. */
 	seat_take(t, cpu);
-	return cpu;
+	return (__s32)cpu;
 }
 
 /* Whether a task that has woken takes the CPU, and on what terms. */
@@ -101,19 +101,21 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	t->preempted = false;
 	task_refresh(p, t, now);
 	seat_take(t, cpu);
-	if (woken)
+	if (woken && !t->self.just_woken) /* A pinned task skips select_cpu. */
 		note_wakeup(t, now);
-	else if (!t->self.claim.usage)
+	else if (!woken && !t->self.claim.usage)
 		level_newcomer(t, c);
 
 	until = parks_until(t, now);
 	if (until) {
 		park(t, cpu, until, now);
+		hint_tell(t, now);
 		alarm_by(cpu, until, now);
 		scx_bpf_dsq_insert_vtime(p, parked_queue(cpu), TURN_NS, until, 0);
 		return;
 	}
 	task_set_state(t, TASK_WAITING, now);
+	hint_tell(t, now);
 
 	if (woken && preempts(t, c, now)) {
 		/* The short way skips the queue's contest, so not for long, and one at a time. */
@@ -126,7 +128,7 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 		t->grant = GRANT_TURN;
 		reconsider(cpu);
 	} else if (preempted) {
-		placed = c->interlude || (c->steps_aside && step_aside(p, cpu, now));
+		placed = c->interlude || (c->steps_aside && step_aside(p, t, cpu, now));
 		if (!placed && enq_flags & ENQ(LAST))
 			scx_bpf_kick_cpu((__s32)cpu, KICK(IDLE));
 	} else if (!woken && !c->current.claim.tid) {
@@ -216,7 +218,7 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 	replaced = choose(cpu, holder, survey, now);
 	c->interlude = false;
 	c->steps_aside = holder && !replaced && survey && !c->pick.nr_waiting &&
-			 should_step_aside(prev, cpu, now);
+			 should_step_aside(prev, holder, cpu, now);
 	if (holder && !replaced && !c->steps_aside) {
 		/* The vCPU stops polling as soon as it sees a second task here. */
 		if (c->polling && !c->pick.nr_waiting)
@@ -224,7 +226,10 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 		if (now >= holder->self.turn_end)
 			holder->grant = GRANT_TURN;
 		set_slice(prev, turn_run(holder, cpu, now));
+		hint_tell(holder, now);
 	}
+	if (settings.sets_speed)
+		speed_update(cpu, !replaced && (!holder || c->steps_aside), now);
 	c->polling = false;
 	if ((survey || unparked) && c->pick.nr_waiting > replaced)
 		offer_waiting(cpu, now);
@@ -252,6 +257,7 @@ void BPF_PROG(kvmsched_running, struct task_struct *p)
 	slice_ns = turn_run(t, cpu, now);
 	/* A change of affinity or priority stops and starts a task. That is no new turn. */
 	set_slice(p, chosen ? slice_ns : lesser(slice_ns, p->scx.slice));
+	hint_tell(t, now);
 }
 
 SEC("struct_ops")
@@ -284,6 +290,7 @@ void BPF_PROG(kvmsched_quiescent, struct task_struct *p, __u64 deq_flags)
 		task_set_state(t, TASK_ASLEEP, bpf_ktime_get_ns());
 	t->grant = GRANT_TURN;
 	seat_take(t, NO_CPU);
+	hint_tell_asleep(p, t, task_cpu(p));
 }
 
 SEC("struct_ops")

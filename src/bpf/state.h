@@ -68,6 +68,9 @@ struct task {
 	__u32 vcpu_id;
 	__u32 last_receiver; /* of its IPIs */
 	__u32 scan_cursor;
+	struct range home;
+	__u16 vcpu_index;
+	bool hinted;
 };
 
 struct pick {
@@ -95,6 +98,11 @@ struct cpu {
 	__u64 unpark_at;
 	__u64 alarm_at;
 	__u64 poll_checked_at;
+	__u64 load_at;
+	__u64 busy_ns; /* since then */
+	__u32 load;
+	__u32 nr_offered; /* The verifier would follow a counter on the stack through every value.
+			   */
 	/* Requests. */
 	struct invitation invitation;
 	__u64 called_by;   /* a VM whose window has opened */

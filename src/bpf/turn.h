@@ -21,6 +21,8 @@ SUBPROG int turn_settle(struct task *t __arg_nonnull, __u32 cpu, __u64 exec_ns, 
 	t->exec_mark = exec_ns;
 	t->self.claim.usage = usage_add(t->self.claim.usage, ran_ns, now);
 	t->unbilled.run_ns += ran_ns;
+	if (settings.sets_speed)
+		c->busy_ns += ran_ns;
 	if (t->grant == GRANT_RELIEF)
 		c->relief_spent_until = relief_spend(c->relief_spent_until, ran_ns, now);
 	if (bill_is_due(t))

@@ -24,6 +24,7 @@ enum option_id {
 	OPTION_ONCE,
 	OPTION_COUNT,
 	OPTION_INTERVAL,
+	OPTION_SHOW,
 	OPTION_JSON,
 	OPTION_ROOT,
 	OPTION_STATE_DIR,
@@ -41,6 +42,10 @@ enum option_id {
 #define RUN_OPTIONS                                                                    \
 	(TAKES(BACKEND) | TAKES(CONFIG) | TAKES(VM) | TAKES(DISABLE) | TAKES(LISTEN) | \
 	 TAKES(DRY_RUN) | TAKES(ALLOW_CORE_SCHED) | TAKES(STATE_DIR) | TAKES(HELP))
+
+#define GUEST_OPTIONS                                                                           \
+	(TAKES(SHOW) | TAKES(JSON) | TAKES(CONFIG) | TAKES(DISABLE) | TAKES(ALLOW_CORE_SCHED) | \
+	 TAKES(STATE_DIR) | TAKES(HELP))
 
 /* Run times grow in ticks of up to 10 ms, which would swamp anything shorter. */
 #define MIN_INTERVAL_NS (100 * MSEC)
@@ -66,6 +71,7 @@ static const struct {
 	[OPTION_ONCE] = { "once", NULL, "print one screen as plain text" },
 	[OPTION_COUNT] = { "count", "N", "print N screens, or N lines of JSON" },
 	[OPTION_INTERVAL] = { "interval", "TIME", "how long to sample, such as 2s or 500ms" },
+	[OPTION_SHOW] = { "show", NULL, "print what the host says of each CPU, and load nothing" },
 	[OPTION_JSON] = { "json", NULL, "print one JSON object" },
 	[OPTION_ROOT] = { "root", "DIR", "read the host's proc and sys below DIR" },
 	[OPTION_STATE_DIR] = { "state-dir", "DIR",
@@ -85,6 +91,9 @@ static const struct command commands[] = {
 	{ "metrics", "Print metrics for Prometheus", HOST_OPTIONS, command_metrics, NULL },
 	{ "check-config", "Check a configuration file", TAKES(JSON) | TAKES(HELP),
 	  command_check_config, "FILE" },
+	{ "hint", "Create a VM's hint file, and say how to add it", TAKES(STATE_DIR) | TAKES(HELP),
+	  command_hint, "NAME" },
+	{ "guest", "Schedule this guest by its host's hints", GUEST_OPTIONS, command_guest, NULL },
 };
 
 static unsigned int options_of(const struct command *command)
@@ -195,6 +204,7 @@ static int apply_option(struct arguments *args, enum option_id id, const char *v
 	default:
 		args->dry_run |= id == OPTION_DRY_RUN;
 		args->allow_core_sched |= id == OPTION_ALLOW_CORE_SCHED;
+		args->show |= id == OPTION_SHOW;
 		args->json |= id == OPTION_JSON;
 		args->help |= id == OPTION_HELP;
 		args->version |= id == OPTION_VERSION;
@@ -224,7 +234,7 @@ static int refuse_option(const struct command *command, const char *word)
 static int parse_options(int argc, char **argv, struct arguments *args)
 {
 	struct option accepted[NR_OPTIONS + 1] = { 0 }, *next = accepted;
-	const bool takes_file = args->command && args->command->operand;
+	const bool takes_operand = args->command && args->command->operand;
 	int found, err = 0;
 
 	for (int id = 0; id < NR_OPTIONS; id++)
@@ -236,8 +246,8 @@ static int parse_options(int argc, char **argv, struct arguments *args)
 			};
 
 	optind = opterr = 0;
-	while (!err &&
-	       (found = getopt_long(argc, argv, takes_file ? "h" : "+h", accepted, NULL)) != -1) {
+	while (!err && (found = getopt_long(argc, argv, takes_operand ? "h" : "+h", accepted,
+					    NULL)) != -1) {
 		if (found == 'h')
 			args->help = true;
 		else if (found < FIRST_LONG_OPTION)
@@ -245,9 +255,9 @@ static int parse_options(int argc, char **argv, struct arguments *args)
 		else
 			err = apply_option(args, found - FIRST_LONG_OPTION, optarg);
 	}
-	if (!err && takes_file && optind < argc)
-		args->config_path = argv[optind++];
-	else if (!err && takes_file && !args->help)
+	if (!err && takes_operand && optind < argc)
+		args->operand = argv[optind++];
+	else if (!err && takes_operand && !args->help)
 		err = refuse(args->command, "missing argument", args->command->operand);
 	if (!err && optind < argc)
 		err = refuse(args->command, "unexpected argument", argv[optind]);

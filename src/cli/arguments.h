@@ -17,10 +17,12 @@ struct arguments {
 	bool version;
 	bool json;
 	bool dry_run;
+	bool show;
 	bool allow_core_sched;
 	const char *root;
 	const char *state_dir;
 	const char *config_path; /* NULL unless given */
+	const char *operand;
 	struct address listen;
 	unsigned int count;	  /* 0 unless given */
 	unsigned int interval_ms; /* likewise */

@@ -10,11 +10,11 @@ int command_check_config(const struct arguments *args)
 	struct config_errors errors;
 	int err = 0;
 
-	config_read(args->config_path, &config, &errors);
+	config_read(args->operand, &config, &errors);
 	if (args->json)
-		err = output_json(report_config_json(args->config_path, &config, &errors));
+		err = output_json(report_config_json(args->operand, &config, &errors));
 	else if (errors.nr)
-		config_log_errors(args->config_path, &errors);
+		config_log_errors(args->operand, &errors);
 	else
 		printf("The configuration is valid; [vm] sections: %zu.\n", config.nr_rules);
 	return err ?: (errors.nr ? EXIT_USAGE : 0);

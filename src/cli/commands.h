@@ -11,6 +11,13 @@ int command_top(const struct arguments *args);
 int command_doctor(const struct arguments *args);
 int command_metrics(const struct arguments *args);
 int command_check_config(const struct arguments *args);
+int command_hint(const struct arguments *args);
+int command_guest(const struct arguments *args);
+
+struct backend_ops;
+
+/* Runs the daemon as the command line and the configuration say. */
+int run_backend(const struct arguments *args, const struct backend_ops *backend);
 
 /* MECHANISM_BIT() of each mechanism that is on unless it is disabled. */
 unsigned int command_run_mechanisms(void);

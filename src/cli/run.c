@@ -7,13 +7,13 @@ unsigned int command_run_mechanisms(void)
 	return backend_scx.mechanisms;
 }
 
-int command_run(const struct arguments *args)
+int run_backend(const struct arguments *args, const struct backend_ops *backend)
 {
 	struct daemon_settings settings = {
 		.root = "/",
 		.state_dir = args->state_dir,
-		.backend = &backend_scx,
-		.mechanisms = command_run_mechanisms() & ~args->disabled_mechanisms,
+		.backend = backend,
+		.mechanisms = backend->mechanisms & ~args->disabled_mechanisms,
 		.vm_globs = args->vm_globs,
 		.nr_vm_globs = args->nr_vm_globs,
 		.allow_core_sched = args->allow_core_sched,
@@ -30,4 +30,9 @@ int command_run(const struct arguments *args)
 	err = args->dry_run ? daemon_dry_run(&settings) : daemon_run(&settings);
 	config_free(&settings.config);
 	return err;
+}
+
+int command_run(const struct arguments *args)
+{
+	return run_backend(args, &backend_scx);
 }

@@ -31,6 +31,7 @@ static int load(struct supervisor *supervisor, int64_t now_ms)
 {
 	const struct daemon_settings *settings = supervisor->settings;
 	const struct backend_settings backend_settings = {
+		.state_dir = settings->state_dir,
 		.mechanisms = settings_mechanisms(settings),
 		.terms = selection_usual_terms(settings),
 	};

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-/* Cores, caches and nodes are labels: equal where two CPUs share one, and otherwise arbitrary. */
+/* Cores and caches are labels: equal where two CPUs share one, and otherwise arbitrary. */
 struct topology_cpu {
 	unsigned int cpu;
 	unsigned int core;

@@ -41,7 +41,7 @@ struct pull {
 	enum distance distance;
 	__u32 siblings_there; /* on the CPU where it waits, apart from itself */
 	__u32 siblings_here;
-	bool stranded; /* a real-time task has its CPU */
+	bool stranded; /* its CPU has been taken from us */
 };
 
 /* The usage of a wide VM moves in large steps, so the margin grows with it. */

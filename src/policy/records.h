@@ -5,6 +5,7 @@
 #include "policy/bitmap.h"
 #include "policy/contest.h"
 #include "policy/counters.h"
+#include "policy/hint.h"
 #include "policy/ipi.h"
 #include "policy/nearby.h"
 #include "policy/quota.h"
@@ -18,6 +19,10 @@ struct settings {
 	struct terms terms; /* of a VM that has none of its own */
 	__u32 nr_cpus;	    /* online */
 	__u32 nr_cpu_ids;   /* the highest online CPU's number, plus one */
+	__u8 hint_role;
+	bool has_nodes;	 /* more than one with CPUs */
+	bool sets_speed; /* the host scales its clocks */
+	__u8 padding[5];
 	__u16 cpu_of_rank[MAX_CPUS];
 	struct place places[MAX_CPUS];
 };
@@ -41,6 +46,9 @@ struct vm {
 	__u32 nr_vcpus;
 	__u32 nr_waiting;
 	__u32 id_limit; /* above every vCPU id */
+	__u64 hint_due;
+	__u32 hint_cursor;
+	__u32 heartbeat;
 	struct vm_counters counters;
 	__u64 waiting[BITMAP_WORDS(MAX_VCPU_IDS)];
 	struct seats seats;
@@ -57,6 +65,14 @@ struct vcpu {
 	__u64 boosts;
 	__u64 spins;
 	struct ipi_record ipi;
+};
+
+/* In a guest. */
+struct hint_reader {
+	struct hint_pulse pulse;
+	__u32 pid; /* that holds the page */
+	struct hint_key keys[MAX_CPUS];
+	__u32 padding;
 };
 
 struct quota_record {

@@ -38,7 +38,7 @@ POLICY bool scatter_allows(__u32 siblings_here, __u32 siblings_there)
 struct spot {
 	__u32 nr_siblings;
 	__u32 nr_waiting;
-	bool taken;   /* by a real-time task */
+	bool taken;   /* by a real-time task, or by the host of a guest */
 	bool at_once; /* the task would preempt */
 };
 

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* On which NUMA nodes a process has its memory. Calls return 0 or a negative errno. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#define MEMORY_SAMPLES 1024
+
+struct memory_sample {
+	unsigned int node; /* that holds the most */
+	unsigned int pages_there;
+	unsigned int pages_in_all;
+};
+
+/* Spreads addresses evenly over the writable mappings in the text of a maps file. Counts them. */
+size_t memory_choose_addresses(const char *maps, unsigned long addresses[MEMORY_SAMPLES]);
+
+/*
+ * Asks where some pages are. numa_maps would be exact, but walks every page table of the process
+ * while holding up its changes of mappings.
+ */
+int memory_sample(int proc_fd, pid_t pid, struct memory_sample *ret);
