@@ -5,6 +5,7 @@
 #include "bpf/alarm.h"
 #include "bpf/guest.h"
 #include "bpf/home.h"
+#include "bpf/queue.h"
 
 /* Which idle CPUs will do: of the first to the last nearest to one CPU. */
 struct wish {
@@ -57,8 +58,8 @@ INLINE __u32 find_idle(struct task_struct *p, struct wish wish, bool claim, __u6
 }
 
 /*
- * A guest gives no task to a vCPU that would wait. The task queues on one that runs, and the other
- * is woken to fetch it: whichever is free first then has it.
+ * A guest gives no task to a vCPU that would wait. The task queues on one that runs; if the other
+ * is woken to fetch it, whichever is free first has it.
  */
 INLINE __u32 claim_idle_vcpu(struct task_struct *p, __u32 prev, __u64 now)
 {
@@ -97,14 +98,23 @@ INLINE bool wake_idle(struct task_struct *p, struct wish wish, __u64 now)
 	return cpu != NO_CPU;
 }
 
-/* Wakes an idle CPU to fetch a waiting task: a whole core if there is one, and the nearest. */
+/*
+ * Wakes an idle CPU to fetch a waiting task: a whole core if there is one, and the nearest. A vCPU
+ * that would wait for a host's turn is not worth waking for a task that is next in line on a clear
+ * one. It is offered again when that turn ends.
+ */
 INLINE bool wake_idle_cpu_for(struct task_struct *p, const struct task *t, __u32 from, __u64 now)
 {
-	return (is_away(t, from) && wake_idle(p, wish_home(t), now)) ||
-	       wake_idle(p, wish_other_than(from, true, PROSPECT_CLEAR), now) ||
-	       (settings.hint_role == HINT_READER &&
-		wake_idle(p, wish_other_than(from, false, PROSPECT_CLEAR), now)) ||
-	       wake_idle(p, wish_other_than(from, false, PROSPECT_BLOCKED), now);
+	if ((is_away(t, from) && wake_idle(p, wish_home(t), now)) ||
+	    wake_idle(p, wish_other_than(from, true, PROSPECT_CLEAR), now))
+		return true;
+	if (settings.hint_role == HINT_READER) {
+		if (wake_idle(p, wish_other_than(from, false, PROSPECT_CLEAR), now))
+			return true;
+		if (!nr_waiting_on(from) && prospect_of(from, now) == PROSPECT_CLEAR)
+			return false;
+	}
+	return wake_idle(p, wish_other_than(from, false, PROSPECT_BLOCKED), now);
 }
 
 /* Of two busy threads of a core only the second may go, or both would. */
