@@ -14,6 +14,7 @@ from .channel import Channel, Job, Result, System
 from .image import CMDLINE
 from .link import Console, Link, Qmp
 from .report import LabError, progress
+from .wait import until
 
 # Set aside for benchmarks by RFC 2544, so unlikely to be in use on a real host.
 NETWORK = ipaddress.IPv4Address("198.18.0.0")
@@ -33,6 +34,7 @@ class GuestSpec:
     cgroup: str | None = None  # A path or a name, as of Host.cgroup(). Default: the guest's name.
     net: bool = False
     qemu_args: Sequence[str] = ()
+    firmware: str | None = None  # An image on the host, to run instead of Linux and the agent.
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]*", self.name):
@@ -54,10 +56,12 @@ class Platform:
 
 
 class Guest(System):
-    """Made by Host.start_guests()."""
+    """Made by Host.start_guests() and Host.migrate()."""
 
     def __init__(self, spec: GuestSpec, number: int, cgroup: str, platform: Platform,
-                 start: Callable[[str], Job], consoles: Callable[[], str]) -> None:
+                 start: Callable[[str], Job], consoles: Callable[[], str],
+                 incoming: bool = False) -> None:
+        self.spec = spec
         self.name = spec.name
         self.cgroup = cgroup
         self.tap = f"kvmlab{number}" if spec.net else ""
@@ -66,7 +70,7 @@ class Guest(System):
         self._links: dict[str, Link] = {}
         self._monitor: Qmp | None = None
 
-        command = self._command(spec, platform)
+        command = self._command(spec, platform) + (["-incoming", "defer"] if incoming else [])
         with ExitStack() as ports:
             for role in ("agent", "console", "qmp"):
                 self._links[role], device = ports.enter_context(platform.open_port(self.name))
@@ -79,6 +83,16 @@ class Guest(System):
         self._qemu.when_done(self._exited)
 
     def _command(self, spec: GuestSpec, platform: Platform) -> list[str]:
+        return [
+            *platform.qemu, "-name", f"guest={spec.name},debug-threads=on",
+            "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+            "-accel", "kvm", "-cpu", "host", "-machine", MACHINE, "-m", str(spec.memory_mib),
+            "-smp", f"{spec.vcpus},maxcpus={spec.max_vcpus or spec.vcpus}",
+            "-serial", "chardev:console", "-mon", "qmp,mode=control",
+            *(["-bios", spec.firmware] if spec.firmware else self._linux(spec, platform)),
+            *spec.qemu_args]
+
+    def _linux(self, spec: GuestSpec, platform: Platform) -> list[str]:
         cmdline = f"{CMDLINE} hostname={spec.name} pci=nommconf"
         network = []
         if spec.net:
@@ -86,25 +100,37 @@ class Guest(System):
             network = ["-netdev", f"tap,id=net,ifname={self.tap},vhost=on,script=no,downscript=no",
                        "-device", f"virtio-net-pci,{PORT_IO},romfile=,netdev=net"]
         return [
-            *platform.qemu, "-name", f"guest={spec.name},debug-threads=on",
-            "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-            "-accel", "kvm", "-cpu", "host", "-machine", MACHINE, "-m", str(spec.memory_mib),
-            "-smp", f"{spec.vcpus},maxcpus={spec.max_vcpus or spec.vcpus}",
             "-kernel", platform.vmlinux, "-initrd", platform.initramfs, "-append", cmdline,
             "-drive", f"id=root,if=none,format=raw,readonly=on,file={platform.disk}",
             "-device", f"virtio-blk-pci,{PORT_IO},drive=root,num-queues=1",
             "-device", f"virtio-serial-pci,{PORT_IO},max_ports=2",
-            "-device", "virtserialport,nr=1,chardev=agent",
-            "-serial", "chardev:console", "-mon", "qmp,mode=control",
-            *network, *spec.qemu_args]
+            "-device", "virtserialport,nr=1,chardev=agent", *network]
 
     def _exited(self, result: Result) -> None:
         for link in self._links.values():
             link.close(f"QEMU ended with status {result.status} {result.stderr}".strip())
 
     def await_boot(self, timeout: float) -> None:
-        self._channel.result(self._channel.boot, timeout)
+        if not self.spec.firmware:
+            self._channel.result(self._channel.boot, timeout)
         self._monitor = Qmp(self._links["qmp"])
+
+    def take_over(self, source: "Guest", timeout: float) -> None:
+        """For a QEMU that was started as `incoming`, in place of await_boot()."""
+        def sent() -> bool:
+            state = source.qmp("query-migrate")
+            if state.get("status") == "failed":
+                raise LabError(f"{self.name} did not migrate: {state.get('error-desc')}")
+            return bool(state.get("status") == "completed")
+
+        uri = f"unix:/tmp/migration-{self.pid}"
+        self._monitor = Qmp(self._links["qmp"])
+        self.qmp("migrate-incoming", uri=uri)
+        # An emulated host may never get the last pass down to the usual 300 ms.
+        source.qmp("migrate-set-parameters", **{"downtime-limit": 3000})
+        source.qmp("migrate", uri=uri)
+        until(sent, f"{self.name} to migrate", timeout, 0.25)
+        until(lambda: self.qmp("query-status")["running"], f"{self.name} to resume", timeout)
 
     def running(self) -> bool:
         return not self._qemu.done()

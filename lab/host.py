@@ -89,6 +89,13 @@ class Host(System):
             raise
         return job
 
+    def _launch(self, spec: GuestSpec, incoming: bool = False) -> Guest:
+        cgroup = self.cgroup(spec.cgroup or spec.name)
+        self._guests.append(Guest(spec, next(self._numbers), cgroup, self._platform,
+                                  functools.partial(self.start_in, cgroup), self.consoles,
+                                  incoming))
+        return self._guests[-1]
+
     def start_guests(self, specs: Sequence[GuestSpec]) -> list[Guest]:
         """Boots guests side by side, and returns once all take commands."""
         began = time.monotonic()
@@ -98,10 +105,7 @@ class Host(System):
         progress(f"starting {', '.join(spec.name for spec in specs)}")
         try:
             for spec in specs:
-                cgroup = self.cgroup(spec.cgroup or spec.name)
-                guests.append(Guest(spec, next(self._numbers), cgroup, self._platform,
-                                    functools.partial(self.start_in, cgroup), self.consoles))
-                self._guests.append(guests[-1])
+                guests.append(self._launch(spec))
             for guest in guests:
                 guest.await_boot(timeout)
                 if guest.tap:
@@ -114,3 +118,18 @@ class Host(System):
             raise
         progress(f"guests ready in {time.monotonic() - began:.1f} s")
         return guests
+
+    def migrate(self, guest: Guest, timeout: float = 600) -> Guest:
+        """Moves a running guest to a new QEMU, and stops the old one. No job may be open in it."""
+        if guest.tap:
+            raise LabError(f"guest {guest.name} cannot migrate: its tap stays with its QEMU")
+        successor = self._launch(guest.spec, incoming=True)
+        try:
+            successor.take_over(guest, timeout)
+        except LabError:
+            with suppress(LabError):
+                successor.stop()
+            raise
+        guest.stop()
+        self._guests.remove(guest)
+        return successor

@@ -9,8 +9,10 @@ test:
 	$(Q)$(MAKE) unit
 	$(Q)$(MAKE) lab-test
 
+PYTEST_DIRS := tests/vm tests/cli tests/bench tests/soak
+
 lab-test: $(BUILD)/kvmsched lab-tools deps-test
-	$(Q)$(PYTHON) -m pytest -m 'not long' tests/vm tests/cli tests/bench $(PYTEST_ARGS)
+	$(Q)$(PYTHON) -m pytest -m 'not long' $(PYTEST_DIRS) $(PYTEST_ARGS)
 
 # Each tests/unit/DIR/test_NAME.c is a program, and `make unit/DIR/test_NAME` runs it alone.
 # It is linked with the helpers of its own folder and of tests/unit itself.
@@ -73,7 +75,7 @@ lint-shell:
 
 lint-python:
 	$(call say,LINT,flake8) $(PYTHON) -m flake8
-	$(call say,LINT,mypy) $(PYTHON) -m mypy --strict --no-error-summary lab bench
+	$(call say,LINT,mypy) $(PYTHON) -m mypy --strict --no-error-summary lab bench soak
 
 tidy_flags = $(if $(filter %.bpf.c,$(1)),$(BPF_FLAGS),$(HOST_FLAGS) -I. -Itests/unit)
 

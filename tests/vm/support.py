@@ -4,47 +4,13 @@
 import itertools
 import json
 import re
-import signal
 import time
 
 from bench.rig import parse_metrics
+from lab.process import Process, TinyVm
+from lab.wait import until
 
 _numbers = itertools.count()
-
-
-def until(condition, what, timeout=60):
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.1)
-    return value
-
-
-class Process:
-    def __init__(self, host, group, command):
-        self.host = host
-        self.group = group
-        self.job = host.start_in(group, command)
-        self.pid = self.job.pid
-
-    def kill(self):
-        self.job.signal(signal.SIGKILL)
-        self.job.wait()
-
-
-class TinyVm(Process):
-    def __init__(self, host, group, args, program):
-        self.log = f"/tmp/tinyvm{next(_numbers)}"
-        super().__init__(host, group, f"exec {program} {args} >{self.log}")
-        until(lambda: self.job.done() or "ready" in self._output(), "tinyvm to start", 180)
-        assert not self.job.done(), self.job.wait().stderr
-
-    def _output(self):
-        return self.host.run(f"cat {self.log}", check=False).stdout
-
-    @property
-    def tids(self):
-        return [int(tid) for tid in re.findall(r"tid (\d+)", self._output())]
 
 
 class Stage:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Loading, refusing, and what happens when the kernel or the daemon lets go."""
+"""Loading, refusing, and an ejection. test_faults.py has the other ways to lose the scheduler."""
 
 import signal
 
@@ -41,38 +41,7 @@ def test_no_privilege_is_refused(stage):
     assert status == 1 and "root" in log
 
 
-def test_guests_outlive_the_daemon(stage):
-    daemon = start(stage)
-    vms = [stage.busy_vm(2) for _ in range(2)]
-    daemon.signal(signal.SIGSTOP)
-    assert stage.shares(*vms) == pytest.approx([0.5, 0.5], abs=0.05)
-    assert stage.host.read("/sys/kernel/sched_ext/state") == "enabled\n"
-    daemon.signal(signal.SIGKILL)
-    until(lambda: stage.ask("status")["kernel"]["sched_ext"] == "disabled", "the unload")
-    assert min(stage.cpus_used(*(vm.pid for vm in vms), warmup=0, seconds=0.5)) > 0
-
-
-def test_sysrq_ends_the_daemon(stage):
-    daemon = start(stage)
-    stage.host.write("/proc/sysrq-trigger", "S")
-    status, _, log = daemon.wait()
-    assert status == 1 and "sysrq" in log.lower()
-
-
-def test_cpu_hotplug_reloads_with_a_gap(stage):
-    online = f"/sys/devices/system/cpu/cpu{stage.cpus[0]}/online"
-    start(stage)
-    stage.host.write(online, "0")
-    until(lambda: (stage.ask("status")["daemon"] or {}).get("reloads") == 1, "the reload")
-    hogs = [stage.hog(stage.group(cpu_weight=weight)) for weight in (100, 300)]
-    assert stage.shares(*hogs) == pytest.approx([0.25, 0.75], abs=0.04)
-    for hog in hogs:
-        hog.kill()
-    stage.host.write(online, "1")
-    until(lambda: (stage.ask("status")["daemon"] or {}).get("reloads") == 2, "the reload")
-    assert stage.ask("status")["daemon"]["ejections"] == 0
-
-
+@pytest.mark.long
 @pytest.mark.machine(kernel="6.16")
 def test_an_ejection_is_logged_and_reloaded(stage):
     """This kernel keeps no time for sched_ext, so a real-time hog stalls a task pinned with it."""

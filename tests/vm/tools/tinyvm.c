@@ -35,7 +35,8 @@ static const char usage[] =
 	"  kick:T, yield:T   loop on KVM_HC_KICK_CPU, or on KVM_HC_SCHED_YIELD\n"
 	"Prints 'vcpu INDEX id ID tid TID' for each vCPU, then 'ready'; at the end, 'loops INDEX "
 	"N'\n"
-	"and 'interrupts INDEX N', counted from 'ready'. SIGUSR1 adds a busy vCPU.\n";
+	"and 'interrupts INDEX N', counted from 'ready'. SIGUSR1 adds a busy vCPU.\n"
+	"SIGUSR2 prints 'progress' and the loops of each vCPU so far.\n";
 
 static const struct behaviour {
 	const char *name;
@@ -197,6 +198,15 @@ static void add_busy_vcpu(struct vm *vm)
 	fflush(stdout);
 }
 
+static void print_progress(const struct vm *vm)
+{
+	fputs("progress", stdout);
+	for (unsigned int i = 0; i < vm->nr_vcpus; i++)
+		printf(" %lu", vm->memory->vcpus[i].loops);
+	putchar('\n');
+	fflush(stdout);
+}
+
 static void supervise(struct monitor *monitor, const sigset_t *signals)
 {
 	double longest_wait_s = monitor->msi_target >= 0 ? MSI_PERIOD_S : 3600;
@@ -209,6 +219,8 @@ static void supervise(struct monitor *monitor, const sigset_t *signals)
 
 		if (received == SIGUSR1)
 			add_busy_vcpu(&monitor->vm);
+		else if (received == SIGUSR2)
+			print_progress(&monitor->vm);
 		else if (received > 0)
 			return;
 		if (monitor->msi_target >= 0)
@@ -241,6 +253,7 @@ int main(int argc, char **argv)
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGUSR1);
+	sigaddset(&signals, SIGUSR2);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
 	allow_many_files();
