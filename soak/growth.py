@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What kvmsched holds after each step, when the guests are always the same, and whether it grows."""
+"""What kvmsched holds after each step, with the same guests each time, and whether it grows."""
 
 import itertools
 import re

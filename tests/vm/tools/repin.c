@@ -50,9 +50,11 @@ static long pin_threads(const char *pid, struct range range, double odds)
 int main(int argc, char **argv)
 {
 	double seconds = 1, seed = 0, first = 1, last = 0, end_s;
-	const struct knob knobs[] = {
-		{ "seconds", &seconds }, { "seed", &seed }, { "first", &first }, { "last", &last }, { 0 }
-	};
+	const struct knob knobs[] = { { "seconds", &seconds },
+				      { "seed", &seed },
+				      { "first", &first },
+				      { "last", &last },
+				      { 0 } };
 	struct range range;
 	long changes = 0;
 
