@@ -130,7 +130,7 @@ class Guest(System):
         source.qmp("migrate-set-parameters", **{"downtime-limit": 3000})
         source.qmp("migrate", uri=uri)
         until(sent, f"{self.name} to migrate", timeout, 0.25)
-        until(lambda: self.qmp("query-status")["running"], f"{self.name} to resume", timeout)
+        until(lambda: bool(self.qmp("query-status")["running"]), f"{self.name} to resume", timeout)
 
     def running(self) -> bool:
         return not self._qemu.done()

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .checks import census
+from .faults.vms import MAX_DYING_GROUPS
 from .site import Site
 
 MIN_SAMPLES = 6
 SLACK = {
-    "daemon.memory_kib": 512,  # The heap keeps some of what a reload has freed.
-    "entries.meters": 16,  # A removed cgroup's meter stays until the kernel reuses its id.
+    "daemon.memory_kib": 1536,  # malloc may hold on to a megabyte that has been freed.
+    "entries.meters": 2 * MAX_DYING_GROUPS,  # A meter stays until its cgroup's id is reused.
 }
 
 

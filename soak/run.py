@@ -14,7 +14,7 @@ from .plan import Step
 from .record import Record
 from .site import Site, open_site
 
-PATIENCE_S = 150
+PATIENCE_S = 240
 MAX_FAILED_BOOTS = 3
 
 

@@ -10,6 +10,9 @@ from .. import checks
 from ..site import Site
 from .dose import Dose, storm
 
+# The kernel frees a removed group later, and until then cannot reuse its id.
+MAX_DYING_GROUPS = 16
+
 
 def starts_and_kills(site: Site, dose: Dose) -> str:
     """Of each three VMs, one is killed at any moment, one grows first, and one runs to its end."""
@@ -66,7 +69,9 @@ def cgroup_changes(site: Site, dose: Dose) -> str:
         nap 80
         echo -cpu >$away/cgroup.subtree_control
         echo $pid >$home/cgroup.procs
-        rmdir $away/inner $away""")
+        rmdir $away/inner $away
+        while [[ $(<{top}/cgroup.stat) =~ nr_dying_descendants\\ ([0-9]+) ]] &&
+            ((BASH_REMATCH[1] > {MAX_DYING_GROUPS})); do nap 200; done""")
     site.set_limits()
     return f"{rounds} moves"
 

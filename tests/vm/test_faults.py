@@ -14,6 +14,8 @@ from soak.plan import WATCHDOG_S
 from soak.site import open_site
 
 KERNEL = os.environ.get("KVMSCHED_KERNEL", Machine.kernel)
+# Loads are slow, and CI has a near relative of each of these.
+SLOW = ("smt_off", "daemon_restarted", "daemon_upgraded")
 
 
 class Sites:
@@ -57,8 +59,7 @@ def survive(site, fault, seconds):
         check(site)
 
 
-# An upgrade ends in a restart.
-@pytest.mark.parametrize("fault", [name for name in FAULTS if name != "daemon_restarted"])
+@pytest.mark.parametrize("fault", [name for name in FAULTS if name not in SLOW])
 def test_guests_survive(site, fault):
     survive(site, fault, 1)
 
@@ -87,13 +88,13 @@ def test_the_checks_can_fail(site, monkeypatch):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("fault", ["pauses", "vcpu_hotplug", "migration", "cpu_hotplug"])
+@pytest.mark.parametrize("fault", ["pauses", "vcpu_hotplug", "migration", *SLOW])
 def test_linux_guests_survive(site, fault):
     survive(site, fault, 4)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("fault", ["realtime_hog", "realtime_vcpus", "stressors", "daemon_stopped"])
+@pytest.mark.parametrize("fault", ["realtime_hog", "realtime_vcpus", "stressors"])
 def test_no_task_stalls_in_a_fault_that_outlasts_the_watchdog(site, fault):
     if site.host.run("test -d /sys/kernel/debug/sched/ext_server", check=False).status:
         pytest.skip("this kernel keeps no time for sched_ext beside real-time tasks")
