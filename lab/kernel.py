@@ -17,6 +17,8 @@ from .root import SUITE, Root
 BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "crc32c_generic", "ext4")
 MODULES = (*BOOT_MODULES, "kvm_amd", "kvm_intel", "vhost_net", "tun", "virtio_net",
            "nfit", "nd_pmem", "dax_pmem", "device_dax")
+# Series from before the root's own suite.
+OLDER_SUITES = {"6.1": "bookworm"}
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,15 @@ def _packages(archive: Archive, series: str) -> tuple[str, list[str]]:
     names = set(archive.names("linux-"))
     releases = {}
     for name in sorted(names):
-        match = re.fullmatch(r"linux-(?:image|binary)-(?:unsigned-)?"
-                             r"((\d+\.\d+)\.(\d+)\+deb[\d.]+-amd64)(?:-unsigned)?", name)
+        # Such as 6.12.48+deb13-amd64, or in Debian 12's style 6.1.0-40-amd64.
+        match = re.fullmatch(r"linux-(?:image|binary)-(?:unsigned-)?((\d+\.\d+)\.(?:0-)?(\d+)"
+                             r"(?:\+deb[\d.]+)?-amd64)(?:-unsigned)?", name)
         if match and ("binary" in name or f"linux-modules-{match[1]}" not in names):
             releases[match[2], int(match[3])] = match[1], name
     newest = max((version for version in releases if version[0] == series), default=None)
     if not newest:
-        offered = sorted({s for s, _ in releases}, key=lambda s: [int(n) for n in s.split(".")])
+        offered = sorted({*OLDER_SUITES, *(s for s, _ in releases)},
+                         key=lambda s: [int(n) for n in s.split(".")])
         raise LabError(f"Debian offers no kernel {series}: choose from {', '.join(offered)}")
     release, name = releases[newest]
     # Later series split the image package in three.
@@ -61,14 +65,16 @@ def _extract_vmlinux(root: Root, bzimage: Path, vmlinux: Path) -> None:
 
 def _extract_modules(source: Path, target: Path, names: tuple[str, ...]) -> list[str]:
     """Decompresses modules with their dependencies, and lists the files in loading order."""
-    available = {path.name.removesuffix(".ko.xz").replace("-", "_"): path
-                 for path in source.rglob("*.ko.xz")}
+    available = {path.name.partition(".ko")[0].replace("-", "_"): path
+                 for path in source.rglob("*.ko*")}
     order: list[str] = []
 
     def visit(name: str) -> None:
         if name not in available or f"{name}.ko" in order:  # Built in, or done.
             return
-        module = lzma.decompress(available[name].read_bytes())
+        module = available[name].read_bytes()
+        if available[name].suffix == ".xz":
+            module = lzma.decompress(module)
         for depends in re.findall(rb"\0depends=([\w,-]+)\0", module):
             for dependency in depends.decode().replace("-", "_").split(","):
                 visit(dependency)
@@ -81,7 +87,8 @@ def _extract_modules(source: Path, target: Path, names: tuple[str, ...]) -> list
 
 
 def _fill(entry: Path, root: Root, series: str) -> None:
-    archive = Archive(SUITE, f"{SUITE}-backports")
+    suites = [OLDER_SUITES[series]] if series in OLDER_SUITES else [SUITE, f"{SUITE}-backports"]
+    archive = Archive(*suites)
     release, packages = _packages(archive, series)
     unpacked, tree = entry / "unpacked", entry / "tree"
     archive.unpack(packages, unpacked)
@@ -93,7 +100,8 @@ def _fill(entry: Path, root: Root, series: str) -> None:
                   if path.name in ("config", f"config-{release}") and not path.is_symlink())
     shutil.copy(config, tree / f"boot/config-{release}")
 
-    source, modules = (top / "usr/lib/modules" / release for top in (unpacked, tree))
+    source = next(unpacked.glob(f"**/lib/modules/{release}"))  # Debian 12's is not below usr.
+    modules = tree / "usr/lib/modules" / release
     modules.mkdir(parents=True)
     boot_order = _extract_modules(source, modules, BOOT_MODULES)
     _extract_modules(source, modules, MODULES)
