@@ -61,14 +61,15 @@ def find_tool(name: str) -> str:
     return path
 
 
-def run_tool(name: str, *args: str | Path, cwd: Path | None = None) -> str:
+def run_tool(name: str, *args: str | Path, cwd: Path | None = None,
+             timeout_s: int = TOOL_TIMEOUT_S) -> str:
     """Runs a program of the local machine and returns its output."""
     try:
         done = subprocess.run([find_tool(name), *args], cwd=cwd, stdin=subprocess.DEVNULL,
-                              capture_output=True, text=True, timeout=TOOL_TIMEOUT_S,
+                              capture_output=True, text=True, timeout=timeout_s,
                               env={**os.environ, "LC_ALL": "C"})
     except subprocess.TimeoutExpired:
-        raise LabTimeout(f"{name} did not finish in {TOOL_TIMEOUT_S} s") from None
+        raise LabTimeout(f"{name} did not finish in {timeout_s} s") from None
     if done.returncode:
         raise LabError(f"{name} failed with status {done.returncode}:\n{done.stderr.strip()}")
     return done.stdout

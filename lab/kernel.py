@@ -8,7 +8,7 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cache
+from . import cache, kernel_build
 from .archive import Archive
 from .report import LabError
 from .root import SUITE, Root
@@ -86,7 +86,7 @@ def _extract_modules(source: Path, target: Path, names: tuple[str, ...]) -> list
     return order
 
 
-def _fill(entry: Path, root: Root, series: str) -> None:
+def _download(entry: Path, root: Root, series: str) -> list[str]:
     suites = [OLDER_SUITES[series]] if series in OLDER_SUITES else [SUITE, f"{SUITE}-backports"]
     archive = Archive(*suites)
     release, packages = _packages(archive, series)
@@ -107,15 +107,24 @@ def _fill(entry: Path, root: Root, series: str) -> None:
     _extract_modules(source, modules, MODULES)
     for index in source.glob("modules.*"):
         shutil.copy(index, modules)
-    cache.run_tool(*root.command("usr/sbin/depmod"), "-C", "/dev/null", "-b", tree / "usr", release)
-    (entry / "manifest").write_text("\n".join([release, *boot_order]))
-    shutil.rmtree(unpacked)
+    return [release, *boot_order]
+
+
+def _fill(entry: Path, root: Root, series: str) -> None:
+    manifest = (kernel_build.build(series, entry) if series.endswith(kernel_build.SUFFIX)
+                else _download(entry, root, series))
+    cache.run_tool(*root.command("usr/sbin/depmod"), "-C", "/dev/null", "-b", entry / "tree/usr",
+                   manifest[0])
+    (entry / "manifest").write_text("\n".join(manifest))
+    shutil.rmtree(entry / "unpacked")
 
 
 def fetch(root: Root, series: str) -> Kernel:
-    if not re.fullmatch(r"\d+\.\d+", series):
+    if not re.fullmatch(rf"\d+\.\d+({kernel_build.SUFFIX})?", series):
         raise LabError(f"'{series}' is not a kernel series: give two numbers, such as 6.18")
-    entry = cache.entry(f"linux-{series}-{cache.key(BOOT_MODULES, MODULES)}",
+    built = series.endswith(kernel_build.SUFFIX)
+    recipe = kernel_build.RECIPE if built else (BOOT_MODULES, MODULES)
+    entry = cache.entry(f"linux-{series}-{cache.key(*recipe)}",
                         lambda path: _fill(path, root, series))
     release, *boot_order = (entry / "manifest").read_text().split()
     modules = entry / "tree/usr/lib/modules" / release

@@ -9,14 +9,14 @@ import functools
 import signal
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
-from lab import Guest, GuestSpec, Host, LabError
+from lab import GuestSpec, Host, LabError
 
 from .. import hint
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side, host_side
 from ..report import TIMES, WHOLE, Report
-from ..rig import FOREVER, WARMUP_S, Metrics, Rig, finish
+from ..rig import WARMUP_S, Metrics, Rig, finish
 from ..scheduler import kvmsched
 from ..stats import Series, geomean
 
@@ -41,15 +41,14 @@ def prepare(rig: Rig) -> None:
 
 @contextmanager
 def side(rig: Rig, name: str) -> Iterator[None]:
+    args = ["--disable", "hint"] * (name == NO_HINT)
+    guests = {NO_HINT: rig.guests[:1], KVMSCHED: rig.guests}.get(name, [])
+    schedulers: list[AbstractContextManager[object]] = [
+        host_side(rig, KVMSCHED if name == HOST_ALONE else name),
+        *(kvmsched(guest, *args, command="guest") for guest in guests)]
     with ExitStack() as stack:
-        def load(guest: Guest) -> None:
-            args = ["--disable", "hint"] * (name == NO_HINT)
-            stack.enter_context(kvmsched(guest, *args, command="guest"))
-
-        # The guests first: they load sooner while the host is not loading too.
         with ThreadPoolExecutor() as threads:
-            list(threads.map(load, {NO_HINT: rig.guests[:1], KVMSCHED: rig.guests}.get(name, [])))
-        stack.enter_context(host_side(rig, KVMSCHED if name == HOST_ALONE else name))
+            list(threads.map(stack.enter_context, schedulers))
         yield
 
 
@@ -67,17 +66,16 @@ def _wakeups(rig: Rig) -> Metrics:
 
 
 def _beside_mover(pinned: bool, rig: Rig) -> Metrics:
-    rig.keep_busy([])
+    """The neighbour's vCPUs are on one CPU at a time, and keep it busy."""
     _pin(rig, pinned)
     cpus = rig.rng.sample(rig.host.guest_cpus, rig.cpus)
-    jobs = [rig.guests[1].start(f"compute --threads 1 {FOREVER}"),
-            rig.host.start(f"roam --every {MOVE_EVERY_S} {','.join(map(str, cpus))} "
-                           + " ".join(map(str, rig.tids[1])))]
+    mover = rig.host.start(f"roam --every {MOVE_EVERY_S} {','.join(map(str, cpus))} "
+                           + " ".join(map(str, rig.tids[1])))
+    rig.keep_busy([1])
     metrics = _wakeups(rig)
-    for job in jobs:
-        job.signal(signal.SIGKILL)
-        if (end := job.wait()).status != -signal.SIGKILL:
-            raise LabError(f"the neighbour ended early: {end.stderr}")
+    mover.signal(signal.SIGKILL)
+    if (end := mover.wait()).status != -signal.SIGKILL:
+        raise LabError(f"the neighbour stopped moving: {end.stderr}")
     return metrics
 
 
