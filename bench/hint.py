@@ -2,8 +2,10 @@
 """Gives lab guests a hint device, in the way that `kvmsched hint` says to."""
 
 import dataclasses
+import json
 import re
 import shlex
+from typing import Any
 
 from lab import Guest, GuestSpec, Host, LabError
 
@@ -21,3 +23,7 @@ def load_drivers(guest: Guest) -> None:
     """As udev would."""
     guest.run("modprobe -a device_dax dax_pmem nd_pmem nfit && "
               "until compgen -G '/dev/dax*'; do sleep 0.05; done")
+
+
+def show(guest: Guest) -> Any:
+    return json.loads(guest.run("kvmsched guest --show --json").stdout)

@@ -55,8 +55,8 @@ def heading(name: str, about: dict[str, Any]) -> list[str]:
     where = "EMULATED host (QEMU without hardware virtualisation)" if about["emulated"] else (
         "real host")
     lines = [f"{name}: {where}, Linux {about['versions']['kernel']}",
-             f"Guests of up to {about['vcpus']} vCPUs on {len(about['guest_cpus'])} CPUs; samples of "
-             f"{SAMPLE_S:g} s or more; 95% intervals in brackets."]
+             f"Guests of up to {about['vcpus']} vCPUs on {len(about['guest_cpus'])} CPUs; samples "
+             f"of {SAMPLE_S:g} s or more; 95% intervals in brackets."]
     return lines + ["PARTIAL run: not the scenario's fixed plan."] * about["partial"]
 
 

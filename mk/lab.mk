@@ -21,3 +21,9 @@ $(LAB_BIN)/%: tests/vm/tools/%.c $(LAB_HEADERS)
 
 lab-boots: lab-tools
 	python3 -m lab boots 20
+
+# Debian's 6.12 lacks sched_ext, so this builds one that has it.
+.PHONY: test-6.12
+test-6.12: $(BUILD)/kvmsched lab-tools deps-test
+	$(Q)scripts/install-deps kernel
+	$(Q)KVMSCHED_OLDER_KERNELS=6.12-scx $(PYTHON) -m pytest tests/vm/test_kernels.py -k 6.12

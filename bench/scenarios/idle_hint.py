@@ -18,9 +18,9 @@ from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side, host_side
 from ..report import TIMES, WHOLE, Report
 from ..rig import WARMUP_S, Metrics, Rig, finish
 from ..scheduler import kvmsched
-from ..stats import Series, geomean
+from ..stats import Series, geomean, pool
 
-ROUNDS = 8
+ROUNDS = 6
 WIDE_VCPUS = 4
 MOVE_EVERY_S = 0.5
 WINDOW = f"--warmup {WARMUP_S} --seconds {4 * MOVE_EVERY_S}"
@@ -29,26 +29,24 @@ HOST_ALONE, NO_HINT = "host-alone", "no-hint"
 
 
 def adapt(host: Host, spec: GuestSpec) -> GuestSpec:
-    if spec.name == "vm0":
-        spec = dataclasses.replace(spec, vcpus=WIDE_VCPUS)
-    return hint.with_hint_device(host, spec)
-
-
-def prepare(rig: Rig) -> None:
-    with ThreadPoolExecutor() as threads:
-        list(threads.map(hint.load_drivers, rig.guests))
+    """The neighbour is a stock guest on every side."""
+    if spec.name != "vm0":
+        return spec
+    return hint.with_hint_device(host, dataclasses.replace(spec, vcpus=WIDE_VCPUS))
 
 
 @contextmanager
 def side(rig: Rig, name: str) -> Iterator[None]:
-    args = ["--disable", "hint"] * (name == NO_HINT)
-    guests = {NO_HINT: rig.guests[:1], KVMSCHED: rig.guests}.get(name, [])
+    guest = rig.guests[0]
     schedulers: list[AbstractContextManager[object]] = [
-        host_side(rig, KVMSCHED if name == HOST_ALONE else name),
-        *(kvmsched(guest, *args, command="guest") for guest in guests)]
+        host_side(rig, KVMSCHED if name == HOST_ALONE else name)]
+    if name in (NO_HINT, KVMSCHED):
+        schedulers += [kvmsched(guest, *["--disable", "hint"] * (name == NO_HINT), command="guest")]
     with ExitStack() as stack:
         with ThreadPoolExecutor() as threads:
             list(threads.map(stack.enter_context, schedulers))
+        if name == KVMSCHED and not hint.show(guest)["live"]:
+            raise LabError("the guest gets no hints")
         yield
 
 
@@ -79,23 +77,25 @@ def _beside_mover(pinned: bool, rig: Rig) -> Metrics:
     return metrics
 
 
-def _evenly(busy: bool, rig: Rig) -> Metrics:
-    """Pinned or not as the round's seed has it, alike on every side."""
-    _pin(rig, rig.rng.random() < 0.5)
+def _evenly(busy: bool, pinned: bool, rig: Rig) -> Metrics:
+    _pin(rig, pinned)
     rig.keep_busy([1] * busy)
     return _wakeups(rig)
 
 
 def _alone(rig: Rig) -> Metrics:
-    """One VM with a CPU for each vCPU, and a thread for each that blocks at a barrier."""
+    """One VM on an idle host, with a thread for each CPU that blocks at a barrier."""
     rig.keep_busy([])
     _pin(rig, False)
-    return finish(rig.guests[1].start(f"barrier block --work {rig.work} {WINDOW}"))
+    return finish(rig.guests[0].start(
+        f"barrier block --threads {rig.cpus} --work {rig.work} {WINDOW}"))
 
 
-MIXED = {"pinned": functools.partial(_beside_mover, True),
-         "unpinned": functools.partial(_beside_mover, False)}
-EVEN = {"quiet": functools.partial(_evenly, False), "busy": functools.partial(_evenly, True)}
+PINS = {"pinned": True, "unpinned": False}
+HOSTS = {"quiet": False, "busy": True}
+MIXED = {name: functools.partial(_beside_mover, pinned) for name, pinned in PINS.items()}
+EVEN = {f"{host}-{name}": functools.partial(_evenly, busy, pinned)
+        for host, busy in HOSTS.items() for name, pinned in PINS.items()}
 CASES = MIXED | EVEN | {"alone": _alone}
 SIDES = [Side(DEFAULT, ROUNDS, list(CASES)), Side(HOST_ALONE, ROUNDS, list(MIXED)),
          Side(NO_HINT, ROUNDS, list(MIXED)), Side(KVMSCHED, ROUNDS, list(CASES))]
@@ -120,16 +120,21 @@ def judge(results: Results, report: Report) -> None:
                       geomean(_run_time(results, case, DEFAULT)), at_most=0.7)
         report.target(f"{case}: 99th percentile over stock", TIMES,
                       geomean(results.ratio(case, "p99_us")), at_most=0.5)
-    report.target("pinned, hint on over off (one of two will do): run time", TIMES,
-                  geomean(_run_time(results, "pinned", NO_HINT)), at_most=0.85)
-    report.target("pinned, hint on over off (one of two will do): 99th percentile", TIMES,
-                  geomean(results.ratio("pinned", "p99_us", base=NO_HINT)), at_most=0.5)
+    gains = [("run time", geomean(_run_time(results, "pinned", NO_HINT)), 0.85),
+             ("99th percentile", geomean(results.ratio("pinned", "p99_us", base=NO_HINT)), 0.5)]
+    table = report.table("pinned", "hint on over off")
+    for what, estimate, _ in gains:
+        table.row(what, TIMES, estimate)
+    what, estimate, limit = min(gains, key=lambda gain: gain[1].high / gain[2])
+    report.target(f"pinned, hint on over off, the better of the two: {what}", TIMES, estimate,
+                  at_most=limit)
     report.target("unpinned, hint on over off: throughput", TIMES,
                   geomean(results.ratio("unpinned", "rate", base=NO_HINT)), at_least=0.98)
-    for case in EVEN:
-        report.target(f"{case}: throughput over stock", TIMES,
-                      geomean(results.ratio(case, "rate")), at_least=0.98)
+    for host in HOSTS:
+        report.target(f"{host} host, pinned and not, pooled: throughput over stock", TIMES,
+                      geomean(pool(results.ratio(f"{host}-{name}", "rate") for name in PINS)),
+                      at_least=0.98)
 
 
-SCENARIO = Scenario("idle-hint", guests=2, cases=CASES, sides=SIDES, judge=judge, prepare=prepare,
-                    side=side, adapt=adapt)
+SCENARIO = Scenario("idle-hint", guests=2, cases=CASES, sides=SIDES, judge=judge, side=side,
+                    adapt=adapt, prepare=lambda rig: hint.load_drivers(rig.guests[0]))

@@ -15,14 +15,11 @@
 #include "base/file.h"
 #include "base/log.h"
 
+/* Have every task pass through ops.enqueue. Older kernels lack the last, and do so anyway. */
 static const char *const ops_flags[] = {
-	/* Have every task pass through ops.enqueue. 6.12 lacks the third, and does so anyway. */
 	"SCX_OPS_ENQ_LAST",
 	"SCX_OPS_ENQ_EXITING",
 	"SCX_OPS_ENQ_MIGRATION_DISABLED",
-	/* Where the kernel can, it hands back a task whose CPU is taken just before it would run.
-	 */
-	"SCX_OPS_ALWAYS_ENQ_IMMED",
 };
 
 static int relay_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)

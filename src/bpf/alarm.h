@@ -2,7 +2,7 @@
 /* A timer for each CPU that makes it choose again between ticks, or while it is idle. */
 #pragma once
 
-#include "bpf/state.h"
+#include "bpf/queue.h"
 
 struct alarm {
 	struct bpf_timer timer;
@@ -26,18 +26,27 @@ SUBPROG int alarm_by(__u32 cpu, __u64 at, __u64 now)
 	return 0;
 }
 
-/* A CPU that a real-time task has taken chooses nothing, so another must unpark its tasks. */
-INLINE void alarm_check_parked(__u32 cpu, __u64 unpark_at, __u64 now)
+/*
+ * A CPU that a real-time task has taken chooses nothing. If it has let one ring pass, another must
+ * unpark its tasks.
+ */
+INLINE void alarm_check_parked(struct cpu *c, __u32 cpu, __u64 now)
 {
-	if (now > unpark_at + TURN_NS && settings.nr_cpus > 1) {
-		__u32 helper = nearby_cpu(cpu, 1 + bpf_get_prandom_u32() % (settings.nr_cpus - 1));
-		struct cpu *c = cpu_of(helper);
+	__u64 unpark_at = READ_ONCE(c->unpark_at);
 
-		if (c)
-			c->unparks_for = cpu + 1;
+	if (!unpark_at || scx_bpf_dsq_nr_queued(parked_queue(cpu)) <= 0)
+		return;
+	if (c->rang_for == unpark_at && settings.nr_cpus > 1) {
+		__u32 helper = nearby_cpu(cpu, 1 + bpf_get_prandom_u32() % (settings.nr_cpus - 1));
+		struct cpu *other = cpu_of(helper);
+
+		if (other)
+			other->unparks_for = cpu + 1;
 		reconsider(helper);
 	}
-	alarm_by(cpu, greater(unpark_at, now) + 2 * TURN_NS, now);
+	if (now >= unpark_at)
+		c->rang_for = unpark_at;
+	alarm_by(cpu, now < unpark_at ? unpark_at : now + 2 * TURN_NS, now);
 }
 
 static int alarm_ring(void *map, __u32 *cpu, struct alarm *alarm)
@@ -47,8 +56,7 @@ static int alarm_ring(void *map, __u32 *cpu, struct alarm *alarm)
 	if (!c)
 		return 0;
 	c->alarm_at = 0;
-	if (c->unpark_at)
-		alarm_check_parked(*cpu, c->unpark_at, bpf_ktime_get_ns());
+	alarm_check_parked(c, *cpu, bpf_ktime_get_ns());
 	reconsider(*cpu);
 	return 0;
 }

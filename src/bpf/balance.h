@@ -160,6 +160,9 @@ INLINE void unpark_for_other(struct cpu *c, __u64 now)
 	__u32 other = bounded(c->unparks_for - 1, MAX_CPUS);
 
 	c->unparks_for = 0;
-	unpark(other, is_taken(other, now), now);
+	if (!is_taken(other, now))
+		return;
+	unpark(other, true, now);
 	offer_waiting(other, now);
+	reconsider(other); /* It may only have been slow to wake. */
 }

@@ -68,6 +68,13 @@ static __always_inline void set_slice(struct task_struct *p, __u64 slice_ns)
 		p->scx.slice = slice_ns;
 }
 
+/*
+ * No other CPU can reach a task in a local queue. Where the kernel can, it enqueues the task again
+ * if a real-time one gets there first.
+ */
+#define ENQ_OR_HAND_BACK \
+	(bpf_core_enum_value_exists(enum scx_enq_flags, SCX_ENQ_IMMED) ? ENQ(IMMED) : 0)
+
 /* Declares p. Inside the loop, QUEUE_CURSOR is what the move functions ask for. */
 #define for_each_queued(p, dsq)                                                                 \
 	for (struct bpf_iter_scx_dsq cursor __attribute__((cleanup(bpf_iter_scx_dsq_destroy))), \

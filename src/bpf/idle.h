@@ -3,9 +3,7 @@
 #pragma once
 
 #include "bpf/alarm.h"
-#include "bpf/guest.h"
-#include "bpf/home.h"
-#include "bpf/queue.h"
+#include "bpf/scatter.h"
 
 /* Which idle CPUs will do: of the first to the last nearest to one CPU. */
 struct wish {
@@ -99,10 +97,18 @@ INLINE bool wake_idle(struct task_struct *p, struct wish wish, __u64 now)
 }
 
 /*
- * Wakes an idle CPU to fetch a waiting task: a whole core if there is one, and the nearest. A vCPU
- * that would wait for a host's turn is not worth waking for a task that is next in line on a clear
- * one. It is offered again when that turn ends.
+ * Whether a task that is being queued will run sooner here than on a vCPU that waits for its host.
+ * That holds for short bursts of work. Once a turn runs out here, the task that loses is offered.
  */
+SUBPROG bool is_next_on_clear_vcpu(const struct task *t __arg_nonnull, __u32 cpu, __u64 now)
+{
+	bool in_a_burst = t->self.just_woken || t->cut_short;
+
+	return in_a_burst && !nr_waiting_on(cpu) && !is_taken(cpu, now) &&
+	       prospect_of(cpu, now) == PROSPECT_CLEAR;
+}
+
+/* Wakes an idle CPU to fetch a waiting task: a whole core if there is one, and the nearest. */
 INLINE bool wake_idle_cpu_for(struct task_struct *p, const struct task *t, __u32 from, __u64 now)
 {
 	if ((is_away(t, from) && wake_idle(p, wish_home(t), now)) ||
@@ -111,7 +117,7 @@ INLINE bool wake_idle_cpu_for(struct task_struct *p, const struct task *t, __u32
 	if (settings.hint_role == HINT_READER) {
 		if (wake_idle(p, wish_other_than(from, false, PROSPECT_CLEAR), now))
 			return true;
-		if (!nr_waiting_on(from) && prospect_of(from, now) == PROSPECT_CLEAR)
+		if (is_next_on_clear_vcpu(t, from, now))
 			return false;
 	}
 	return wake_idle(p, wish_other_than(from, false, PROSPECT_BLOCKED), now);

@@ -68,6 +68,8 @@ enum scx_dsq_id_flags {
 enum scx_enq_flags {
 	SCX_ENQ_WAKEUP,
 	SCX_ENQ_LAST,
+	SCX_ENQ_REENQ,
+	SCX_ENQ_IMMED,
 	SCX_ENQ_PREEMPT = 1ULL << 63
 };
 enum scx_kick_flags {

@@ -32,8 +32,9 @@ SUBPROG int pick_consider(struct pick *pick __arg_nonnull, struct task *t __arg_
 }
 
 /*
- * Returns the parked tasks whose time has come to the run queue. Stranded ones go even if their
- * bucket has closed again, as it always would have by the time another CPU looks.
+ * Returns the parked tasks whose time has come to the run queue. Another CPU may do so for one that
+ * is taken. It parks nothing and leaves unpark_at alone: with two writers, a task could be left
+ * with no time set. So stranded tasks go even if their bucket has closed again.
  */
 SUBPROG int unpark(__u32 cpu, bool stranded, __u64 now)
 {
@@ -41,7 +42,8 @@ SUBPROG int unpark(__u32 cpu, bool stranded, __u64 now)
 
 	if (!c)
 		return 0;
-	c->unpark_at = 0;
+	if (!stranded)
+		c->unpark_at = 0;
 	for_each_queued(p, parked_queue(cpu)) {
 		struct task *t = task_of(p);
 		__u64 until;
@@ -49,8 +51,8 @@ SUBPROG int unpark(__u32 cpu, bool stranded, __u64 now)
 		if (!t)
 			continue;
 		if (p->scx.dsq_vtime > now) {
-			if (!c->unpark_at || p->scx.dsq_vtime < c->unpark_at)
-				c->unpark_at = p->scx.dsq_vtime;
+			if (!stranded)
+				unpark_by(c, p->scx.dsq_vtime);
 			break;
 		}
 		task_refresh(p, t, now);
@@ -106,6 +108,10 @@ SUBPROG int pick_from_own(__u32 cpu, __u64 now)
 /* Moves a task from a CPU's queue to run on this one. It may have gone meanwhile. */
 SUBPROG bool fetch(__u32 cpu, __u32 from, __u32 tid, enum grant grant)
 {
+	struct cpu *c = cpu_of(cpu);
+	/* Behind a vCPU that polls, it must stay until that has noticed it. */
+	__u64 flags = c && c->polling ? 0 : ENQ_OR_HAND_BACK;
+
 	for_each_queued(p, run_queue(from)) {
 		struct task *t;
 
@@ -115,7 +121,7 @@ SUBPROG bool fetch(__u32 cpu, __u32 from, __u32 tid, enum grant grant)
 		if (!t || (from != cpu && !may_move_to(p, cpu)))
 			return false;
 		t->grant = grant;
-		if (scx_bpf_dsq_move(QUEUE_CURSOR, p, DSQ_LOCAL, 0)) {
+		if (scx_bpf_dsq_move(QUEUE_CURSOR, p, DSQ_LOCAL, flags)) {
 			/* Now, so that a sibling which it displaces knows to leave. */
 			seat_take(t, cpu);
 			return true;

@@ -128,12 +128,18 @@ INLINE __u64 parks_until(const struct task *t, __u64 now)
 				 t->state == TASK_RUNNING ? now : t->off_cpu_since, now);
 }
 
+INLINE void unpark_by(struct cpu *c, __u64 at)
+{
+	if (!c->unpark_at || at < c->unpark_at)
+		c->unpark_at = at;
+}
+
 /* The caller then puts the task in the parked queue, with until as its key. */
 INLINE void park(struct task *t, __u32 cpu, __u64 until, __u64 now)
 {
 	struct cpu *c = cpu_of(cpu);
 
 	task_set_state(t, TASK_PARKED, now);
-	if (c && (!c->unpark_at || until < c->unpark_at))
-		c->unpark_at = until;
+	if (c)
+		unpark_by(c, until);
 }

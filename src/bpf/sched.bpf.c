@@ -55,7 +55,7 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 	cpu = claim_idle_cpu(p, t, prev_cpu, wake_flags, now);
 	if (cpu != NO_CPU) {
 		t->state = TASK_CHOSEN;
-		scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, 0);
+		scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, ENQ_OR_HAND_BACK);
 	} else {
 		cpu = place_among_busy(p, t, search_origin(p, t, prev_cpu, now), now);
 	}
@@ -99,6 +99,8 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	}
 	preempted = t->preempted;
 	t->preempted = false;
+	if (enq_flags & ENQ(REENQ))
+		t->grant = GRANT_TURN;
 	task_refresh(p, t, now);
 	seat_take(t, cpu);
 	if (woken && !t->self.just_woken) /* A pinned task skips select_cpu. */
@@ -122,7 +124,7 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 		if (c->current.turn_end && excess(now, c->picked_at) < 2 * TURN_NS) {
 			c->current = t->self;
 			c->interlude = is_interlude(p, t, now);
-			scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, ENQ(PREEMPT));
+			scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, ENQ(PREEMPT) | ENQ_OR_HAND_BACK);
 			return;
 		}
 		t->grant = GRANT_TURN;

@@ -54,6 +54,7 @@ struct task {
 	__u8 class;
 	bool dying;
 	bool preempted;
+	bool cut_short; /* by a task of ours that woke */
 	bool boosted;
 
 	/* The rest is for the threads of VMs. */
@@ -97,6 +98,7 @@ struct cpu {
 	__u64 relief_spent_until;
 	__u64 unpark_at;
 	__u64 alarm_at;
+	__u64 rang_for; /* the unpark_at of which it was last reminded */
 	__u64 poll_checked_at;
 	__u64 load_at;
 	__u64 busy_ns; /* since then */

@@ -65,8 +65,10 @@ INLINE void turn_leave(struct task *t, __u32 cpu, __u64 now)
 {
 	struct cpu *c = cpu_of(cpu);
 
-	if (c)
+	if (c) {
+		t->cut_short = c->current.just_woken;
 		c->current.claim.tid = 0;
+	}
 	if (t->grant != GRANT_PASSAGE) {
 		t->self.prompt_until = 0;
 		t->self.waiting_since = now;

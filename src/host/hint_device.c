@@ -115,7 +115,8 @@ void hint_device_find_keys(const struct hint_device *device, struct hint_key key
 {
 	__u16 slot_of_id[MAX_VCPU_IDS] = { 0 };
 
-	for (unsigned int i = 0; i < HINT_SLOTS; i++) {
+	/* The host fills slots from the first, and leaves whatever the others hold. */
+	for (int i = HINT_SLOTS - 1; i >= 0; i--) {
 		__u16 slot = __atomic_load_n(&device->page->slots[i], __ATOMIC_RELAXED);
 
 		if (slot & HINT_STATE_MASK)

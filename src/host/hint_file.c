@@ -42,12 +42,20 @@ int hint_dir_open(const char *state_dir)
 	return dir.st_uid != geteuid() || dir.st_mode & (S_IWGRP | S_IWOTH) ? -EPERM : TAKE_FD(fd);
 }
 
+/* Whatever the umask, a VMM that is not root must be able to reach its file. */
+static int make_public_dir(int parent_fd, const char *path)
+{
+	if (mkdirat(parent_fd, path, 0755))
+		return errno == EEXIST ? 0 : -errno;
+	return fchmodat(parent_fd, path, 0755, 0) ? -errno : 0;
+}
+
 static int make_dir(const char *state_dir, char ret_path[PATH_MAX])
 {
-	AUTO_CLOSE int parent_fd = -1, fd = -1;
+	AUTO_CLOSE int parent_fd = -1;
 	struct statfs fs;
 
-	if ((mkdir(state_dir, 0755) && errno != EEXIST) || !realpath(state_dir, ret_path))
+	if (make_public_dir(AT_FDCWD, state_dir) || !realpath(state_dir, ret_path))
 		return -errno;
 	parent_fd = file_open_dir(AT_FDCWD, "%s", state_dir);
 	if (parent_fd < 0)
@@ -58,11 +66,15 @@ static int make_dir(const char *state_dir, char ret_path[PATH_MAX])
 		return -EMEDIUMTYPE;
 	if (!is_plain(ret_path, "/_.-"))
 		return -EILSEQ;
-	/* Whatever the umask, a VMM that is not root must be able to reach its file. */
-	if (mkdirat(parent_fd, HINT_DIR, 0755) ? errno != EEXIST
-					       : fchmodat(parent_fd, HINT_DIR, 0755, 0))
-		return -errno;
-	return hint_dir_open(state_dir);
+	return make_public_dir(parent_fd, HINT_DIR) ?: hint_dir_open(state_dir);
+}
+
+static bool has_label(int fd, const struct hint_label *label)
+{
+	struct hint_label found;
+
+	return pread(fd, &found, sizeof(found), HINT_LABEL_OFFSET) == sizeof(found) &&
+	       memcmp(&found, label, sizeof(found)) == 0;
 }
 
 /* The page is left alone, so this is harmless while a guest reads it. */
@@ -75,13 +87,15 @@ static int format(int dir_fd, const char *name)
 	if (fd < 0 || fstat(fd, &file))
 		return errno == ELOOP ? -EEXIST : -errno;
 	if (!S_ISREG(file.st_mode) || file.st_nlink != 1 ||
-	    (file.st_size && file.st_size != HINT_DEVICE_SIZE))
+	    (file.st_size && file.st_size != HINT_DEVICE_SIZE && !has_label(fd, &label)))
 		return -EEXIST;
 	/* All of it now: on a full tmpfs, the guest's first touch of a page would stop the VM. */
 	if (fallocate(fd, 0, 0, HINT_DEVICE_SIZE) ||
 	    pwrite(fd, &label, sizeof(label), HINT_LABEL_OFFSET) < 0)
 		return -errno;
-	return 0;
+	/* That makes the daemon look again, as a truncated file has lost the page that it pinned.
+	 */
+	return futimens(dir_fd, NULL) ? -errno : 0;
 }
 
 static const char *explain(int err)
@@ -119,7 +133,7 @@ static bool is_hint_file(int dir_fd, int fds_fd, const char *fd_name, struct hin
 {
 	char target[PATH_MAX] = "";
 	struct statx theirs;
-	struct stat ours;
+	struct stat ours, link;
 	const char *name;
 
 	if (readlinkat(fds_fd, fd_name, target, sizeof(target) - 1) < 0 || *target != '/')
@@ -130,6 +144,9 @@ static bool is_hint_file(int dir_fd, int fds_fd, const char *fd_name, struct hin
 	    statx(fds_fd, fd_name, AT_STATX_DONT_SYNC, STATX_INO, &theirs) ||
 	    theirs.stx_ino != ours.st_ino ||
 	    makedev(theirs.stx_dev_major, theirs.stx_dev_minor) != ours.st_dev)
+		return false;
+	/* Anyone can open it with O_PATH. The link's mode says how it was opened. */
+	if (fstatat(fds_fd, fd_name, &link, AT_SYMLINK_NOFOLLOW) || !(link.st_mode & S_IWUSR))
 		return false;
 	ret->inode = ours.st_ino;
 	text_copy(ret->name, sizeof(ret->name), name);

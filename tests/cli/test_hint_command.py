@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`kvmsched hint`, in a directory of its own."""
 
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -38,6 +39,14 @@ def test_a_second_run_repairs_the_label_and_keeps_the_page(state):
     file.write_bytes(bytes(65536) + b"x" * ((2 << 20) - 65536))
     assert hint(state, "web").returncode == 0
     assert file.read_bytes()[:65540] == sound + b"xxxx"
+
+    os.truncate(file, 1 << 20)
+    assert hint(state, "web").returncode == 0 and file.stat().st_size == 2 << 20
+
+
+def test_a_strict_umask_does_not_shut_the_vmm_out(state):
+    subprocess.run([KVMSCHED, "hint", "--state-dir", state / "new", "web"], umask=0o077, check=True)
+    assert {(state / name).stat().st_mode & 0o777 for name in ("new", "new/hints")} == {0o755}
 
 
 @pytest.mark.parametrize("name", ["", "../x", "a/b", ".a", "-a", "a,share=off", "a'<", "a\x1b[2J",

@@ -3,7 +3,6 @@
 
 import os
 import platform
-import re
 import shutil
 from contextlib import ExitStack, suppress
 
@@ -12,8 +11,7 @@ from support import Stage
 
 from bench.scheduler import await_probes, kvmsched
 from lab import LabError, Machine, boot
-
-KERNEL_TROUBLE = re.compile(r"WARNING:|BUG:|Oops|lockup|rcu.*stall|\(runtime error\)|task stall")
+from soak.checks import KERNEL_TROUBLE
 
 
 def pytest_configure(config):

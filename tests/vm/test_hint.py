@@ -2,7 +2,6 @@
 """The idle hint: the page as docs/hint.md specifies it, and a real guest that acts on it."""
 
 import dataclasses
-import json
 import signal
 import struct
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 from support import until
 
-from bench.hint import load_drivers, with_hint_device
+from bench.hint import load_drivers, show, with_hint_device
 from bench.scheduler import kvmsched
 from lab import GuestSpec
 
@@ -115,9 +114,6 @@ class HintedGuest:
         self.hog = stage.hog()
         self.hog.job.signal(signal.SIGSTOP)
 
-    def show(self):
-        return json.loads(self.guest.run("kvmsched guest --show --json").stdout)
-
     def take_cpu_of(self, vcpu):
         self.stage.host.run(f"taskset -pc {self.stage.cpus[vcpu]} {self.hog.pid}")
         self.hog.job.signal(signal.SIGCONT)
@@ -145,11 +141,11 @@ def load_both(host, guest, stack):
 def test_a_guest_moves_its_work_and_either_side_can_restart(stage):
     rig = HintedGuest(stage)
     host, guest = stage.host, rig.guest
-    assert not rig.show()["live"]
+    assert not show(guest)["live"]
 
     with kvmsched(guest, command="guest"):
         with kvmsched(host):
-            until(lambda: rig.show()["live"], "the heartbeat", PATIENCE_S)
+            until(lambda: show(guest)["live"], "the heartbeat", PATIENCE_S)
             rig.work_avoids_the_hog("compute --threads 1")
             rig.work_avoids_the_hog("wakeups --work 50000")
             rig.take_cpu_of(1)
@@ -157,7 +153,7 @@ def test_a_guest_moves_its_work_and_either_side_can_restart(stage):
                 "taskset -c 0 kvmsched guest --show").stdout, "the guest to see it", PATIENCE_S)
 
         # The page still says that vCPU 1 would wait, and nothing says otherwise.
-        assert not rig.show()["live"]
+        assert not show(guest)["live"]
         rig.hog.job.signal(signal.SIGSTOP)
         job = guest.start("wakeups --work 200000 --seconds 1e6")
         until(lambda: 0.3 < rig.part_on(1) < 0.7, "both vCPUs to be used", PATIENCE_S)
@@ -165,8 +161,8 @@ def test_a_guest_moves_its_work_and_either_side_can_restart(stage):
 
     with ExitStack() as stack:
         load_both(host, guest, stack)
-        guest.run(f"scribble --seconds 1 /dev/{rig.show()['device']}")
-        until(lambda: rig.show()["live"], "the page to heal", PATIENCE_S)
+        guest.run(f"scribble --seconds 1 /dev/{show(guest)['device']}")
+        until(lambda: show(guest)["live"], "the page to heal", PATIENCE_S)
         rig.work_avoids_the_hog("compute --threads 1")
 
     guest.stop()

@@ -1,17 +1,32 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""One binary on each kernel with sched_ext. `make test-6.12` adds one that has to be built."""
+"""One binary on each kernel with sched_ext, and what it does about nodes and clocks."""
 
 import os
 import re
+import signal
 
 import pytest
 from support import until
 
-from bench.scheduler import await_probes
+from bench.scheduler import await_probes, kvmsched
 from lab import Machine
 
 VERIFIER_LIMIT = 1_000_000
 OLDER = os.environ.get("KVMSCHED_OLDER_KERNELS", "6.16 6.18").split()
+# At the reset vector, 16 bytes before the end, a jump to itself.
+BUSY_BIOS = r"{ head -c 65520 /dev/zero; printf '\xeb\xfe'; head -c 14 /dev/zero; } >/tmp/bios"
+CPUS = "/sys/devices/system/cpu"
+TRACING = "/sys/kernel/tracing"
+
+
+@pytest.fixture
+def scaled_clocks(stage):
+    """The emulator scales no clock, so we pretend that it does."""
+    stage.host.run(f"mkdir -p /tmp/cpus && mount --bind {CPUS} /tmp/cpus && "
+                   f"mount -t tmpfs none {CPUS} && cd {CPUS} && ln -s /tmp/cpus/* . && "
+                   "rm -f cpufreq && mkdir -p cpufreq/policy0")
+    yield
+    stage.host.run(f"umount {CPUS} /tmp/cpus")
 
 
 def verified(log):
@@ -19,9 +34,11 @@ def verified(log):
             for count, name in re.findall(r"verified (\d+) instructions of (\w+)", log)}
 
 
-@pytest.mark.parametrize("series", [pytest.param(series, marks=pytest.mark.machine(kernel=series))
-                                    for series in [*OLDER, Machine.kernel]])
-def test_guests_are_scheduled(stage, series):
+# With nodes and scaled clocks, or the verifier would skip the code for them.
+@pytest.mark.parametrize("series", [
+    pytest.param(series, marks=pytest.mark.machine(kernel=series, nodes=2))
+    for series in [*OLDER, Machine.kernel]])
+def test_guests_are_scheduled(stage, scaled_clocks, series):
     host, hint = stage.host, "/run/kvmsched/hints/kernels"
     pins_pages = not series.startswith("6.12")
     host.run("kvmsched hint kernels")
@@ -41,14 +58,64 @@ def test_guests_are_scheduled(stage, series):
     assert (status["ejections"], status["reloads"]) == (0, 0)
     assert all(probe["live"] for probe in status["probes"])
     stage.clear()
-    daemon.signal(15)
+    daemon.signal(signal.SIGTERM)
     log = daemon.wait().stderr
     assert {"kvmsched_dispatch", "spin"} <= verified(log).keys()
     assert max(verified(log).values()) < VERIFIER_LIMIT / 2
     assert ("without the hint" in log) != pins_pages
 
-    if series != Machine.kernel:
-        # It looks for the device only once the verifier has passed the guest's side.
-        status, _, log = host.run("KVMSCHED_DEBUG=1 kvmsched guest", check=False)
-        assert status == 1 and ("no hint device" if pins_pages else "too old") in log
-        assert not pins_pages or max(verified(log).values()) < VERIFIER_LIMIT / 2
+    # It looks for the device only once the verifier has passed the guest's side.
+    status, _, log = host.run("KVMSCHED_DEBUG=1 kvmsched guest", check=False)
+    assert status == 1 and ("no hint device" if pins_pages else "too old") in log
+    assert not pins_pages or max(verified(log).values()) < VERIFIER_LIMIT / 2
+
+
+def start_vm_with_memory_on(stage, node):
+    stage.host.run(BUSY_BIOS)
+    vm = stage.process(
+        "exec qemu-system-x86_64 -nodefaults -display none -accel kvm -bios /tmp/bios -m 64 "
+        "-name numa,debug-threads=on -machine microvm,memory-backend=ram -object "
+        f"memory-backend-ram,id=ram,size=64M,prealloc=on,policy=bind,host-nodes={node}")
+    return until(lambda: stage.seen(vm), "the scheduler to find the VM")["vcpus"][0]["tid"]
+
+
+def cpu_of(stage, tid):
+    return int(stage.host.read(f"/proc/{tid}/stat").rpartition(")")[2].split()[36])
+
+
+def performance_targets(stage, cpu, command):
+    """Those that are set for a CPU while a command runs, and a moment longer."""
+    trace = stage.host.run(
+        f"cd {TRACING} && echo >trace && echo 1 >tracing_on && {command}; sleep 0.3; "
+        "echo 0 >tracing_on; cat trace").stdout
+    return [int(target) for target in re.findall(rf" cpu={cpu} target=(\d+)", trace)]
+
+
+@pytest.mark.machine(nodes=2)
+def test_a_vm_runs_near_its_memory_unless_a_cpu_would_idle(stage, scheduler):
+    """Each node has one of the two CPUs."""
+    for node, (home, away) in enumerate([stage.cpus, stage.cpus[::-1]]):
+        tid = start_vm_with_memory_on(stage, node)
+        stage.place({tid: away})
+        until(lambda: cpu_of(stage, tid) == home, "the vCPU to go home", 20)
+
+        hog = stage.hog(prefix=f"taskset -c {home}")
+        assert stage.cpus_used(f"idle:{away}", warmup=0.3, seconds=0.7)[0] < 0.1
+        hog.kill()
+        until(lambda: cpu_of(stage, tid) == home, "the vCPU to go home again", 20)
+        stage.clear()
+
+
+@pytest.mark.machine(nodes=2)
+def test_the_clock_follows_the_load(stage, scaled_clocks):
+    host, cpu = stage.host, stage.cpus[0]
+    host.run(f"cd {TRACING} && "
+             "echo 'p:speed scx_bpf_cpuperf_set cpu=$arg1:s32 target=$arg2:u32' >kprobe_events && "
+             "echo 1 >events/kprobes/speed/enable")
+    with kvmsched(host):
+        busy = performance_targets(stage, cpu, f"taskset -c {cpu} compute --threads 1 --seconds .5")
+        light = performance_targets(
+            stage, cpu, f"taskset -c {cpu} wakeups --threads 1 --work 1000 --nap .01 --seconds .7")
+    host.run(f"echo 0 >{TRACING}/events/kprobes/speed/enable")
+    assert busy.count(1024) > len(busy) / 2 and busy[-1] <= 128
+    assert 0 < sorted(light)[len(light) // 2] < 512

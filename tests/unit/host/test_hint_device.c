@@ -34,6 +34,7 @@ static void each_cpu_finds_its_slot_by_apic_id(void **state)
 	static const struct hint_page page = {
 		.slots = { [0] = 0 << HINT_ID_SHIFT | HINT_RUNNING,
 			   [1] = 4000 << HINT_ID_SHIFT | HINT_WAITING,
+			   [7] = 4000 << HINT_ID_SHIFT | HINT_READY, /* left by an earlier VM */
 			   [1023] = 6 << HINT_ID_SHIFT | HINT_READY },
 	};
 	static const __u32 expected[] = { HINT_RUNNING, HINT_UNKNOWN, HINT_READY, HINT_WAITING,

@@ -26,14 +26,15 @@ static struct hint_file find_own(int dir_fd)
 
 static void a_file_counts_by_what_it_is_and_not_by_its_name(void **state)
 {
-	AUTO_CLOSE int dir_fd = open_hints(), namesake = -1, real = -1;
+	AUTO_CLOSE int dir_fd = open_hints(), namesake = -1, mere_path = -1, real = -1;
 
 	fixture_write("", "elsewhere/hints/web");
-	namesake = open(fixture_path("elsewhere/hints/web"), O_RDONLY);
-	assert_true(namesake >= 0);
+	namesake = open(fixture_path("elsewhere/hints/web"), O_RDWR);
+	mere_path = openat(dir_fd, "web", O_PATH);
+	assert_true(namesake >= 0 && mere_path >= 0);
 	assert_int_equal(find_own(dir_fd).inode, 0);
 
-	real = openat(dir_fd, "web", O_RDONLY);
+	real = openat(dir_fd, "web", O_RDWR);
 	assert_true(real >= 0);
 	assert_string_equal(find_own(dir_fd).name, "web");
 
