@@ -2,10 +2,11 @@
 """The idle hint: the page as docs/hint.md specifies it, and a real guest that acts on it."""
 
 import dataclasses
+import re
 import signal
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from support import until
@@ -16,6 +17,7 @@ from lab import GuestSpec
 
 RUNNING, READY, WAITING, THROTTLED, CONTENDED = 1, 2, 3, 4, 8
 PATIENCE_S = 20
+DAX, UUID = "/sys/bus/dax/devices", "6b766d73-6368-4564-a068-696e74000001"
 
 
 class Page:
@@ -95,6 +97,52 @@ def test_a_file_that_two_vms_have_is_served_to_neither(stage, scheduler):
     until(page.beats, "the first VM to be served again", PATIENCE_S)
 
 
+def test_the_guest_scheduler_obeys_the_page(stage):
+    """On the lab's host itself, with a made-up device: far quicker than in a real guest."""
+    host, cpus = stage.host, stage.cpus
+    host.run(f"mount -t tmpfs none /sys/bus && mkdir -p {DAX}/dax9.0 && echo {UUID} >{DAX}/uuid && "
+             "truncate -s 4K /run/page && ln -sf /run/page /dev/dax9.0")
+    ids = [int(n) for n in re.findall(r"initial apicid\s*: (\d+)", host.read("/proc/cpuinfo"))]
+
+    @contextmanager
+    def states(*each):
+        job = host.start("fake-hints /run/page "
+                         + " ".join(str(ids[cpu] << 4 | state) for cpu, state in zip(cpus, each)))
+        yield
+        job.signal(signal.SIGKILL)
+        job.wait()
+
+    def busy():
+        idle = stage.cpus_used(*(f"idle:{cpu}" for cpu in cpus), warmup=0, seconds=0.5)
+        return [1 - part for part in idle]
+
+    def leaves(place):
+        until(lambda: (used := busy())[place] < 0.3 * used[1 - place], "work to move", PATIENCE_S)
+
+    with kvmsched(host, command="guest"):
+        for load, bad in (("compute --threads 1", RUNNING | CONTENDED),
+                          ("wakeups --work 50000 --nap 0.003", WAITING)):
+            process = stage.process(f"exec {load} --seconds 1e6")
+            with states(bad, READY):
+                leaves(0)
+            with states(READY, bad):
+                leaves(1)
+            if bad == WAITING:  # The page still says so, but has gone stale.
+                until(lambda: min(used := busy()) > 0.5 * max(used), "both in use", PATIENCE_S)
+            process.kill()
+
+        # A vCPU that would wait is still better than none.
+        with states(RUNNING, WAITING):
+            stage.process("exec compute --threads 2 --seconds 1e6")
+            until(lambda: min(busy()) > 0.8, "busy threads to spread", PATIENCE_S)
+    host.run("umount /sys/bus && rm /dev/dax9.0")
+
+
+def test_a_machine_without_the_device_is_told_so(stage):
+    status, _, log = stage.host.run("kvmsched guest --show", check=False)
+    assert status == 1 and "no hint device" in log
+
+
 class HintedGuest:
     """Two vCPUs, each pinned to a CPU, and a hog that takes one of those or the other."""
 
@@ -138,6 +186,7 @@ def load_both(host, guest, stack):
         loading.result()
 
 
+@pytest.mark.long
 def test_a_guest_moves_its_work_and_either_side_can_restart(stage):
     rig = HintedGuest(stage)
     host, guest = stage.host, rig.guest
@@ -167,8 +216,3 @@ def test_a_guest_moves_its_work_and_either_side_can_restart(stage):
 
     guest.stop()
     host.run(f"yes precious | head -c 2M | busybox cmp - {rig.OTHER_DEVICE}")
-
-
-def test_a_machine_without_the_device_is_told_so(stage):
-    status, _, log = stage.host.run("kvmsched guest --show", check=False)
-    assert status == 1 and "no hint device" in log

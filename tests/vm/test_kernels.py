@@ -91,8 +91,7 @@ def performance_targets(stage, cpu, command):
     return [int(target) for target in re.findall(rf" cpu={cpu} target=(\d+)", trace)]
 
 
-@pytest.mark.machine(nodes=2)
-def test_a_vm_runs_near_its_memory_unless_a_cpu_would_idle(stage, scheduler):
+def check_a_vm_runs_near_its_memory_unless_a_cpu_would_idle(stage):
     """Each node has one of the two CPUs."""
     for node, (home, away) in enumerate([stage.cpus, stage.cpus[::-1]]):
         tid = start_vm_with_memory_on(stage, node)
@@ -106,16 +105,21 @@ def test_a_vm_runs_near_its_memory_unless_a_cpu_would_idle(stage, scheduler):
         stage.clear()
 
 
-@pytest.mark.machine(nodes=2)
-def test_the_clock_follows_the_load(stage, scaled_clocks):
+def check_the_clock_follows_the_load(stage):
     host, cpu = stage.host, stage.cpus[0]
     host.run(f"cd {TRACING} && "
              "echo 'p:speed scx_bpf_cpuperf_set cpu=$arg1:s32 target=$arg2:u32' >kprobe_events && "
              "echo 1 >events/kprobes/speed/enable")
-    with kvmsched(host):
-        busy = performance_targets(stage, cpu, f"taskset -c {cpu} compute --threads 1 --seconds .5")
-        light = performance_targets(
-            stage, cpu, f"taskset -c {cpu} wakeups --threads 1 --work 1000 --nap .01 --seconds .7")
+    busy = performance_targets(stage, cpu, f"taskset -c {cpu} compute --threads 1 --seconds .5")
+    light = performance_targets(
+        stage, cpu, f"taskset -c {cpu} wakeups --threads 1 --work 1000 --nap .01 --seconds .7")
     host.run(f"echo 0 >{TRACING}/events/kprobes/speed/enable")
     assert busy.count(1024) > len(busy) / 2 and busy[-1] <= 128
     assert 0 < sorted(light)[len(light) // 2] < 512
+
+
+@pytest.mark.machine(nodes=2)
+def test_nodes_and_clocks(stage, scaled_clocks):
+    with kvmsched(stage.host):
+        check_the_clock_follows_the_load(stage)
+        check_a_vm_runs_near_its_memory_unless_a_cpu_would_idle(stage)
