@@ -33,6 +33,10 @@ def _probing(host: System) -> bool:
     return any(probe["live"] for probe in daemon["probes"]) if daemon else False
 
 
+def _active(host: Host) -> bool:
+    return bool(json.loads(host.run("kvmsched status --json").stdout)["active"])
+
+
 def _await(what: str, happened: Callable[[], bool], daemon: Job | None = None) -> None:
     deadline = time.monotonic() + PATIENCE_S
     while not happened():
@@ -65,4 +69,24 @@ def kvmsched(host: System, *args: str, command: str = "run") -> Iterator[Job]:
     daemon.signal(signal.SIGTERM)
     status, _, log = daemon.wait()
     if status or _enabled(host):
+        raise SchedulerError(f"kvmsched did not end cleanly (status {status}):\n{log}")
+
+
+@contextmanager
+def kvmsched_affinity(host: Host, *args: str) -> Iterator[Job]:
+    """The same with the affinity backend, of which the kernel knows nothing."""
+    daemon = host.start(shlex.join(["kvmsched", "run", "--backend", "affinity", *args]))
+    try:
+        _await("start", lambda: _active(host), daemon)
+        yield daemon
+        if daemon.done():
+            raise SchedulerError("kvmsched did not keep running")
+    except BaseException as error:
+        with suppress(LabError):
+            daemon.signal(signal.SIGTERM)
+            error.add_note(f"kvmsched's log:\n{daemon.wait().stderr}")
+        raise
+    daemon.signal(signal.SIGTERM)
+    status, _, log = daemon.wait()
+    if status:
         raise SchedulerError(f"kvmsched did not end cleanly (status {status}):\n{log}")

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # The demo and the benchmarks. BENCH_ARGS passes options: see `python3 -m bench --help`.
 
-SCENARIO ?= scatter spin undercommit shares vhost idle-hint observe
+SCENARIO ?= scatter spin undercommit shares vhost idle-hint affinity observe
 
 .PHONY: demo bench
 

@@ -13,6 +13,8 @@ struct backend_settings {
 	const char *state_dir;
 	unsigned int mechanisms; /* MECHANISM_BIT() of each that is on */
 	struct terms terms;	 /* of a VM until set_terms() gives it others */
+	const char *root;
+	bool dry_run; /* only for a backend that works by affinity */
 };
 
 /* Why the kernel unloaded a backend. The strings last until stop(). */
@@ -28,6 +30,7 @@ struct backend_exit {
 struct backend_ops {
 	const char *name;
 	unsigned int mechanisms; /* those that it has */
+	bool by_affinity;	 /* it leaves the kernel's scheduler in charge, and changes masks */
 	/* Takes over the host, or logs why it cannot. */
 	int (*start)(const struct backend_settings *settings, struct backend **ret);
 	/* Readable when poll() has work, such as after a VM has appeared. */
@@ -41,6 +44,7 @@ struct backend_ops {
 	void (*stop)(struct backend *backend);
 };
 
+extern const struct backend_ops backend_affinity;
 extern const struct backend_ops backend_scx;
 /* The same scheduler inside a guest, where it reads hints rather than writing them. */
 extern const struct backend_ops backend_guest;

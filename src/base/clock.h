@@ -4,12 +4,17 @@
 #include <stdint.h>
 #include <time.h>
 
-static inline int64_t clock_now_ns(void)
+static inline int64_t clock_read_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline int64_t clock_now_ns(void)
+{
+	return clock_read_ns(CLOCK_MONOTONIC);
 }
 
 static inline int64_t clock_now_ms(void)

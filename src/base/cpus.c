@@ -64,3 +64,11 @@ bool cpus_intersect(const cpu_set_t *a, const cpu_set_t *b)
 	CPU_AND(&both, a, b);
 	return CPU_COUNT(&both);
 }
+
+bool cpus_contain(const cpu_set_t *all, const cpu_set_t *some)
+{
+	cpu_set_t both;
+
+	CPU_AND(&both, all, some);
+	return CPU_EQUAL(&both, some);
+}

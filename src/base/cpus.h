@@ -18,3 +18,4 @@ cpu_set_t cpus_parse(const char *list);
 struct cpus_text cpus_format(const cpu_set_t *cpus);
 
 bool cpus_intersect(const cpu_set_t *a, const cpu_set_t *b);
+bool cpus_contain(const cpu_set_t *all, const cpu_set_t *some);

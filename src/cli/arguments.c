@@ -59,13 +59,13 @@ static const struct {
 	const char *value;
 	const char *help;
 } options[NR_OPTIONS] = {
-	[OPTION_BACKEND] = { "backend", "NAME", "auto (the default) or scx" },
+	[OPTION_BACKEND] = { "backend", "NAME", "auto (the default), scx or affinity" },
 	[OPTION_CONFIG] = { "config", "FILE",
 			    "the configuration (" CONFIG_DEFAULT_PATH ", if it exists)" },
 	[OPTION_VM] = { "vm", "GLOB", "apply the mechanisms only to these VMs; repeatable" },
 	[OPTION_DISABLE] = { "disable", "MECHANISM,...", "switch mechanisms off" },
 	[OPTION_LISTEN] = { "listen", "ADDR:PORT", "serve Prometheus metrics over HTTP" },
-	[OPTION_DRY_RUN] = { "dry-run", NULL, "check the host, but change and load nothing" },
+	[OPTION_DRY_RUN] = { "dry-run", NULL, "say what it would do, but change and load nothing" },
 	[OPTION_ALLOW_CORE_SCHED] = { "allow-core-sched", NULL,
 				      "run despite SMT with CONFIG_SCHED_CORE" },
 	[OPTION_ONCE] = { "once", NULL, "print one screen as plain text" },
@@ -82,6 +82,8 @@ static const struct {
 
 static const struct command commands[] = {
 	{ "run", "Schedule this host until SIGTERM or SIGINT", RUN_OPTIONS, command_run, NULL },
+	{ "restore", "Undo what a killed affinity backend has left", TAKES(STATE_DIR) | TAKES(HELP),
+	  command_restore, NULL },
 	{ "status", "Show what the kernel and the daemon say", REPORT_OPTIONS, command_status,
 	  NULL },
 	{ "vms", "List the virtual machines", REPORT_OPTIONS, command_vms, NULL },
@@ -101,11 +103,12 @@ static unsigned int options_of(const struct command *command)
 	return command ? command->options : PROGRAM_OPTIONS;
 }
 
-static int check_backend(const char *name)
+static int set_backend(struct arguments *args, const char *name)
 {
-	if (strcmp(name, "auto") == 0 || strcmp(name, "scx") == 0)
+	args->backend = strcmp(name, "auto") == 0 ? NULL : name;
+	if (!args->backend || strcmp(name, "scx") == 0 || strcmp(name, "affinity") == 0)
 		return 0;
-	log_error("unknown backend '%s'; choose auto or scx", name);
+	log_error("unknown backend '%s'; choose auto, scx or affinity", name);
 	return -EINVAL;
 }
 
@@ -181,7 +184,7 @@ static int apply_option(struct arguments *args, enum option_id id, const char *v
 
 	switch (id) {
 	case OPTION_BACKEND:
-		return check_backend(value);
+		return set_backend(args, value);
 	case OPTION_VM:
 		return ARRAY_APPEND(args->vm_globs, args->nr_vm_globs, value);
 	case OPTION_DISABLE:

@@ -19,6 +19,7 @@ struct arguments {
 	bool dry_run;
 	bool show;
 	bool allow_core_sched;
+	const char *backend; /* NULL for auto */
 	const char *root;
 	const char *state_dir;
 	const char *config_path; /* NULL unless given */

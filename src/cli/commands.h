@@ -5,6 +5,7 @@
 #include "cli/arguments.h"
 
 int command_run(const struct arguments *args);
+int command_restore(const struct arguments *args);
 int command_status(const struct arguments *args);
 int command_vms(const struct arguments *args);
 int command_top(const struct arguments *args);
@@ -13,6 +14,11 @@ int command_metrics(const struct arguments *args);
 int command_check_config(const struct arguments *args);
 int command_hint(const struct arguments *args);
 int command_guest(const struct arguments *args);
+
+struct backend_ops;
+
+/* Runs the daemon as the command line and the configuration say. */
+int run_backend(const struct arguments *args, const struct backend_ops *backend);
 
 struct backend_ops;
 

@@ -20,8 +20,10 @@ static int sample(struct watch *watch)
 
 	if (err)
 		return err;
+	snapshot_hide_narrowing(&watch->snapshot);
 	pauses_start(&pauses, root, &watch->snapshot);
 	err = watch_await(watch);
+	snapshot_hide_narrowing(&watch->snapshot);
 	pauses_finish(&pauses, &watch->snapshot);
 	survey_neighbours(root, &watch->snapshot);
 	return err;
@@ -40,6 +42,7 @@ int command_doctor(const struct arguments *args)
 	if (err)
 		return err;
 	diagnosis.obstacles = preflight_obstacles(args->root, false, false);
+	diagnosis.affinity_obstacles = preflight_affinity_obstacles(args->root);
 	if (diagnosis_make(&diagnosis, &watch.snapshot))
 		return output_no_memory();
 

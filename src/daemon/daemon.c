@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
+#include "backend/holds.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -18,6 +19,8 @@
 #include "daemon/supervisor.h"
 #include "report/json.h"
 #include "stats/names.h"
+
+#define REHEARSAL_S 3
 
 enum {
 	POLL_SIGNALS,
@@ -140,9 +143,17 @@ static int serve(struct daemon *daemon)
 
 static int check_host(const struct daemon_settings *settings)
 {
-	if (!preflight_passes(settings->root, settings_allow_core_sched(settings)))
+	const struct backend_ops *backend = settings->backend;
+
+	if (settings->backend_reason)
+		log_info("choosing the %s backend: %s", backend->name, settings->backend_reason);
+	if (!preflight_allows(settings))
 		return -ECANCELED;
-	if (settings->nr_vm_globs)
+	if (backend->by_affinity)
+		log_info("it lacks the mechanisms %s and the classes of VMs, which need sched_ext; "
+			 "its io only keeps saturating vhost workers apart",
+			 mechanism_list(ALL_MECHANISMS & ~backend->mechanisms).text);
+	else if (settings->nr_vm_globs)
 		log_info("--vm confines only the VM mechanisms: all tasks are still taken");
 	return 0;
 }
@@ -156,7 +167,7 @@ static void daemon_close(struct daemon *daemon)
 }
 
 /* Takes the host once the directory is ours, and gives it back before the directory. */
-static int run_locked(struct daemon_settings *settings)
+static int serve_until_stopped(struct daemon_settings *settings)
 {
 	AUTO(daemon_close)
 	struct daemon daemon = { .settings = settings, .signal_fd = catch_signals() };
@@ -181,19 +192,72 @@ static int run_locked(struct daemon_settings *settings)
 	return err;
 }
 
-int daemon_run(struct daemon_settings *settings)
+int daemon_run_claimed(struct daemon_settings *settings)
+{
+	int err = serve_until_stopped(settings);
+
+	/* A backend that could not give everything back has said why, and left its journal. */
+	return err ?: holds_recover(settings->root, settings->state_dir);
+}
+
+static int lock_and_recover(const char *root, const char *state_dir)
+{
+	AUTO_CLOSE int lock_fd = state_dir_lock(state_dir);
+
+	return lock_fd < 0 ? lock_fd : (holds_recover(root, state_dir) ?: TAKE_FD(lock_fd));
+}
+
+int daemon_restore(const char *root, const char *state_dir)
 {
 	AUTO_CLOSE int lock_fd = -1;
+
+	if (!holds_were_left(state_dir))
+		return 0;
+	lock_fd = lock_and_recover(root, state_dir);
+	return lock_fd < 0 ? lock_fd : 0;
+}
+
+int daemon_claim(const struct daemon_settings *settings)
+{
 	int err = check_host(settings);
 
-	if (err)
-		return err;
-	lock_fd = state_dir_lock(settings->state_dir);
-	if (lock_fd < 0)
-		return lock_fd;
-	err = run_locked(settings);
 	if (!err)
-		log_info("stopped; the kernel's default scheduler has taken over");
+		return lock_and_recover(settings->root, settings->state_dir);
+	/* A start that is refused must not leave threads narrowed with nobody to watch them. */
+	daemon_restore(settings->root, settings->state_dir);
+	return err;
+}
+
+int daemon_run(struct daemon_settings *settings)
+{
+	AUTO_CLOSE int lock_fd = daemon_claim(settings);
+	int err = lock_fd < 0 ? lock_fd : daemon_run_claimed(settings);
+
+	if (!err)
+		log_info("stopped; %s", settings->backend->by_affinity
+						? "every thread has its own CPUs again"
+						: "the kernel's default scheduler has taken over");
+	return err;
+}
+
+static int rehearse(const struct daemon_settings *settings)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = { 0 };
+	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
+	int err = supervisor_start(&supervisor, settings, clock_now_ms());
+	const int64_t end_ms = clock_now_ms() + REHEARSAL_S * 1000;
+
+	while (!err && clock_ms_until(end_ms)) {
+		struct pollfd due = { .fd = supervisor_fd(&supervisor), .events = POLLIN };
+
+		poll(&due, 1, clock_ms_until(end_ms));
+		err = supervisor_step(&supervisor, clock_now_ms());
+	}
+	err = err ?: supervisor_describe(&supervisor, &snapshot);
+	if (!err && !snapshot.sched.affinity.nr_changes)
+		log_info("dry run: would change nothing; in %d s, it found nothing to improve among "
+			 "%zu VM%s",
+			 REHEARSAL_S, snapshot.sched.nr_vms, snapshot.sched.nr_vms == 1 ? "" : "s");
 	return err;
 }
 
@@ -201,9 +265,13 @@ int daemon_dry_run(const struct daemon_settings *settings)
 {
 	int err = check_host(settings);
 
-	if (!err)
-		log_info("dry run: would load the %s backend; mechanisms: %s",
-			 settings->backend->name,
-			 mechanism_list(settings_mechanisms(settings)).text);
-	return err;
+	if (err)
+		return err;
+	log_info("dry run: would load the %s backend; mechanisms: %s", settings->backend->name,
+		 mechanism_list(settings_mechanisms(settings)).text);
+	if (holds_were_left(settings->state_dir))
+		log_info("dry run: %s has a journal; unless its daemon still runs, would first "
+			 "restore what it lists",
+			 settings->state_dir);
+	return settings->backend->by_affinity ? rehearse(settings) : 0;
 }

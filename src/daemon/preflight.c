@@ -38,11 +38,12 @@ static PRINTF_LIKE(2) void note(struct obstacles *found, const char *format, ...
 	va_end(args);
 }
 
-static void check_sched_ext(const char *root, struct obstacles *found)
+static void check_sched_ext(const char *root, bool is_needed, struct obstacles *found)
 {
 	struct sched_ext_state scx = settled_sched_ext(root);
 
-	if (strcmp(scx.state, "disabled") == 0)
+	if (strcmp(scx.state, "disabled") == 0 ||
+	    (!is_needed && strcmp(scx.state, SCHED_EXT_UNAVAILABLE) == 0))
 		return;
 
 	if (strcmp(scx.state, SCHED_EXT_UNAVAILABLE) == 0)
@@ -101,7 +102,7 @@ struct obstacles preflight_obstacles(const char *root, bool allow_core_sched, bo
 	struct obstacles found = { 0 };
 
 	/* All of them, so that one reboot can put everything right. */
-	check_sched_ext(root, &found);
+	check_sched_ext(root, true, &found);
 	if (as_this_user)
 		check_privilege(root, &found);
 	check_isolation(root, &found);
@@ -111,11 +112,32 @@ struct obstacles preflight_obstacles(const char *root, bool allow_core_sched, bo
 	return found;
 }
 
-bool preflight_passes(const char *root, bool allow_core_sched)
+struct obstacles preflight_affinity_obstacles(const char *root)
 {
-	const struct obstacles found = preflight_obstacles(root, allow_core_sched, true);
+	struct obstacles found = { 0 };
 
+	check_sched_ext(root, false, &found);
+	if (!kernel_counts_waits(root))
+		note(&found, "this kernel does not count how long threads wait. Boot one built with "
+			     "CONFIG_SCHED_INFO=y; before Linux 5.14, add schedstats=enable.");
+	return found;
+}
+
+static bool log_obstacles(const struct obstacles found)
+{
 	for (size_t i = 0; i < found.nr; i++)
 		log_error("%s", found.texts[i]);
 	return !found.nr;
+}
+
+bool preflight_passes(const char *root, bool allow_core_sched)
+{
+	return log_obstacles(preflight_obstacles(root, allow_core_sched, true));
+}
+
+bool preflight_allows(const struct daemon_settings *settings)
+{
+	if (settings->backend->by_affinity)
+		return log_obstacles(preflight_affinity_obstacles(settings->root));
+	return preflight_passes(settings->root, settings_allow_core_sched(settings));
 }

@@ -2,6 +2,7 @@
 /* Whether it is possible, and safe, to load a sched_ext scheduler on this host. */
 #pragma once
 
+#include "daemon/settings.h"
 #include "doctor/diagnosis.h"
 
 /* Without as_this_user, it asks about the host alone and not about our privileges. */
@@ -9,3 +10,9 @@ struct obstacles preflight_obstacles(const char *root, bool allow_core_sched, bo
 
 /* Logs every obstacle with its remedy, and returns true if there is none. It changes nothing. */
 bool preflight_passes(const char *root, bool allow_core_sched);
+
+/* The same for whichever backend the settings name. */
+bool preflight_allows(const struct daemon_settings *settings);
+
+/* What keeps the affinity backend from working. */
+struct obstacles preflight_affinity_obstacles(const char *root);

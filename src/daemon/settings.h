@@ -11,10 +11,12 @@ struct daemon_settings {
 	const char *root; /* of /proc and /sys: "/" on a real host */
 	const char *state_dir;
 	const struct backend_ops *backend;
+	const char *backend_reason;  /* why it was chosen; may be NULL */
 	unsigned int mechanisms;     /* MECHANISM_BIT() of each that is on */
 	const char *const *vm_globs; /* with none, the mechanisms apply to every VM */
 	size_t nr_vm_globs;
 	bool allow_core_sched;
+	bool dry_run;
 	struct address listen;
 
 	const char *config_path; /* NULL for the default */

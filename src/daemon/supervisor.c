@@ -34,6 +34,8 @@ static int load(struct supervisor *supervisor, int64_t now_ms)
 		.state_dir = settings->state_dir,
 		.mechanisms = settings_mechanisms(settings),
 		.terms = selection_usual_terms(settings),
+		.root = settings->root,
+		.dry_run = settings->dry_run,
 	};
 	int err = settings->backend->start(&backend_settings, &supervisor->backend);
 
@@ -42,7 +44,8 @@ static int load(struct supervisor *supervisor, int64_t now_ms)
 	select_vms(supervisor);
 	supervisor->state.mechanisms = backend_settings.mechanisms;
 	supervisor->due_ms = now_ms + TICK_MS;
-	log_info("scheduling with the %s backend; mechanisms: %s", settings->backend->name,
+	if (!settings->dry_run)
+		log_info("scheduling with the %s backend; mechanisms: %s", settings->backend->name,
 		 mechanism_list(backend_settings.mechanisms).text);
 	return 0;
 }
@@ -71,8 +74,7 @@ static int reload(struct supervisor *supervisor, int64_t now_ms)
 	const struct daemon_settings *settings = supervisor->settings;
 
 	/* The host may have changed: hotplug is how SMT gets turned on. */
-	if (!preflight_passes(settings->root, settings_allow_core_sched(settings)) ||
-	    load(supervisor, now_ms))
+	if (!preflight_allows(settings) || load(supervisor, now_ms))
 		return back_off(supervisor, now_ms);
 	supervisor->state.reloads++;
 	return 0;
@@ -124,6 +126,9 @@ int supervisor_start(struct supervisor *supervisor, const struct daemon_settings
 	state->pid = getpid();
 	text_copy(state->version, sizeof(state->version), KVMSCHED_VERSION);
 	text_copy(state->backend, sizeof(state->backend), settings->backend->name);
+	text_copy(state->backend_reason, sizeof(state->backend_reason),
+		  settings->backend_reason ?: "");
+	state->lacks = ALL_MECHANISMS & ~settings->backend->mechanisms;
 	return load(supervisor, now_ms);
 }
 
@@ -137,7 +142,7 @@ int supervisor_step(struct supervisor *supervisor, int64_t now_ms)
 
 	err = supervisor->settings->backend->poll(supervisor->backend, &end);
 	if (err) {
-		log_error("lost touch with the scheduler: %s", strerror(-err));
+		log_error("the %s backend cannot go on: %s", supervisor->state.backend, strerror(-err));
 		return err;
 	}
 	if (end.ended)

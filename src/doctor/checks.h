@@ -12,6 +12,7 @@
 struct exam {
 	const struct snapshot *snapshot;
 	bool could_schedule;	  /* kvmsched is not active, and nothing prevents it */
+	bool could_scatter;	  /* that, or `run` would fall back to affinity */
 	double load[CPU_SETSIZE]; /* of the threads and processes last seen on each CPU */
 	unsigned int nr_pinned[CPU_SETSIZE]; /* vCPUs that may use no other CPU */
 

@@ -136,6 +136,9 @@ int diagnosis_make(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 	};
 	int err = 0;
 
+	exam.could_scatter = exam.could_schedule ||
+			     (!snapshot_is_active(snapshot) && !diagnosis->affinity_obstacles.nr &&
+			      strcmp(snapshot->sched_ext, SCHED_EXT_UNAVAILABLE) == 0);
 	map_cpus(&exam);
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
 		CPU_ZERO(&suggested);

@@ -6,7 +6,7 @@
 
 #define MAX_OBSTACLES 4
 
-/* What keeps the scx backend from loading, each with its remedy. */
+/* What keeps a backend from loading, each with its remedy. */
 struct obstacles {
 	char texts[MAX_OBSTACLES][320];
 	size_t nr;
@@ -46,7 +46,10 @@ struct omission {
 };
 
 struct diagnosis {
-	struct obstacles obstacles; /* filled in by the caller, beforehand */
+	/* These two are filled in by the caller, beforehand. */
+	struct obstacles obstacles; /* to scx */
+	struct obstacles affinity_obstacles;
+
 	struct finding *findings;   /* worst first */
 	size_t nr_findings;
 	struct omission *omissions;

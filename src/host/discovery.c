@@ -99,7 +99,8 @@ static int add_if_vm(struct pass *pass, struct snapshot_process *process)
 	struct snapshot *snapshot = pass->snapshot;
 	const struct snapshot_process *known =
 		ARRAY_FIND_ID(before->processes, before->nr_processes, process->pid);
-	const struct sched_vm *sched = sched_report_find_vm(&snapshot->sched, process->pid);
+	const struct sched_vm *reported = sched_report_find_vm(&snapshot->sched, process->pid);
+	const struct sched_vm *sched = reported && !reported->uncounted ? reported : NULL;
 	const struct snapshot_vm *old = snapshot_find_vm(before, process->pid);
 	const size_t nr_peers = old ? before->nr_vms : before->nr_processes - before->nr_vms;
 	const unsigned int round = nr_peers / REEXAMINED + 1;
@@ -121,6 +122,7 @@ static int add_if_vm(struct pass *pass, struct snapshot_process *process)
 	if (err)
 		return unless_local(err);
 	vm.start_ticks = process->start_ticks;
+	vm.steered = sched ? NULL : reported;
 	return ARRAY_APPEND(snapshot->vms, snapshot->nr_vms, TAKE(vm));
 }
 

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -11,6 +12,8 @@
 #include "base/text.h"
 
 #define BTF_PATH "sys/kernel/btf/vmlinux"
+/* The fastest CPU has a capacity of 1024, and its like differ from it by a few percent. */
+#define SLOW_CAPACITY 820
 
 static int open_root(const char *root)
 {
@@ -47,6 +50,15 @@ bool kernel_has_core_sched(const char *root)
 	if (file_read(fd, BTF_PATH, &btf, &size))
 		return true; /* The cautious answer. */
 	return memmem(btf, size, field, sizeof(field));
+}
+
+bool kernel_counts_waits(const char *root)
+{
+	AUTO_CLOSE int fd = open_root(root);
+	char times[96];
+
+	return file_read_value(fd, "proc/self/schedstat", times, sizeof(times)) == 0 &&
+	       strcmp(times, "0 0 0") != 0;
 }
 
 bool kernel_smt_is_active(const char *root)
@@ -86,4 +98,31 @@ cpu_set_t kernel_online_cpus(const char *root)
 cpu_set_t kernel_isolated_cpus(const char *root)
 {
 	return read_cpus(root, "sys/devices/system/cpu/isolated");
+}
+
+/* Intel's hybrid CPUs have a capacity only on recent kernels, but a PMU for each kind on all. */
+cpu_set_t kernel_slow_cpus(const char *root)
+{
+	const cpu_set_t online = kernel_online_cpus(root);
+	cpu_set_t slow = read_cpus(root, "sys/devices/cpu_atom/cpus");
+	AUTO_CLOSE int fd = open_root(root);
+
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		unsigned int capacity;
+		char path[64];
+
+		if (!CPU_ISSET(cpu, &online))
+			continue;
+		snprintf(path, sizeof(path), "sys/devices/system/cpu/cpu%d/cpu_capacity", cpu);
+		if (file_read_number(fd, path, &capacity) == 0 && capacity < SLOW_CAPACITY)
+			CPU_SET(cpu, &slow);
+	}
+	return slow;
+}
+
+int kernel_boot_id(const char *root, struct boot_id *ret)
+{
+	AUTO_CLOSE int fd = open_root(root);
+
+	return file_read_value(fd, "proc/sys/kernel/random/boot_id", ret->text, sizeof(ret->text));
 }

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <stdbool.h>
 
-#define SCHED_EXT_UNAVAILABLE "unavailable"
+#include "stats/snapshot.h"
 
 struct sched_ext_state {
 	char state[16];	     /* the kernel's word, such as "enabled", or SCHED_EXT_UNAVAILABLE */
@@ -15,6 +15,7 @@ struct sched_ext_state {
 struct sched_ext_state kernel_sched_ext(const char *root);
 bool kernel_has_btf(const char *root);
 bool kernel_has_core_sched(const char *root);
+bool kernel_counts_waits(const char *root);
 bool kernel_smt_is_active(const char *root);
 
 /* Whether this process has the capabilities to load a scheduler and its probes. */
@@ -24,3 +25,13 @@ cpu_set_t kernel_online_cpus(const char *root);
 
 /* Those that isolcpus= has taken out of the scheduler's domains. */
 cpu_set_t kernel_isolated_cpus(const char *root);
+
+/* The efficiency cores of a host that has two kinds. */
+cpu_set_t kernel_slow_cpus(const char *root);
+
+struct boot_id {
+	char text[40];
+};
+
+/* Returns 0 or a negative errno. */
+int kernel_boot_id(const char *root, struct boot_id *ret);

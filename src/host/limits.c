@@ -11,16 +11,16 @@
 #include "base/file.h"
 #include "base/text.h"
 
-static bool lists_cpu(char *controllers)
+static bool lists(char *controllers, const char *controller)
 {
 	while (controllers)
-		if (strcmp(strsep(&controllers, ","), "cpu") == 0)
+		if (strcmp(strsep(&controllers, ","), controller) == 0)
 			return true;
 	return false;
 }
 
 /* Lines read "ID:CONTROLLERS:PATH". The controller is in v2 unless a v1 hierarchy has it. */
-char *limits_find_path(char *file, bool *ret_v1)
+char *limits_find_controller(char *file, const char *controller, bool *ret_v1)
 {
 	char *unified = NULL;
 
@@ -30,11 +30,16 @@ char *limits_find_path(char *file, bool *ret_v1)
 
 		if (path && strcmp(id, "0") == 0)
 			unified = path;
-		*ret_v1 = path && lists_cpu(controllers);
+		*ret_v1 = path && lists(controllers, controller);
 		if (*ret_v1)
 			return path;
 	}
 	return unified;
+}
+
+char *limits_find_path(char *file, bool *ret_v1)
+{
+	return limits_find_controller(file, "cpu", ret_v1);
 }
 
 /* A file of one or two numbers. "max" and -1, which mean no limit, read as 0. */

@@ -4,7 +4,10 @@
 
 #include "stats/vm.h"
 
-/* Cuts the CPU controller's path out of the text of a /proc/PID/cgroup, or returns NULL. */
+/* Cuts a controller's path out of the text of a /proc/PID/cgroup, or returns NULL. */
+char *limits_find_controller(char *file, const char *controller, bool *ret_v1);
+
+/* The same for the CPU controller. */
 char *limits_find_path(char *file, bool *ret_v1);
 
 /* Puts a thread in the group that its cgroup file names, and adds that group's ancestors. */

@@ -9,20 +9,23 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "host/schedstat.h"
 #include "host/task_stat.h"
 
 static void read_times(int task_fd, pid_t tid, struct look *look)
 {
-	char path[32], text[96], *rest = text;
+	char path[32], text[96];
+	struct schedstat times;
 
 	snprintf(path, sizeof(path), "%d/schedstat", tid);
 	/* Older kernels give zeroes unless schedstats or delay accounting is on. */
 	if (file_read_value(task_fd, path, text, sizeof(text)) || strcmp(text, "0 0 0") == 0)
 		return;
+	times = schedstat_parse(text);
 	look->has_times = true;
-	look->run_ns = strtoull(rest, &rest, 10);
-	look->delay_ns = strtoull(rest, &rest, 10);
-	look->nr_turns = strtoull(rest, &rest, 10);
+	look->run_ns = times.run_ns;
+	look->delay_ns = times.delay_ns;
+	look->nr_turns = times.nr_turns;
 }
 
 /* On a CPU without a tick, a running thread's times stand still too. But it has not yet left. */

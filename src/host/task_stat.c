@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -38,16 +39,16 @@ static bool split_fields(const char *text, uint64_t fields[NR_FIELDS])
 	return true;
 }
 
-int task_stat_read(int dir_fd, int id, struct task_stat *ret)
+static uint64_t tick_ns(void)
+{
+	return 1000000000 / sysconf(_SC_CLK_TCK);
+}
+
+int task_stat_parse(char *text, struct task_stat *ret)
 {
 	uint64_t fields[NR_FIELDS] = { 0 }, policy;
-	char path[32], text[1024], *name, *end;
-	int err;
+	char *name, *end;
 
-	snprintf(path, sizeof(path), "%d/stat", id);
-	err = file_read_value(dir_fd, path, text, sizeof(text));
-	if (err)
-		return err;
 	/* The name may hold spaces and brackets. */
 	name = strchr(text, '(');
 	end = name ? strrchr(name, ')') : NULL;
@@ -64,10 +65,23 @@ int task_stat_read(int dir_fd, int id, struct task_stat *ret)
 		.nr_threads = fields[FIELD_NR_THREADS],
 		.cpu = fields[FIELD_PROCESSOR],
 		.start_ticks = fields[FIELD_START_TIME],
-		.run_ns = (fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME]) *
-			  (1000000000 / sysconf(_SC_CLK_TCK)),
+		.run_ns = (fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME]) * tick_ns(),
+		.guest_ns = fields[FIELD_GUEST_TIME] * tick_ns(),
 	};
 	*end = '\0';
 	text_copy(ret->name, sizeof(ret->name), name + 1);
 	return 0;
+}
+
+int task_stat_read(int dir_fd, int id, struct task_stat *ret)
+{
+	char path[32], text[1024];
+
+	snprintf(path, sizeof(path), "%d/stat", id);
+	return file_read_value(dir_fd, path, text, sizeof(text)) ?: task_stat_parse(text, ret);
+}
+
+uint64_t task_stat_now_ticks(void)
+{
+	return clock_read_ns(CLOCK_BOOTTIME) / tick_ns();
 }

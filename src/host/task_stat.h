@@ -15,9 +15,16 @@ struct task_stat {
 	unsigned int nr_threads;
 	unsigned int cpu;
 	uint64_t start_ticks;
-	uint64_t run_ns; /* counted in ticks */
+	uint64_t run_ns;   /* counted in ticks */
+	uint64_t guest_ns; /* likewise */
 };
+
+/* Cuts up the text. Returns 0 or -EBADMSG. */
+int task_stat_parse(char *text, struct task_stat *ret);
 
 /* Reads ID/stat below a directory such as /proc or /proc/PID/task. Returns 0 or a negative errno.
  */
 int task_stat_read(int dir_fd, int id, struct task_stat *ret);
+
+/* The time since boot, in the unit of start_ticks. */
+uint64_t task_stat_now_ticks(void);

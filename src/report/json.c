@@ -54,8 +54,27 @@ static json_t *pack_quotas(const struct snapshot *snapshot)
 	return quotas;
 }
 
+static json_t *pack_affinity(const struct sched_affinity *affinity)
+{
+	json_t *object = json_object(), *threads = json_array();
+
+	array_for_each(narrowed, affinity->narrowed, affinity->nr_narrowed) {
+		json_t *thread = json_object();
+
+		thread = put(thread, "pid", json_integer(narrowed->vm));
+		thread = put(thread, "tid", json_integer(narrowed->tid));
+		thread = put(thread, "cpus", json_string(cpus_format(&narrowed->cpus).text));
+		thread = put(thread, "own_cpus", json_string(cpus_format(&narrowed->own_cpus).text));
+		threads = append(threads, thread);
+	}
+	object = put(object, "changes", pack_u64(affinity->nr_changes));
+	object = put(object, "undone", pack_u64(affinity->nr_undone));
+	return put(object, "narrowed", threads);
+}
+
 static json_t *pack_daemon(const struct snapshot *snapshot)
 {
+	const struct sched_affinity *affinity = &snapshot->sched.affinity;
 	const struct daemon_state *daemon = &snapshot->daemon;
 	json_t *object = json_object();
 
@@ -63,6 +82,9 @@ static json_t *pack_daemon(const struct snapshot *snapshot)
 	object = put(object, "version", pack_text(daemon->version));
 	object = put(object, "backend", pack_text(daemon->backend));
 	object = put(object, "mechanisms", pack_mechanisms(daemon->mechanisms));
+	object = put(object, "backend_reason", pack_optional_text(daemon->backend_reason));
+	object = put(object, "lacks", pack_mechanisms(daemon->lacks));
+	object = put(object, "affinity", affinity->on ? pack_affinity(affinity) : json_null());
 	object = put(object, "ejections", json_integer(daemon->ejections));
 	object = put(object, "reloads", json_integer(daemon->reloads));
 	object = put(object, "last_exit", pack_optional_text(daemon->last_exit));
@@ -114,11 +136,11 @@ static json_t *pack_vcpu(unsigned int index, pid_t tid, const struct sched_vcpu 
 	return put(object, "boosts", pack_u64(sched->boosts));
 }
 
-static json_t *put_terms(json_t *object, const struct sched_vm *sched)
+static json_t *put_terms(json_t *object, const struct terms *terms)
 {
 	object = put(object, "class",
-		     sched ? json_string(class_names[sched->terms.class]) : json_null());
-	return put(object, "opted_out", sched ? json_boolean(sched->terms.opted_out) : json_null());
+		     terms ? json_string(class_names[terms->class]) : json_null());
+	return put(object, "opted_out", terms ? json_boolean(terms->opted_out) : json_null());
 }
 
 /* A figure that is unavailable is null, and has its reason under "unavailable". */
@@ -201,7 +223,7 @@ static json_t *pack_vm(const struct snapshot_vm *vm, bool with_figures)
 		     vm->cgroups_unreadable ? json_null() : json_integer(vm->cgroup_v1 ? 1 : 2));
 	object = put(object, "cgroups", pack_cgroups(vm));
 	object = put(object, "source", json_string(vm->sched ? "scheduler" : "proc"));
-	object = put_terms(object, vm->sched);
+	object = put_terms(object, vm_terms(vm));
 	object = put(object, "counters",
 		     vm->sched ? pack_counters(&vm->sched->counters) : json_null());
 	return with_figures ? put_figures(object, vm->figures, ALL_FIGURES) : object;
@@ -240,7 +262,8 @@ static json_t *pack_sched_vm(const struct sched_vm *vm)
 	}
 	object = put(object, "pid", json_integer(vm->pid));
 	object = put(object, "vcpus", vcpus);
-	return put(put_terms(object, vm), "counters", pack_counters(&vm->counters));
+	object = put_terms(object, &vm->terms);
+	return put(object, "counters", vm->uncounted ? json_null() : pack_counters(&vm->counters));
 }
 
 char *report_status_json(const struct snapshot *snapshot)

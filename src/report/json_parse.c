@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "base/text.h"
 #include "report/json.h"
 #include "stats/names.h"
@@ -59,10 +60,23 @@ static void *allocate_for(struct parser *parser, const json_t *array, size_t ite
 	return items;
 }
 
+static unsigned int parse_mechanisms(const json_t *names)
+{
+	unsigned int mechanisms = 0;
+
+	for (size_t i = 0; i < json_array_size(names); i++)
+		mechanisms |= mechanism_from_name(json_string_value(json_array_get(names, i)) ?: "");
+	return mechanisms;
+}
+
+/* For fields that an older daemon does not send. */
+static const char *optional_text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
 static void parse_state(struct parser *parser, const json_t *object, struct daemon_state *state)
 {
-	const json_t *names = get_array(parser, object, "mechanisms");
-
 	state->pid = get_number(parser, object, "pid");
 	get_text(parser, object, "version", state->version, sizeof(state->version));
 	get_text(parser, object, "backend", state->backend, sizeof(state->backend));
@@ -70,10 +84,34 @@ static void parse_state(struct parser *parser, const json_t *object, struct daem
 	state->reloads = get_number(parser, object, "reloads");
 	get_text(parser, object, "last_exit", state->last_exit, sizeof(state->last_exit));
 	get_text(parser, object, "config_error", state->config_error, sizeof(state->config_error));
-	for (size_t i = 0; i < json_array_size(names); i++) {
-		const char *name = json_string_value(json_array_get(names, i));
+	state->mechanisms = parse_mechanisms(get_array(parser, object, "mechanisms"));
+	state->lacks = parse_mechanisms(json_object_get(object, "lacks"));
+	text_copy(state->backend_reason, sizeof(state->backend_reason),
+		  optional_text(object, "backend_reason"));
+}
 
-		state->mechanisms |= name ? mechanism_from_name(name) : 0;
+static void parse_affinity(struct parser *parser, const json_t *object,
+			   struct sched_affinity *affinity)
+{
+	const json_t *array;
+
+	affinity->on = json_is_object(object);
+	if (!affinity->on)
+		return;
+	affinity->nr_changes = get_number(parser, object, "changes");
+	affinity->nr_undone = get_number(parser, object, "undone");
+	array = get_array(parser, object, "narrowed");
+	affinity->narrowed =
+		allocate_for(parser, array, sizeof(*affinity->narrowed), &affinity->nr_narrowed);
+	for (size_t i = 0; i < affinity->nr_narrowed; i++) {
+		const json_t *thread = json_array_get(array, i);
+
+		affinity->narrowed[i] = (struct sched_narrowed){
+			.tid = get_number(parser, thread, "tid"),
+			.vm = get_number(parser, thread, "pid"),
+			.cpus = cpus_parse(optional_text(thread, "cpus")),
+			.own_cpus = cpus_parse(optional_text(thread, "own_cpus")),
+		};
 	}
 }
 
@@ -170,12 +208,15 @@ static void parse_vms(struct parser *parser, const json_t *array, struct sched_r
 	sched->vms = allocate_for(parser, array, sizeof(*sched->vms), &sched->nr_vms);
 	for (size_t i = 0; i < sched->nr_vms; i++) {
 		const json_t *object = json_array_get(array, i);
+		const json_t *counters = json_object_get(object, "counters");
 		struct sched_vm *vm = &sched->vms[i];
 
 		vm->pid = get_number(parser, object, "pid");
 		parse_terms(parser, object, &vm->terms);
 		parse_vcpus(parser, get_array(parser, object, "vcpus"), vm);
-		parse_counters(parser, json_object_get(object, "counters"), &vm->counters);
+		vm->uncounted = json_is_null(counters);
+		if (!vm->uncounted)
+			parse_counters(parser, counters, &vm->counters);
 	}
 }
 
@@ -191,6 +232,7 @@ int report_parse_daemon_json(const char *text, size_t size, struct snapshot *sna
 		-EPROTONOSUPPORT);
 	parse_state(&parser, daemon, &state);
 	parse_probes(&parser, get_array(&parser, daemon, "probes"), &sched);
+	parse_affinity(&parser, json_object_get(daemon, "affinity"), &sched.affinity);
 	parse_overflows(json_object_get(daemon, "past_limits"), &sched);
 	parse_quotas(&parser, get_array(&parser, daemon, "quotas"), &sched);
 	parse_vms(&parser, get_array(&parser, document, "vms"), &sched);

@@ -109,6 +109,29 @@ static void write_config_ok(struct writer *w)
 	sample(w, NULL, NULL, !w->snapshot->daemon.config_error[0]);
 }
 
+static void write_backend(struct writer *w)
+{
+	sample(w, "backend", w->snapshot->daemon.backend, 1);
+}
+
+static void write_narrowed(struct writer *w)
+{
+	if (w->snapshot->sched.affinity.on)
+		sample(w, NULL, NULL, w->snapshot->sched.affinity.nr_narrowed);
+}
+
+static void write_changes(struct writer *w)
+{
+	if (w->snapshot->sched.affinity.on)
+		sample(w, NULL, NULL, w->snapshot->sched.affinity.nr_changes);
+}
+
+static void write_undone(struct writer *w)
+{
+	if (w->snapshot->sched.affinity.on)
+		sample(w, NULL, NULL, w->snapshot->sched.affinity.nr_undone);
+}
+
 static void write_probes(struct writer *w)
 {
 	const struct sched_report *sched = &w->snapshot->sched;
@@ -131,7 +154,7 @@ static void write_info(struct writer *w)
 	label(w, "vmm", vm->identity.vmm);
 	label(w, "manager", manager_names[vm->identity.manager]);
 	label(w, "id", vm->identity.id);
-	label(w, "class", vm->sched ? class_names[vm->sched->terms.class] : "");
+	label(w, "class", vm_terms(vm) ? class_names[vm_terms(vm)->class] : "");
 	end(w, 1);
 }
 
@@ -306,7 +329,7 @@ static const struct metric {
 	const char *help;
 } metrics[] = {
 	{ "build_info", "gauge", OF_HOST, write_build, "The version of kvmsched." },
-	{ "active", "gauge", OF_HOST, write_active, "Whether the kernel runs kvmsched now." },
+	{ "active", "gauge", OF_HOST, write_active, "Whether kvmsched is at work now." },
 	{ "daemon_up", "gauge", OF_HOST, write_daemon_up, "Whether the daemon answers." },
 	{ "vms", "gauge", OF_HOST, write_vms, "Virtual machines found." },
 	{ "denied_processes", "gauge", OF_HOST, write_denied,
@@ -317,6 +340,13 @@ static const struct metric {
 	  "Times that the scheduler was loaded again." },
 	{ "config_ok", "gauge", OF_DAEMON, write_config_ok,
 	  "0 if the last SIGHUP found a bad configuration." },
+	{ "backend_info", "gauge", OF_DAEMON, write_backend, "The daemon's backend." },
+	{ "affinity_narrowed_threads", "gauge", OF_DAEMON, write_narrowed,
+	  "Threads whose masks the affinity backend has narrowed now." },
+	{ "affinity_changes_total", "counter", OF_DAEMON, write_changes,
+	  "Times that it has divided CPUs among threads." },
+	{ "affinity_undone_total", "counter", OF_DAEMON, write_undone,
+	  "Changes that it undid because they did harm." },
 	{ "probe_live", "gauge", OF_DAEMON, write_probes, "Whether a probe into KVM is attached." },
 	{ "past_limit", "gauge", OF_DAEMON, write_overflows,
 	  "Whether the host has gone past a stated limit." },

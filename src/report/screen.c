@@ -154,6 +154,7 @@ static size_t room_for(const struct page *page, size_t nr)
 static void draw_head(struct page *page, const struct snapshot *snapshot, const struct rows *rows)
 {
 	const size_t height = page->screen->height;
+	const char *builtin = snapshot->sched.affinity.on ? "default+affinity" : "default";
 	size_t nr_vcpus = 0, nr_shown;
 	struct strip strip;
 
@@ -162,7 +163,7 @@ static void draw_head(struct page *page, const struct snapshot *snapshot, const 
 	put(page, STYLE_TITLE,
 	    "VMs: %zu   vCPUs: %zu   CPUs: %d   scheduler: %s   %% of the last %.1f s",
 	    snapshot->nr_vms, nr_vcpus, CPU_COUNT(&snapshot->online),
-	    snapshot->scheduler[0] ? snapshot->scheduler : "default", snapshot->seconds);
+	    snapshot->scheduler[0] ? snapshot->scheduler : builtin, snapshot->seconds);
 
 	strip_make(&strip, snapshot, rows, page->screen->width);
 	nr_shown = height ? MIN(strip.nr_rows, height / 4) : strip.nr_rows;
@@ -204,15 +205,16 @@ static void draw_identity(struct page *page, const struct snapshot_vm *vm)
 {
 	const struct snapshot_cgroup *home = vm_home_cgroup(vm);
 	const struct vm_identity *identity = &vm->identity;
+	const struct terms *terms = vm_terms(vm);
 	size_t nr_quotas = 0;
 
 	put(page, STYLE_TITLE, "%s", identity->name);
 	put(page, STYLE_PLAIN, "pid %d, %s on %s%s%s%s%s", vm->pid, identity->vmm,
 	    vm->emulated ? "TCG" : "KVM", identity->manager ? ", " : "",
 	    manager_names[identity->manager], identity->id[0] ? ", id " : "", identity->id);
-	if (vm->sched)
-		put(page, STYLE_PLAIN, "class %s%s", class_names[vm->sched->terms.class],
-		    vm->sched->terms.opted_out ? ", opted out of the mechanisms" : "");
+	if (terms)
+		put(page, STYLE_PLAIN, "class %s%s", class_names[terms->class],
+		    terms->opted_out ? ", opted out of the mechanisms" : "");
 	if (home && home->weight)
 		put(page, STYLE_PLAIN, "weight %u in %s", home->weight, home->path);
 	array_for_each(group, vm->cgroups, vm->nr_cgroups)

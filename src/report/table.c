@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdarg.h>
 
+#include "base/array.h"
+#include "base/cpus.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "stats/names.h"
@@ -45,6 +47,16 @@ static void print_quota(FILE *out, const struct sched_quota *quota, const char *
 		    quota->nr_throttled, seconds(quota->throttled_ns));
 }
 
+static void print_affinity(FILE *out, const struct sched_affinity *affinity)
+{
+	print_field(out, "changes:", "%" PRIu64 ", of which %" PRIu64 " did harm and were undone",
+		    affinity->nr_changes, affinity->nr_undone);
+	array_for_each(thread, affinity->narrowed, affinity->nr_narrowed)
+		print_field(out, "narrowed:", "thread %d of pid %d has CPUs %s out of %s",
+			    thread->tid, thread->vm, cpus_format(&thread->cpus).text,
+			    cpus_format(&thread->own_cpus).text);
+}
+
 void report_status_table(const struct snapshot *snapshot, FILE *out)
 {
 	const struct daemon_state *daemon = &snapshot->daemon;
@@ -59,8 +71,13 @@ void report_status_table(const struct snapshot *snapshot, FILE *out)
 	}
 
 	print_field(out, "daemon:", "pid %d, version %s", daemon->pid, daemon->version);
-	print_field(out, "backend:", "%s", daemon->backend);
+	print_field(out, "backend:", "%s%s%s", daemon->backend,
+		    daemon->backend_reason[0] ? ", since " : "", daemon->backend_reason);
 	print_field(out, "mechanisms:", "%s", mechanism_list(daemon->mechanisms).text);
+	if (daemon->lacks)
+		print_field(out, "lacks:", "%s", mechanism_list(daemon->lacks).text);
+	if (snapshot->sched.affinity.on)
+		print_affinity(out, &snapshot->sched.affinity);
 	print_field(out, "ejections:", "%u", daemon->ejections);
 	print_field(out, "reloads:", "%u", daemon->reloads);
 	if (daemon->last_exit[0])
@@ -105,15 +122,17 @@ static void print_vm(FILE *out, const struct snapshot_vm *vm, bool with_counters
 
 void report_vms_table(const struct snapshot *snapshot, FILE *out)
 {
+	const bool with_counters = snapshot->has_daemon && !snapshot->sched.affinity.on;
+
 	if (!snapshot->nr_vms) {
 		fputs("No virtual machines found.\n", out);
 		return;
 	}
 
 	fprintf(out, "%7s  %-16s %5s", "PID", "VMM", "VCPUS");
-	if (snapshot->has_daemon)
+	if (with_counters)
 		fprintf(out, COUNTER_COLUMNS, "RUN", "WAIT", "SPINS", "BOOSTS");
 	fputs("  NAME\n", out);
 	for (size_t i = 0; i < snapshot->nr_vms; i++)
-		print_vm(out, &snapshot->vms[i], snapshot->has_daemon);
+		print_vm(out, &snapshot->vms[i], with_counters);
 }

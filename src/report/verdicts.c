@@ -60,21 +60,50 @@ static void print_finding(FILE *out, const struct finding *finding)
 	print_item(out, "  change", false, "%s", finding->command);
 }
 
-static const char *backend_reason(const struct snapshot *snapshot,
-				  const struct diagnosis *diagnosis)
+struct prospect {
+	const char *backend;
+	const char *why_usable; /* NULL if it is not */
+	const struct obstacles *obstacles;
+};
+
+static struct prospect prospect_of(const char *backend, bool in_use,
+				   const struct obstacles *obstacles, const char *why_usable)
 {
-	if (snapshot_is_active(snapshot))
-		return "kvmsched is scheduling this host with it";
-	return diagnosis->obstacles.nr
-		       ? NULL
-		       : "the kernel has sched_ext and BTF, and nothing is in the way";
+	if (in_use)
+		return (struct prospect){ backend, "kvmsched is scheduling this host with it",
+					  obstacles };
+	return (struct prospect){ backend, obstacles->nr ? NULL : why_usable, obstacles };
+}
+
+static struct prospect scx_prospect(const struct snapshot *snapshot,
+				    const struct diagnosis *diagnosis)
+{
+	return prospect_of("scx", snapshot_runs_scx(snapshot), &diagnosis->obstacles,
+			   "the kernel has sched_ext and BTF, and nothing is in the way");
+}
+
+static struct prospect affinity_prospect(const struct snapshot *snapshot,
+					 const struct diagnosis *diagnosis)
+{
+	return prospect_of("affinity", snapshot->sched.affinity.on, &diagnosis->affinity_obstacles,
+			   "it needs no sched_ext, but can only keep busy threads apart");
+}
+
+static void print_prospect(FILE *out, struct prospect prospect)
+{
+	if (prospect.why_usable) {
+		print_item(out, "backend", true, "%s can be used: %s", prospect.backend,
+			   prospect.why_usable);
+		return;
+	}
+	print_item(out, "backend", true, "%s cannot be used:", prospect.backend);
+	for (size_t i = 0; i < prospect.obstacles->nr; i++)
+		print_item(out, "", true, "%s", prospect.obstacles->texts[i]);
 }
 
 void report_doctor_text(const struct snapshot *snapshot, const struct diagnosis *diagnosis,
 			FILE *out)
 {
-	const char *reason = backend_reason(snapshot, diagnosis);
-
 	fprintf(out, "Watched %zu VM%s for %.1f s: ", snapshot->nr_vms, plural(snapshot->nr_vms),
 		snapshot->seconds);
 	if (diagnosis->nr_findings)
@@ -93,12 +122,8 @@ void report_doctor_text(const struct snapshot *snapshot, const struct diagnosis 
 	array_for_each(omission, diagnosis->omissions, diagnosis->nr_omissions)
 		print_item(out, "unavailable", true, "%s, for %zu VM%s: %s", omission->id,
 			   omission->nr_vms, plural(omission->nr_vms), omission->why_not);
-	if (reason)
-		print_item(out, "backend", true, "scx can be used: %s", reason);
-	else
-		print_item(out, "backend", true, "scx cannot be used:");
-	for (size_t i = 0; !reason && i < diagnosis->obstacles.nr; i++)
-		print_item(out, "", true, "%s", diagnosis->obstacles.texts[i]);
+	print_prospect(out, scx_prospect(snapshot, diagnosis));
+	print_prospect(out, affinity_prospect(snapshot, diagnosis));
 }
 
 static json_t *pack_culprit(const struct culprit *culprit)
@@ -130,14 +155,14 @@ static json_t *pack_finding(const struct finding *finding)
 	return put(object, "change", pack_text(finding->command));
 }
 
-static json_t *pack_backend(const struct snapshot *snapshot, const struct diagnosis *diagnosis)
+static json_t *pack_prospect(struct prospect prospect)
 {
-	const char *reason = backend_reason(snapshot, diagnosis);
+	const char *reason = prospect.why_usable;
 	json_t *reasons = reason ? json_pack("[s]", reason) : json_array();
 
-	for (size_t i = 0; !reason && i < diagnosis->obstacles.nr; i++)
-		reasons = append(reasons, pack_text(diagnosis->obstacles.texts[i]));
-	return json_pack("{s:s, s:b, s:o}", "name", "scx", "usable", reason != NULL, "reasons",
+	for (size_t i = 0; !reason && i < prospect.obstacles->nr; i++)
+		reasons = append(reasons, pack_text(prospect.obstacles->texts[i]));
+	return json_pack("{s:s, s:b, s:o}", "name", prospect.backend, "usable", reason != NULL, "reasons",
 			 reasons);
 }
 
@@ -157,8 +182,9 @@ char *report_doctor_json(const struct snapshot *snapshot, const struct diagnosis
 	document = put(document, "denied_processes", pack_u64(snapshot->nr_denied));
 	document = put(document, "findings", findings);
 	document = put(document, "unavailable", omissions);
-	document =
-		put(document, "backends", append(json_array(), pack_backend(snapshot, diagnosis)));
+	document = put(document, "backends",
+		       json_pack("[o, o]", pack_prospect(scx_prospect(snapshot, diagnosis)),
+				 pack_prospect(affinity_prospect(snapshot, diagnosis))));
 	return finish_document(document);
 }
 

@@ -9,6 +9,7 @@
 #define TOO_NEW "it has not been seen twice yet"
 #define NO_SCHEDSTAT "this kernel has no schedstat"
 #define NO_DAEMON "the daemon is not scheduling this VM"
+#define NOT_BY_AFFINITY "the affinity backend neither sees spins nor boosts"
 #define NO_SPIN_PROBE "the daemon's probe of spins is not live"
 #define NO_KVM "this VM does not use KVM"
 #define NO_KVM_COUNTERS "KVM's counters need root and debugfs, without lockdown"
@@ -66,6 +67,7 @@ static void rate_vcpu(const struct pair *pair, struct snapshot_thread *thread,
 	const struct snapshot_vcpu *now = &pair->vm->vcpus[thread->vcpu];
 	const struct snapshot_vcpu *then = &pair->old->vcpus[old->vcpu];
 	const int64_t elapsed_ns = thread->look.at_ns - old->look.at_ns;
+	const char *uncounted = pair->vm->steered ? NOT_BY_AFFINITY : NO_DAEMON;
 	struct figure *figures = thread->figures;
 
 	figures[FIGURE_STACKED] =
@@ -73,7 +75,7 @@ static void rate_vcpu(const struct pair *pair, struct snapshot_thread *thread,
 			  (thread->look.nr_looks - old->look.nr_looks));
 	figures[FIGURE_POLL] = rate_polling(pair, now->polling, then->polling, 1);
 	figures[FIGURE_SPINS] = figures[FIGURE_BOOSTS] =
-		figure_unavailable(now->sched ? TOO_NEW : NO_DAEMON);
+		figure_unavailable(now->sched ? TOO_NEW : uncounted);
 	if (!now->sched || !then->sched || !pair->same_scheduler)
 		return;
 	figures[FIGURE_BOOSTS] =

@@ -2,6 +2,7 @@
 /* What a running backend knows and /proc does not. */
 #pragma once
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,6 +23,7 @@ struct sched_vcpu {
 
 struct sched_vm {
 	pid_t pid;
+	bool uncounted; /* only its terms mean anything: the backend counts nothing */
 	struct vm_counters counters;
 	struct sched_vcpu *vcpus; /* sorted by index */
 	size_t nr_vcpus;
@@ -41,6 +43,21 @@ struct sched_probe {
 	char why_not[96]; /* empty while live */
 };
 
+struct sched_narrowed {
+	pid_t tid;
+	pid_t vm;
+	cpu_set_t cpus;
+	cpu_set_t own_cpus; /* that it would have without us */
+};
+
+struct sched_affinity {
+	bool on;
+	struct sched_narrowed *narrowed; /* sorted by tid */
+	size_t nr_narrowed;
+	uint64_t nr_changes;
+	uint64_t nr_undone;
+};
+
 struct sched_report {
 	struct sched_vm *vms; /* sorted by pid */
 	size_t nr_vms;
@@ -49,6 +66,7 @@ struct sched_report {
 	struct sched_probe probes[SCHED_MAX_PROBES];
 	size_t nr_probes;
 	bool overflows[NR_OVERFLOWS];
+	struct sched_affinity affinity;
 };
 
 /* Frees the arrays, which come from malloc(), and zeroes the report. */

@@ -5,10 +5,28 @@
 
 #include "base/array.h"
 
-bool snapshot_is_active(const struct snapshot *snapshot)
+bool snapshot_runs_scx(const struct snapshot *snapshot)
 {
 	return strcmp(snapshot->sched_ext, "enabled") == 0 &&
 	       strcmp(snapshot->scheduler, SCHEDULER_NAME) == 0;
+}
+
+bool snapshot_is_active(const struct snapshot *snapshot)
+{
+	return snapshot_runs_scx(snapshot) || snapshot->sched.affinity.on;
+}
+
+void snapshot_hide_narrowing(struct snapshot *snapshot)
+{
+	const struct sched_affinity *affinity = &snapshot->sched.affinity;
+
+	array_for_each(narrowed, affinity->narrowed, affinity->nr_narrowed) {
+		const struct snapshot_vm *vm = snapshot_find_vm(snapshot, narrowed->vm);
+		struct snapshot_thread *thread = vm ? vm_find_thread(vm, narrowed->tid) : NULL;
+
+		if (thread)
+			thread->cpus = narrowed->own_cpus;
+	}
 }
 
 const char *snapshot_quota_path(const struct snapshot *snapshot, size_t index)

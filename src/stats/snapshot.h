@@ -6,12 +6,16 @@
 
 /* The name under which the kernel knows our scheduler. */
 #define SCHEDULER_NAME "kvmsched"
+/* The state of sched_ext in a kernel that has none. */
+#define SCHED_EXT_UNAVAILABLE "unavailable"
 
 struct daemon_state {
 	pid_t pid;
 	char version[32];
 	char backend[16];
+	char backend_reason[64];
 	unsigned int mechanisms; /* MECHANISM_BIT() of each that is on */
+	unsigned int lacks;	 /* and of each that the backend does not have */
 	unsigned int ejections;
 	unsigned int reloads;
 	char last_exit[256];	/* empty until the kernel has unloaded the backend */
@@ -58,7 +62,13 @@ struct snapshot {
 };
 
 /* Whether, by the kernel's account, kvmsched schedules the host. */
+bool snapshot_runs_scx(const struct snapshot *snapshot);
+
+/* That, or the daemon says that its affinity backend is at work: the kernel cannot tell. */
 bool snapshot_is_active(const struct snapshot *snapshot);
+
+/* Shows narrowed threads with their own CPUs, so that our masks are not taken for pins. */
+void snapshot_hide_narrowing(struct snapshot *snapshot);
 
 /* The cgroup of sched.quotas[index], or NULL if it was not found. */
 const char *snapshot_quota_path(const struct snapshot *snapshot, size_t index);

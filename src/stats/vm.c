@@ -7,6 +7,13 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+const struct terms *vm_terms(const struct snapshot_vm *vm)
+{
+	const struct sched_vm *known = vm->sched ?: vm->steered;
+
+	return known ? &known->terms : NULL;
+}
+
 struct snapshot_thread *vm_find_thread(const struct snapshot_vm *vm, pid_t tid)
 {
 	return ARRAY_FIND_ID(vm->threads, vm->nr_threads, tid);

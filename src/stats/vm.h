@@ -118,10 +118,12 @@ struct snapshot_vm {
 	int64_t sampled_ns;
 	struct polling polling;
 	const struct sched_vm *sched; /* NULL unless the scheduler knows the VM */
+	const struct sched_vm *steered; /* the same for the affinity backend, which counts nothing */
 	struct figure figures[NR_FIGURES];
 };
 
 /* These give NULL if there is none. */
+const struct terms *vm_terms(const struct snapshot_vm *vm);
 struct snapshot_thread *vm_find_thread(const struct snapshot_vm *vm, pid_t tid);
 /* The deepest group that holds all of the VMM's threads: the one whose weight is the VM's. */
 const struct snapshot_cgroup *vm_home_cgroup(const struct snapshot_vm *vm);
