@@ -33,7 +33,7 @@ def _probing(host: System) -> bool:
     return any(probe["live"] for probe in daemon["probes"]) if daemon else False
 
 
-def _active(host: Host) -> bool:
+def _active(host: System) -> bool:
     return bool(json.loads(host.run("kvmsched status --json").stdout)["active"])
 
 
@@ -73,7 +73,7 @@ def kvmsched(host: System, *args: str, command: str = "run") -> Iterator[Job]:
 
 
 @contextmanager
-def kvmsched_affinity(host: Host, *args: str) -> Iterator[Job]:
+def kvmsched_affinity(host: System, *args: str) -> Iterator[Job]:
     """The same with the affinity backend, of which the kernel knows nothing."""
     daemon = host.start(shlex.join(["kvmsched", "run", "--backend", "affinity", *args]))
     try:

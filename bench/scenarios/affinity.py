@@ -4,12 +4,18 @@
 import functools
 import json
 import signal
+import subprocess
+import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 from lab import LabError
 
+from .. import crowd
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
+from ..observe import BUILD
 from ..report import PERCENT, TIMES, Report
 from ..rig import SAMPLE_S, SKEW_S, VCPUS, Metrics, Rig, finish
 from ..scheduler import kvmsched_affinity
@@ -32,7 +38,8 @@ CROWD_VMS = 100
 CROWD_BUSY = 4
 CROWD_WARMUP_S = 8
 CROWD_WINDOWS = 4
-CROWD_WINDOW_S = 10
+CROWD_WINDOW_S = 8
+NATIVE_WINDOW_S = 2.5
 FINE_PERCENT = "{:.2%}"
 
 
@@ -103,7 +110,7 @@ def _cost(rig: Rig) -> Metrics:
     host, nr_small = rig.host, CROWD_VMS - GUESTS
     rig.keep_busy([])
     start = f"tinyvm --vcpus {VCPUS} {{}} >>/tmp/crowd &"
-    crowd = host.start_in(host.cgroup(CROWD), (
+    vms = host.start_in(host.cgroup(CROWD), (
         f": >/tmp/crowd; for n in $(seq {nr_small - CROWD_BUSY}); do {start.format('')} done; "
         f"until (( $(grep -c ready /tmp/crowd) == {nr_small - CROWD_BUSY} )); do sleep 0.5; done; "
         f"for n in $(seq {CROWD_BUSY}); do {start.format(f'0-{VCPUS - 1}=busy-user')} done; wait"))
@@ -117,13 +124,37 @@ def _cost(rig: Rig) -> Metrics:
         churn.signal(signal.SIGKILL)
         state = json.loads(host.run("kvmsched status --json").stdout)["daemon"]["affinity"]
         watched = host.run(f"ls -l /proc/{daemon.pid}/fd").stdout.count("/schedstat")
-    crowd.signal(signal.SIGKILL)
-    crowd.wait()
+    vms.signal(signal.SIGKILL)
+    vms.wait()
     host.run(f"while [[ $(<{host.cgroup(CROWD)}/cgroup.procs) ]]; do sleep 0.2; done")
     if watched < CROWD_VMS * VCPUS:
         raise LabError(f"kvmsched watched only {watched} vCPUs")
     return {"changes": state["changes"]} | {
         f"cost.{n}": raw[f"used.{n}.0"] / raw[f"seconds.{n}"] for n in range(CROWD_WINDOWS)}
+
+
+def _native_cost(rig: Rig) -> Metrics:
+    """The same on this machine, with stand-ins. A dry run looks and plans, but changes nothing."""
+    def used() -> tuple[float, float]:
+        time.sleep(NATIVE_WINDOW_S)
+        run_ns = int(Path(f"/proc/{daemon.pid}/schedstat").read_text().split()[0])
+        return run_ns / 1e9, time.monotonic()
+
+    rig.keep_busy([])
+    with (tempfile.TemporaryDirectory() as scratch,
+          crowd.standins(BUILD / "lab/bin/standin", CROWD_VMS, Path(scratch), CROWD_BUSY),
+          subprocess.Popen([BUILD / "kvmsched", "run", "--dry-run", "--backend", "affinity",
+                            "--duration", "1h", "--state-dir", scratch],
+                           stderr=subprocess.PIPE, text=True) as daemon):
+        try:
+            used()  # While it spends its savings.
+            readings = [used() for _ in range(CROWD_WINDOWS + 1)]
+            if daemon.poll() is not None:
+                raise LabError(f"the dry run ended early: {daemon.communicate()[1]}")
+        finally:
+            daemon.kill()
+    return {f"cost.{n}": (late[0] - early[0]) / (late[1] - early[1])
+            for n, (early, late) in enumerate(zip(readings, readings[1:]))}
 
 
 STEADY = {f"{name}-2x": functools.partial(_steady, workload, [1]) for name, workload in (
@@ -137,7 +168,7 @@ HARM: dict[str, Callable[[Rig], Metrics]] = {
 UNJUDGED = {"shootdown-2x": functools.partial(_steady, "shootdown tlb --work 1000", [1])}
 COMPARED = [*STEADY, "shift"]
 CASES: dict[str, Callable[[Rig], Metrics]] = {
-    **STEADY, "shift": _shift, **HARM, **UNJUDGED, "cost": _cost}
+    **STEADY, "shift": _shift, **HARM, **UNJUDGED, "cost": _cost, "native-cost": _native_cost}
 
 
 def _over_best_pinning(results: Results, case: str, metric: str = "rate") -> Series:
@@ -175,14 +206,15 @@ def judge(results: Results, report: Report) -> None:
     for title, cases in (("steady and shifting load", COMPARED), ("nothing to gain", list(HARM))):
         report.target(f"{title}, pooled: throughput over the default's", TIMES,
                       geomean(pool(results.ratio(case, "rate") for case in cases)), at_least=0.97)
-    windows = {n: cost for n in range(CROWD_WINDOWS)
-               for cost in results.series(CROWD, "cost", f"cost.{n}").values()}
-    report.target(f"the daemon's part of a CPU with {CROWD_VMS} VMs", FINE_PERCENT, mean(windows),
-                  at_most=0.005)
+    for case, what in (("cost", "VMs"), ("native-cost", "STAND-INS, in a dry run on this machine")):
+        windows = [cost for n in range(CROWD_WINDOWS)
+                   for cost in results.series(CROWD, case, f"cost.{n}").values()]
+        report.target(f"the daemon's part of a CPU with {CROWD_VMS} {what}", FINE_PERCENT,
+                      mean(dict(enumerate(windows))), at_most=0.005)
 
 
 SCENARIO = Scenario(
     "affinity", guests=GUESTS, cases=CASES, judge=judge, side=_side,
     sides=[*(Side(name, ROUNDS, COMPARED) for name in (DEFAULT, KVMSCHED, *PINNINGS)),
            *(Side(name, ROUNDS, [*HARM, *UNJUDGED]) for name in (DEFAULT, KVMSCHED)),
-           Side(CROWD, 1, ["cost"])])
+           Side(CROWD, 1, ["cost", "native-cost"])])

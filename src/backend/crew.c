@@ -258,9 +258,11 @@ static int stage(const struct crew *crew, size_t index, struct hold *hold)
 	if (CPU_COUNT(&hold->given) > 1 && !CPU_ISSET(thread->cpu, &hold->given))
 		CPU_SET(crew->team.sites[member->seat].cpu, &hold->seat);
 	if (steering->settings.dry_run) {
-		log_info("dry run: would give CPUs %.600s to %s, which waits %u%% of the time",
-			 cpus_format(&hold->given).text, label_thread(steering, thread).text,
-			 100 * member->wait / WHOLE);
+		if (!crew->career->announced)
+			log_info("dry run: would give CPUs %.600s to %s, which waits %u%% of the "
+				 "time",
+				 cpus_format(&hold->given).text,
+				 label_thread(steering, thread).text, 100 * member->wait / WHOLE);
 		return 0;
 	}
 	log_debug("CPUs %.600s go to %s", cpus_format(&hold->given).text,

@@ -21,7 +21,8 @@ void crew_free(struct crew *crew);
 /* Whether the masks are as we left them. A thread whose mask someone has changed is ceded. */
 bool crew_is_intact(struct crew *crew, bool check_cpusets);
 
-/* Stages a partition, or in a dry run prints it. Returns 1, 0 if none fits, or a negative errno. */
+/* Stages a partition, or in a dry run prints the first. Returns 1, 0 if none fits, or a negative
+ * errno. */
 int crew_narrow(struct crew *crew);
 void crew_release(struct crew *crew);
 

@@ -139,8 +139,8 @@ static void locate(struct gauge *gauge, struct watched *thread, int64_t now_ns)
 	thread->realtime = stat.realtime;
 	if (thread->runs_kvm && thread->guest_read_ns == gauge->times_ns) {
 		thread->demand.poll = demand_polling(
-			thread->demand,
-			share_of(excess(stat.guest_ns, thread->guest_ns), now_ns - gauge->times_ns));
+			thread->demand, share_of(excess(stat.guest_ns, thread->guest_ns),
+						 now_ns - gauge->times_ns));
 		gauge->sites[gauge->site_of[stat.cpu]].idle += thread->demand.poll;
 	}
 	thread->guest_ns = stat.guest_ns;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The record of every mask that the affinity backend has narrowed. docs/affinity.md has its format. */
+/* The record of every mask that the affinity backend has narrowed. docs/affinity.md has its format.
+ */
 #pragma once
 
 #include <sched.h>
@@ -24,7 +25,8 @@ struct hold {
 	uint64_t since_ticks; /* threads that are older cannot have inherited a mask from it */
 	cpu_set_t pin;	      /* its own mask; empty if it had none */
 	cpu_set_t given;
-	/* While a change is under way, it may have one of these instead. Otherwise they are empty. */
+	/* While a change is under way, it may have one of these instead. Otherwise they are empty.
+	 */
 	cpu_set_t before;
 	cpu_set_t seat;
 

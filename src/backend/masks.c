@@ -163,8 +163,10 @@ static int family_list(struct family *family, const struct journal *journal)
 		cpu_set_t mask;
 
 		if (text_match_number(entry->d_name, "", "", &tid) &&
-		    !ARRAY_FIND_ID(journal->holds, journal->nr_holds, tid) && !masks_get(tid, &mask))
-			err = ARRAY_APPEND(family->kin, family->nr_kin, ((struct kin){ tid, mask }));
+		    !ARRAY_FIND_ID(journal->holds, journal->nr_holds, tid) &&
+		    !masks_get(tid, &mask))
+			err = ARRAY_APPEND(family->kin, family->nr_kin,
+					   ((struct kin){ tid, mask }));
 	}
 	return err;
 }
@@ -195,7 +197,8 @@ static int free_if_heir(const struct family *family, const struct journal *journ
 
 		if (hold->pid != family->pid ||
 		    !(cpus_contain(&hold->given, &kin->mask) ||
-		      cpus_contain(&hold->before, &kin->mask) || CPU_EQUAL(&hold->seat, &kin->mask)) ||
+		      cpus_contain(&hold->before, &kin->mask) ||
+		      CPU_EQUAL(&hold->seat, &kin->mask)) ||
 		    !may_descend_from(family, kin, hold))
 			continue;
 		cpuset = cpuset_or_all(family->root_fd, family->pid, kin->tid);

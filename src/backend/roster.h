@@ -35,9 +35,9 @@ struct watched {
 
 	/* The steering's. */
 	bool busy;
-	bool exempt;		 /* by the settings */
-	bool planned;		 /* it was a member when its team's CPUs were divided */
-	unsigned int origin;	 /* its CPU before that */
+	bool exempt;		/* by the settings */
+	bool planned;		/* it was a member when its team's CPUs were divided */
+	unsigned int origin;	/* its CPU before that */
 	int64_t ceded_until_ns; /* someone else has changed its mask; 0 if not */
 };
 

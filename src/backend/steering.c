@@ -80,8 +80,8 @@ static bool take_stock(struct steering *steering)
 		array_for_each(thread, vm->threads, vm->nr_threads) {
 			const int mechanism = thread->is_worker ? MECHANISM_IO : MECHANISM_SCATTER;
 
-			thread->exempt = vm->terms.opted_out ||
-					 !(steering->settings.mechanisms & MECHANISM_BIT(mechanism));
+			thread->exempt = vm->terms.opted_out || !(steering->settings.mechanisms &
+								  MECHANISM_BIT(mechanism));
 			count(thread->is_worker ? &workers : &vcpus, thread);
 		}
 		alert |= record(steering, &vm->career, vcpus);
@@ -111,8 +111,9 @@ static int weigh_harm(const struct crew *crew, bool *ret_harmed)
 
 	array_for_each(vm, steering->roster.vms, steering->roster.nr_vms)
 		if (cpus_intersect(&vm->cpus, &cpus) &&
-		    ARRAY_APPEND(outcomes, nr,
-				 history_outcome(&vm->career.history, steering->nr_looks, vm->weight)))
+		    ARRAY_APPEND(
+			    outcomes, nr,
+			    history_outcome(&vm->career.history, steering->nr_looks, vm->weight)))
 			return -ENOMEM;
 	*ret_harmed = harm_was_done(&own, outcomes, nr);
 	return 0;
@@ -171,8 +172,12 @@ static int narrow(struct crew *crew)
 	if (result < 0)
 		return result;
 	steering->nr_changes += result;
-	if (!result || steering->settings.dry_run) {
-		release(crew, result ? LEASE_NS : FIRST_REST_NS, "there are too few CPUs");
+	if (!result) {
+		release(crew, FIRST_REST_NS, "there are too few CPUs");
+		return 0;
+	}
+	if (steering->settings.dry_run) {
+		career->announced = true;
 		return 0;
 	}
 	/* Once, since every lease that is renewed would add a line. */
@@ -206,7 +211,8 @@ static int steer(struct steering *steering, struct roster_vm *vm)
 	case MOVE_NARROW:
 		return narrow(&crew);
 	case MOVE_RELEASE:
-		release(&crew, 0, signs.plight ? "the load has shifted" : "the need may have passed");
+		release(&crew, 0,
+			signs.plight ? "the load has shifted" : "the need may have passed");
 		return 0;
 	case MOVE_UNDO:
 		return undo(&crew, signs);
@@ -247,7 +253,8 @@ int steering_look(struct steering *steering, int64_t now_ns)
 		err = gauge_closely(&steering->gauge, roster, now_ns);
 	array_for_each(vm, roster->vms, roster->nr_vms)
 		array_for_each(thread, vm->threads, vm->nr_threads)
-			thread->busy = demand_is_busy(thread->demand, thread->is_worker, thread->busy);
+			thread->busy =
+				demand_is_busy(thread->demand, thread->is_worker, thread->busy);
 
 	array_for_each(vm, roster->vms, roster->nr_vms)
 		err = err ?: steer(steering, vm);

@@ -144,7 +144,7 @@ int text_parse_duration(const char *text, uint64_t bare_unit_ns, uint64_t *ret_n
 	} units[] = {
 		{ "ns", 1 },	    { "us", 1e3 },   { "usec", 1e3 }, { "\u00b5s", 1e3 },
 		{ "\u03bcs", 1e3 }, { "ms", 1e6 },   { "msec", 1e6 }, { "s", 1e9 },
-		{ "sec", 1e9 },	    { "min", 60e9 },
+		{ "sec", 1e9 },	    { "min", 60e9 }, { "m", 60e9 },   { "h", 3600e9 },
 	};
 	/* strtod() would also take signs, exponents and "inf", and obeys the locale. */
 	double number = 0, scale = 0, unit_ns = 0;

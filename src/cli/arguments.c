@@ -21,6 +21,10 @@ enum option_id {
 	OPTION_LISTEN,
 	OPTION_DRY_RUN,
 	OPTION_ALLOW_CORE_SCHED,
+	OPTION_DURATION,
+	OPTION_PROBE,
+	OPTION_PROBE_HIGHER,
+	OPTION_CONTROL,
 	OPTION_ONCE,
 	OPTION_COUNT,
 	OPTION_INTERVAL,
@@ -39,9 +43,13 @@ enum option_id {
 #define REPORT_OPTIONS (HOST_OPTIONS | TAKES(JSON))
 #define DOCTOR_OPTIONS (REPORT_OPTIONS | TAKES(INTERVAL))
 #define TOP_OPTIONS (DOCTOR_OPTIONS | TAKES(ONCE) | TAKES(COUNT))
-#define RUN_OPTIONS                                                                    \
-	(TAKES(BACKEND) | TAKES(CONFIG) | TAKES(VM) | TAKES(DISABLE) | TAKES(LISTEN) | \
-	 TAKES(DRY_RUN) | TAKES(ALLOW_CORE_SCHED) | TAKES(STATE_DIR) | TAKES(HELP))
+#define RUN_OPTIONS                                                                      \
+	(TAKES(BACKEND) | TAKES(CONFIG) | TAKES(VM) | TAKES(DISABLE) | TAKES(LISTEN) |   \
+	 TAKES(DRY_RUN) | TAKES(DURATION) | TAKES(ALLOW_CORE_SCHED) | TAKES(STATE_DIR) | \
+	 TAKES(HELP))
+#define TRIAL_OPTIONS                                                                             \
+	((RUN_OPTIONS & ~(TAKES(LISTEN) | TAKES(DRY_RUN))) | TAKES(PROBE) | TAKES(PROBE_HIGHER) | \
+	 TAKES(CONTROL) | TAKES(JSON))
 
 #define GUEST_OPTIONS                                                                           \
 	(TAKES(SHOW) | TAKES(JSON) | TAKES(CONFIG) | TAKES(DISABLE) | TAKES(ALLOW_CORE_SCHED) | \
@@ -50,6 +58,9 @@ enum option_id {
 /* Run times grow in ticks of up to 10 ms, which would swamp anything shorter. */
 #define MIN_INTERVAL_NS (100 * MSEC)
 #define MAX_INTERVAL_NS (3600 * SECOND)
+/* A trial has at least twelve periods. */
+#define MIN_DURATION_NS (12 * SECOND)
+#define MAX_DURATION_NS (86400 * SECOND)
 
 /* getopt_long() returns an option's id plus this, which is clear of the short options. */
 #define FIRST_LONG_OPTION 256
@@ -68,6 +79,11 @@ static const struct {
 	[OPTION_DRY_RUN] = { "dry-run", NULL, "say what it would do, but change and load nothing" },
 	[OPTION_ALLOW_CORE_SCHED] = { "allow-core-sched", NULL,
 				      "run despite SMT with CONFIG_SCHED_CORE" },
+	[OPTION_DURATION] = { "duration", "TIME",
+			      "of a trial (5min), or of a dry run of affinity (3s)" },
+	[OPTION_PROBE] = { "probe", "CMD", "a command that prints a figure of your own" },
+	[OPTION_PROBE_HIGHER] = { "probe-higher", NULL, "a higher figure is better, not a lower" },
+	[OPTION_CONTROL] = { "control", NULL, "use the default scheduler on both sides" },
 	[OPTION_ONCE] = { "once", NULL, "print one screen as plain text" },
 	[OPTION_COUNT] = { "count", "N", "print N screens, or N lines of JSON" },
 	[OPTION_INTERVAL] = { "interval", "TIME", "how long to sample, such as 2s or 500ms" },
@@ -90,6 +106,8 @@ static const struct command commands[] = {
 	{ "top", "Show how each VM runs and waits", TOP_OPTIONS, command_top, NULL },
 	{ "doctor", "Find out why VMs wait, and what to change", DOCTOR_OPTIONS, command_doctor,
 	  NULL },
+	{ "trial", "Compare kvmsched with the default on this host's VMs", TRIAL_OPTIONS,
+	  command_trial, NULL },
 	{ "metrics", "Print metrics for Prometheus", HOST_OPTIONS, command_metrics, NULL },
 	{ "check-config", "Check a configuration file", TAKES(JSON) | TAKES(HELP),
 	  command_check_config, "FILE" },
@@ -175,6 +193,33 @@ static int set_interval(struct arguments *args, const char *text)
 	return 0;
 }
 
+static int set_duration(struct arguments *args, const char *text)
+{
+	const bool of_trial = args->command && args->command->run == command_trial;
+	uint64_t ns;
+
+	if (text_parse_duration(text, SECOND, &ns) || ns < (of_trial ? MIN_DURATION_NS : SECOND) ||
+	    ns > MAX_DURATION_NS) {
+		log_error("--duration takes a time from %s to 24h, such as 10min, not '%s'",
+			  of_trial ? "12s" : "1s", text);
+		return -EINVAL;
+	}
+	args->duration_ms = ns / MSEC;
+	return 0;
+}
+
+static void set_flag(struct arguments *args, enum option_id id)
+{
+	args->dry_run |= id == OPTION_DRY_RUN;
+	args->allow_core_sched |= id == OPTION_ALLOW_CORE_SCHED;
+	args->show |= id == OPTION_SHOW;
+	args->json |= id == OPTION_JSON;
+	args->help |= id == OPTION_HELP;
+	args->version |= id == OPTION_VERSION;
+	args->control |= id == OPTION_CONTROL;
+	args->probe_higher |= id == OPTION_PROBE_HIGHER;
+}
+
 static int apply_option(struct arguments *args, enum option_id id, const char *value)
 {
 	if (options[id].value && !*value) {
@@ -198,6 +243,11 @@ static int apply_option(struct arguments *args, enum option_id id, const char *v
 		return set_count(args, id == OPTION_ONCE ? "1" : value);
 	case OPTION_INTERVAL:
 		return set_interval(args, value);
+	case OPTION_DURATION:
+		return set_duration(args, value);
+	case OPTION_PROBE:
+		args->probe = value;
+		return 0;
 	case OPTION_CONFIG:
 		args->config_path = value;
 		return 0;
@@ -205,12 +255,7 @@ static int apply_option(struct arguments *args, enum option_id id, const char *v
 		args->root = value;
 		return 0;
 	default:
-		args->dry_run |= id == OPTION_DRY_RUN;
-		args->allow_core_sched |= id == OPTION_ALLOW_CORE_SCHED;
-		args->show |= id == OPTION_SHOW;
-		args->json |= id == OPTION_JSON;
-		args->help |= id == OPTION_HELP;
-		args->version |= id == OPTION_VERSION;
+		set_flag(args, id);
 		return 0;
 	}
 }

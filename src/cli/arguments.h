@@ -19,6 +19,9 @@ struct arguments {
 	bool dry_run;
 	bool show;
 	bool allow_core_sched;
+	bool control;
+	bool probe_higher;
+	const char *probe;   /* NULL unless given */
 	const char *backend; /* NULL for auto */
 	const char *root;
 	const char *state_dir;
@@ -27,6 +30,7 @@ struct arguments {
 	struct address listen;
 	unsigned int count;	  /* 0 unless given */
 	unsigned int interval_ms; /* likewise */
+	unsigned int duration_ms; /* likewise */
 	unsigned int disabled_mechanisms;
 	const char **vm_globs;
 	size_t nr_vm_globs;

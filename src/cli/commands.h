@@ -6,6 +6,7 @@
 
 int command_run(const struct arguments *args);
 int command_restore(const struct arguments *args);
+int command_trial(const struct arguments *args);
 int command_status(const struct arguments *args);
 int command_vms(const struct arguments *args);
 int command_top(const struct arguments *args);
@@ -17,12 +18,7 @@ int command_guest(const struct arguments *args);
 
 struct backend_ops;
 
-/* Runs the daemon as the command line and the configuration say. */
-int run_backend(const struct arguments *args, const struct backend_ops *backend);
-
-struct backend_ops;
-
-/* Runs the daemon as the command line and the configuration say. */
+/* Runs the daemon as the command line and the configuration say. A NULL backend is chosen. */
 int run_backend(const struct arguments *args, const struct backend_ops *backend);
 
 /* MECHANISM_BIT() of each mechanism that is on unless it is disabled. */

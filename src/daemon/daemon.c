@@ -20,8 +20,6 @@
 #include "report/json.h"
 #include "stats/names.h"
 
-#define REHEARSAL_S 3
-
 enum {
 	POLL_SIGNALS,
 	POLL_BACKEND,
@@ -240,12 +238,12 @@ int daemon_run(struct daemon_settings *settings)
 	return err;
 }
 
-static int rehearse(const struct daemon_settings *settings)
+static int rehearse(const struct daemon_settings *settings, unsigned int duration_ms)
 {
 	AUTO(supervisor_stop) struct supervisor supervisor = { 0 };
 	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
 	int err = supervisor_start(&supervisor, settings, clock_now_ms());
-	const int64_t end_ms = clock_now_ms() + REHEARSAL_S * 1000;
+	const int64_t end_ms = clock_now_ms() + duration_ms;
 
 	while (!err && clock_ms_until(end_ms)) {
 		struct pollfd due = { .fd = supervisor_fd(&supervisor), .events = POLLIN };
@@ -255,13 +253,15 @@ static int rehearse(const struct daemon_settings *settings)
 	}
 	err = err ?: supervisor_describe(&supervisor, &snapshot);
 	if (!err && !snapshot.sched.affinity.nr_changes)
-		log_info("dry run: would change nothing; in %d s, it found nothing to improve among "
-			 "%zu VM%s",
-			 REHEARSAL_S, snapshot.sched.nr_vms, snapshot.sched.nr_vms == 1 ? "" : "s");
+		log_info(
+			"dry run: would change nothing; in %g s, it found nothing to improve among "
+			"%zu VM%s",
+			duration_ms / 1000.0, snapshot.sched.nr_vms,
+			snapshot.sched.nr_vms == 1 ? "" : "s");
 	return err;
 }
 
-int daemon_dry_run(const struct daemon_settings *settings)
+int daemon_dry_run(const struct daemon_settings *settings, unsigned int duration_ms)
 {
 	int err = check_host(settings);
 
@@ -273,5 +273,5 @@ int daemon_dry_run(const struct daemon_settings *settings)
 		log_info("dry run: %s has a journal; unless its daemon still runs, would first "
 			 "restore what it lists",
 			 settings->state_dir);
-	return settings->backend->by_affinity ? rehearse(settings) : 0;
+	return settings->backend->by_affinity ? rehearse(settings, duration_ms) : 0;
 }

@@ -13,11 +13,15 @@ int daemon_run(struct daemon_settings *settings);
 /* The same, for a caller that has called daemon_claim() and so holds the lock. */
 int daemon_run_claimed(struct daemon_settings *settings);
 
-/* Checks the host, locks the directory and restores what was left. Returns the lock's descriptor. */
+/* Checks the host, locks the directory and restores what was left. Returns the lock's descriptor.
+ */
 int daemon_claim(const struct daemon_settings *settings);
 
 /* Gives back the masks that a killed affinity backend had narrowed. Returns 0 if there are none. */
 int daemon_restore(const char *root, const char *state_dir);
 
-/* Says what daemon_run() would do, or why it would refuse. It changes and loads nothing. */
-int daemon_dry_run(const struct daemon_settings *settings);
+/*
+ * Says what daemon_run() would do, or why it would refuse. It changes and loads nothing. The
+ * affinity backend watches the host for that long.
+ */
+int daemon_dry_run(const struct daemon_settings *settings, unsigned int duration_ms);

@@ -118,8 +118,9 @@ struct obstacles preflight_affinity_obstacles(const char *root)
 
 	check_sched_ext(root, false, &found);
 	if (!kernel_counts_waits(root))
-		note(&found, "this kernel does not count how long threads wait. Boot one built with "
-			     "CONFIG_SCHED_INFO=y; before Linux 5.14, add schedstats=enable.");
+		note(&found,
+		     "this kernel does not count how long threads wait. Boot one built with "
+		     "CONFIG_SCHED_INFO=y; before Linux 5.14, add schedstats=enable.");
 	return found;
 }
 

@@ -46,7 +46,7 @@ static int load(struct supervisor *supervisor, int64_t now_ms)
 	supervisor->due_ms = now_ms + TICK_MS;
 	if (!settings->dry_run)
 		log_info("scheduling with the %s backend; mechanisms: %s", settings->backend->name,
-		 mechanism_list(backend_settings.mechanisms).text);
+			 mechanism_list(backend_settings.mechanisms).text);
 	return 0;
 }
 
@@ -142,7 +142,8 @@ int supervisor_step(struct supervisor *supervisor, int64_t now_ms)
 
 	err = supervisor->settings->backend->poll(supervisor->backend, &end);
 	if (err) {
-		log_error("the %s backend cannot go on: %s", supervisor->state.backend, strerror(-err));
+		log_error("the %s backend cannot go on: %s", supervisor->state.backend,
+			  strerror(-err));
 		return err;
 	}
 	if (end.ended)

@@ -50,7 +50,7 @@ struct diagnosis {
 	struct obstacles obstacles; /* to scx */
 	struct obstacles affinity_obstacles;
 
-	struct finding *findings;   /* worst first */
+	struct finding *findings; /* worst first */
 	size_t nr_findings;
 	struct omission *omissions;
 	size_t nr_omissions;

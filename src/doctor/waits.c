@@ -139,7 +139,10 @@ bool check_stacked(struct exam *exam)
 	exam->finding.culprit = culprit_setting(
 		exam_pin_of(exam, worst) >= 0 ? "its vCPUs' pins" : "the scheduler's placement");
 	if (exam->could_scatter && exam_pin_of(exam, worst) < 0) {
-		exam->finding.advice = exam->could_schedule ? "kvmsched keeps siblings apart without pinning them." : "kvmsched keeps siblings apart for as long as they contend.";
+		exam->finding.advice =
+			exam->could_schedule
+				? "kvmsched keeps siblings apart without pinning them."
+				: "kvmsched keeps siblings apart for as long as they contend.";
 		fputs("kvmsched run", exam->command);
 	} else {
 		exam->finding.advice = "Give each vCPU a CPU of its own.";

@@ -64,7 +64,8 @@ static json_t *pack_affinity(const struct sched_affinity *affinity)
 		thread = put(thread, "pid", json_integer(narrowed->vm));
 		thread = put(thread, "tid", json_integer(narrowed->tid));
 		thread = put(thread, "cpus", json_string(cpus_format(&narrowed->cpus).text));
-		thread = put(thread, "own_cpus", json_string(cpus_format(&narrowed->own_cpus).text));
+		thread =
+			put(thread, "own_cpus", json_string(cpus_format(&narrowed->own_cpus).text));
 		threads = append(threads, thread);
 	}
 	object = put(object, "changes", pack_u64(affinity->nr_changes));
@@ -138,8 +139,7 @@ static json_t *pack_vcpu(unsigned int index, pid_t tid, const struct sched_vcpu 
 
 static json_t *put_terms(json_t *object, const struct terms *terms)
 {
-	object = put(object, "class",
-		     terms ? json_string(class_names[terms->class]) : json_null());
+	object = put(object, "class", terms ? json_string(class_names[terms->class]) : json_null());
 	return put(object, "opted_out", terms ? json_boolean(terms->opted_out) : json_null());
 }
 

@@ -65,7 +65,8 @@ static unsigned int parse_mechanisms(const json_t *names)
 	unsigned int mechanisms = 0;
 
 	for (size_t i = 0; i < json_array_size(names); i++)
-		mechanisms |= mechanism_from_name(json_string_value(json_array_get(names, i)) ?: "");
+		mechanisms |=
+			mechanism_from_name(json_string_value(json_array_get(names, i)) ?: "");
 	return mechanisms;
 }
 

@@ -162,8 +162,8 @@ static json_t *pack_prospect(struct prospect prospect)
 
 	for (size_t i = 0; !reason && i < prospect.obstacles->nr; i++)
 		reasons = append(reasons, pack_text(prospect.obstacles->texts[i]));
-	return json_pack("{s:s, s:b, s:o}", "name", prospect.backend, "usable", reason != NULL, "reasons",
-			 reasons);
+	return json_pack("{s:s, s:b, s:o}", "name", prospect.backend, "usable", reason != NULL,
+			 "reasons", reasons);
 }
 
 char *report_doctor_json(const struct snapshot *snapshot, const struct diagnosis *diagnosis)

@@ -118,7 +118,8 @@ struct snapshot_vm {
 	int64_t sampled_ns;
 	struct polling polling;
 	const struct sched_vm *sched; /* NULL unless the scheduler knows the VM */
-	const struct sched_vm *steered; /* the same for the affinity backend, which counts nothing */
+	const struct sched_vm
+		*steered; /* the same for the affinity backend, which counts nothing */
 	struct figure figures[NR_FIGURES];
 };
 

@@ -47,3 +47,15 @@ def test_a_gain_taken_from_a_larger_share_is_exposed() -> None:
         for n in range(3) for side, cpus in ((DEFAULT, 1), (KVMSCHED, 1.5))])
     assert [verdict for claim, verdict in verdicts("scatter", results).items()
             if claim.startswith("block-2x") and "default's" in claim] == ["met", "missed"]
+
+
+def test_affinity_is_held_to_the_better_pinning_of_each_case() -> None:
+    def judged(rate_of_packed_block: float) -> dict[str, str]:
+        return verdicts("affinity", Results([
+            Sample(n, side, case, 0, {"rate": rate_of_packed_block
+                                      if (side, case) == ("packed", "block-2x") else rate})
+            for n in range(3) for case in ("block-2x", "spin-2x", "compute-2x")
+            for side, rate in ((KVMSCHED, 100), ("spread", 100), ("packed", 50))]))
+
+    claim = "steady load, pooled: throughput over the best pinning's"
+    assert (judged(50)[claim], judged(200)[claim]) == ("met", "missed")

@@ -4,9 +4,11 @@
 import os
 import platform
 import shutil
+import time
 from contextlib import ExitStack, suppress
 
 import pytest
+from affinity_support import start, stop
 from support import Stage
 
 from bench.scheduler import await_probes, kvmsched
@@ -25,9 +27,15 @@ def machine_of(test):
     return Machine(**shape | (mark.kwargs if mark else {}))
 
 
+def is_scheduled(test):
+    """Whether a test shares the scx daemon."""
+    params = test.callspec.params if hasattr(test, "callspec") else {}
+    return "scheduler" in test.fixturenames or params.get("backend") == "scx"
+
+
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda test: ("stage" in test.fixturenames, repr(machine_of(test)),
-                                 "scheduler" in test.fixturenames))
+                                 is_scheduled(test)))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -76,7 +84,7 @@ def booted():
 
 @pytest.fixture
 def stage(request, booted):
-    host = booted.host(machine_of(request.node), "scheduler" in request.fixturenames)
+    host = booted.host(machine_of(request.node), is_scheduled(request.node))
     failures = request.session.testsfailed
     stage = Stage(host)
     yield stage
@@ -95,3 +103,22 @@ def scheduler(stage, booted):
     yield
     assert not booted.scheduler.done(), booted.scheduler.wait().stderr
     assert stage.host.read("/sys/kernel/sched_ext/enable_seq") == loads
+
+
+@pytest.fixture(params=["scx", "affinity"])
+def backend(request, stage):
+    """For a scenario that holds under both. Call it once the threads have been placed.
+
+    The affinity backend starts only then: it would give way to the placing, as to an operator.
+    """
+    def take_over():
+        if request.param == "affinity":
+            daemons.append(start(stage))
+            time.sleep(1)  # It acts at its third look.
+
+    daemons = []
+    if request.param == "scx":
+        request.getfixturevalue("scheduler")
+    yield take_over
+    for daemon in daemons:
+        assert stop(daemon).status == 0

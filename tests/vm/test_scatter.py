@@ -2,6 +2,7 @@
 """Siblings stay apart, and no CPU idles for it."""
 
 import pytest
+from affinity_support import stack
 from support import until
 
 from bench.scheduler import kvmsched
@@ -18,14 +19,10 @@ def count_distinct(stage, cpus, level):
     return len({stage.host.read(f"/sys/devices/system/cpu/cpu{cpu}/{level}") for cpu in cpus})
 
 
-def stack(stage, vms):
-    """Gives each VM one CPU: balanced, fair, and as stacked as can be."""
-    stage.place({tid: cpu for vm, cpu in zip(vms, stage.cpus) for tid in vm.tids})
-
-
-def test_stacked_siblings_are_parted(stage, scheduler):
+def test_stacked_siblings_are_parted(stage, backend):
     vms = [stage.busy_vm(2) for _ in range(2)]
     stack(stage, vms)
+    backend()
     assert stage.stacking(*vms)["stacked"] <= 0.02
 
 
@@ -58,9 +55,20 @@ def test_a_wide_vm_spreads_evenly(stage, scheduler):
     assert samples.count("3") >= 15
 
 
-def test_pins_hold(stage, scheduler):
+@pytest.mark.long
+def test_parted_vms_keep_their_shares_and_quotas(stage, backend):
+    vms = [stage.busy_vm(2, stage.group(name)) for name in "ab"]
+    stack(stage, vms)
+    backend()
+    assert stage.shares(*vms) == pytest.approx([0.5, 0.5], abs=0.05)
+    stage.group("a", cpu_max="50000 100000")
+    assert stage.cpus_used(*(vm.pid for vm in vms)) == pytest.approx([0.5, 1.5], rel=0.1)
+
+
+def test_pins_hold(stage, backend):
     cpu = stage.cpus[0]
     vm = stage.busy_vm(2, args=f"--pin 0={cpu} --pin 1={cpu}")
+    backend()
     assert stage.stacking(vm, seconds=1)["stacked"] == 1
 
 

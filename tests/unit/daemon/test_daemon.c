@@ -114,10 +114,10 @@ static void a_stopped_daemon_times_out(void **state)
 
 static void dry_runs_and_refusals_change_nothing(void **state)
 {
-	assert_int_equal(daemon_dry_run(&fake_settings), 0);
+	assert_int_equal(daemon_dry_run(&fake_settings, 0), 0);
 	assert_contains(fixture_take_log(), "would load the fake backend");
 	fixture_remove("sys/kernel/btf");
-	assert_int_equal(daemon_dry_run(&fake_settings), -ECANCELED);
+	assert_int_equal(daemon_dry_run(&fake_settings, 0), -ECANCELED);
 	assert_int_equal(daemon_run(&fake_settings), -ECANCELED);
 	assert_int_equal(fake.settings.mechanisms, 0);
 	assert_int_equal(access(fake_settings.state_dir, F_OK), -1);

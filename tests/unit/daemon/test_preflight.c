@@ -67,6 +67,16 @@ static void core_scheduling_matters_only_with_smt(void **state)
 	assert_passes();
 }
 
+static void affinity_needs_only_counts_of_waits_and_no_rival(void **state)
+{
+	assert_contains(preflight_affinity_obstacles(fixture_root()).texts[0], "CONFIG_SCHED_INFO");
+	fixture_write("5 0 1\n", "proc/self/schedstat");
+	fixture_write("enabled\n", "sys/kernel/sched_ext/state");
+	assert_contains(preflight_affinity_obstacles(fixture_root()).texts[0], "another scheduler");
+	fixture_remove("sys/kernel");
+	assert_int_equal(preflight_affinity_obstacles(fixture_root()).nr, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -75,6 +85,7 @@ int main(void)
 		fake_host_test(another_scheduler_is_named),
 		fake_host_test(isolated_cpus_are_named),
 		fake_host_test(core_scheduling_matters_only_with_smt),
+		fake_host_test(affinity_needs_only_counts_of_waits_and_no_rival),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "fixture.h"
 #include "policy/mechanism.h"
 #include "report/json.h"
@@ -43,14 +44,16 @@ static const struct snapshot busy = {
 	.sched_ext = "enabled",
 	.scheduler = "kvmsched",
 	.has_daemon = true,
-	.daemon = { 7, "1.0", "scx", MECHANISM_BIT(MECHANISM_IPI), 2, 3, "stall", "bad" },
+	.daemon = { 7, "1.0", "scx", "asked", MECHANISM_BIT(MECHANISM_IPI),
+		    MECHANISM_BIT(MECHANISM_IO), 2, 3, "stall", "bad" },
 	.sched = { &sched_vm,
 		   1,
 		   &quota,
 		   1,
 		   { { "spin", true, "" }, { "ipi", false, "absent" } },
 		   2,
-		   { [OVERFLOW_GROUPS] = true } },
+		   { [OVERFLOW_GROUPS] = true },
+		   { 0 } },
 	.vms = vms,
 	.nr_vms = 2,
 };
@@ -85,7 +88,8 @@ static void status_as_json(void **state)
 	assert_json(report_status_json(&busy),
 		    "{'schema':1,'kernel':{'sched_ext':'enabled','scheduler':'kvmsched'},"
 		    "'active':true,'daemon':{'pid':7,'version':'1.0','backend':'scx',"
-		    "'mechanisms':['ipi'],'ejections':2,'reloads':3,'last_exit':'stall',"
+		    "'mechanisms':['ipi'],'backend_reason':'asked','lacks':['io'],'affinity':null,"
+		    "'ejections':2,'reloads':3,'last_exit':'stall',"
 		    "'config_error':'bad',"
 		    "'probes':[{'name':'spin','live':true,'why_not':null},"
 		    "{'name':'ipi','live':false,'why_not':'absent'}],'past_limits':['groups'],"
@@ -136,6 +140,27 @@ static void the_daemons_document_survives_the_trip(void **state)
 			    sizeof(sched_vm.counters));
 }
 
+static void the_affinity_backend_is_active_but_counts_nothing(void **state)
+{
+	struct sched_vm uncounted = { .pid = 10, .uncounted = true, .terms.opted_out = true };
+	struct sched_narrowed narrowed = { 12, 10, cpus_parse("1"), cpus_parse("0-3") };
+	const struct snapshot daemon = {
+		.sched = { .vms = &uncounted,
+			   .nr_vms = 1,
+			   .affinity = { true, &narrowed, 1, 5, 2 } },
+	};
+	AUTO(snapshot_free) struct snapshot parsed = { 0 };
+	AUTO_FREE char *sent = report_daemon_json(&daemon), *status = NULL;
+
+	assert_int_equal(report_parse_daemon_json(sent, strlen(sent), &parsed), 0);
+	assert_true(snapshot_is_active(&parsed) && !snapshot_runs_scx(&parsed));
+	assert_true(parsed.sched.vms[0].uncounted && parsed.sched.vms[0].terms.opted_out);
+	status = report_status_json(&parsed);
+	assert_contains(status,
+			"\"affinity\":{\"changes\":5,\"undone\":2,\"narrowed\":[{\"pid\":10,"
+			"\"tid\":12,\"cpus\":\"1\",\"own_cpus\":\"0-3\"}]}");
+}
+
 static void a_damaged_document_is_refused(void **state)
 {
 	AUTO_FREE char *sent = report_daemon_json(&busy);
@@ -157,6 +182,7 @@ int main(void)
 		cmocka_unit_test(vms_as_json),
 		cmocka_unit_test(tables),
 		cmocka_unit_test(the_daemons_document_survives_the_trip),
+		cmocka_unit_test(the_affinity_backend_is_active_but_counts_nothing),
 		cmocka_unit_test(a_damaged_document_is_refused),
 	};
 

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/progress.h"
+
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/signalfd.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+#define BAR "##############################"
+#define REDRAW_MS 250
+
+int progress_open(struct progress *progress, unsigned int nr_steps, unsigned int step_ms)
+{
+	sigset_t signals;
+	int fd;
+
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGQUIT);
+	sigaddset(&signals, SIGTSTP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	if (fd < 0) {
+		fd = -errno;
+		log_error("cannot catch signals: %s", strerror(-fd));
+	}
+	*progress = (struct progress){ .signal_fd = fd,
+				       .on_terminal = isatty(STDERR_FILENO),
+				       .nr_steps = nr_steps,
+				       .step_ms = step_ms };
+	return fd < 0 ? fd : 0;
+}
+
+static void draw(struct progress *progress)
+{
+	const double within =
+		(double)(clock_now_ms() - progress->step_began_ms) / progress->step_ms;
+	const double done = (progress->step - 1 + fmin(within, 1)) / progress->nr_steps;
+	const int left_s = (int)((1 - done) * progress->nr_steps * progress->step_ms / 1000);
+	const int width = strlen(BAR);
+
+	fprintf(stderr, "%s[%-*.*s] %3.0f%%  %d:%02d left  %s%s", progress->on_terminal ? "\r" : "",
+		width, (int)(done * width), BAR, 100 * done, left_s / 60, left_s % 60,
+		progress->label, progress->on_terminal ? "\033[K" : "\n");
+	progress->drawn = progress->on_terminal;
+	progress->drawn_ms = clock_now_ms();
+}
+
+void progress_begin_step(struct progress *progress, const char *label)
+{
+	progress->step++;
+	progress->label = label;
+	progress->step_began_ms = clock_now_ms();
+	draw(progress);
+}
+
+int progress_sleep(struct progress *progress, int ms)
+{
+	struct pollfd signals = { .fd = progress->signal_fd, .events = POLLIN };
+	const int64_t end_ms = clock_now_ms() + ms;
+
+	do {
+		const int left_ms = clock_ms_until(end_ms);
+
+		if (poll(&signals, 1, left_ms < REDRAW_MS ? left_ms : REDRAW_MS) > 0)
+			return -EINTR;
+		if (progress->drawn && !clock_ms_until(progress->drawn_ms + REDRAW_MS))
+			draw(progress);
+	} while (clock_ms_until(end_ms));
+	return 0;
+}
+
+void progress_erase(struct progress *progress)
+{
+	if (TAKE(progress->drawn))
+		fputs("\r\033[K", stderr);
+}
+
+void progress_close(struct progress *progress)
+{
+	progress_erase(progress);
+	cleanup_close(&progress->signal_fd);
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "stats/trial.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/text.h"
+
+/* Of any false verdict in the whole trial. */
+#define RISK 0.05
+
+struct criterion {
+	int sign;	 /* of a change for the better; 0 if a change is neither good nor bad */
+	double absolute; /* a change is negligible below this, */
+	double relative; /* or below this part of the default's figure */
+};
+
+/* More CPU time may be more work or more spinning, so it is shown and not judged. */
+static const struct criterion criteria[NR_TRIAL_FIGURES] = {
+	[TRIAL_WAIT] = { -1, 0.01, 0.05 },
+	[TRIAL_TAIL] = { -1, 0.1, 0.1 },
+	[TRIAL_STACKED] = { -1, 0.05, 0 },
+	[TRIAL_SPINS] = { -1, 100, 0.1 },
+};
+
+void series_put(struct series *series, enum trial_side side, unsigned int pair,
+		struct figure figure)
+{
+	series->values[side][pair] = figure.value;
+	series->known[side][pair] = !figure.why_not;
+	series->why_not = figure.why_not ?: series->why_not;
+}
+
+struct trial_vm *trial_vm(struct trial *trial, const struct snapshot_vm *vm)
+{
+	struct trial_vm added = { .pid = vm->pid, .start_ticks = vm->start_ticks };
+
+	array_for_each(known, trial->vms, trial->nr_vms)
+		if (known->pid == vm->pid && known->start_ticks == vm->start_ticks)
+			return known;
+	text_copy(added.name, sizeof(added.name), vm->identity.name);
+	return ARRAY_APPEND(trial->vms, trial->nr_vms, added) ? NULL
+							      : &trial->vms[trial->nr_vms - 1];
+}
+
+static bool has_pair(const struct series *series, unsigned int pair)
+{
+	return series->known[SIDE_DEFAULT][pair] && series->known[SIDE_KVMSCHED][pair];
+}
+
+static void judge_series(struct series *series, unsigned int nr_pairs, struct criterion criterion,
+			 double risk)
+{
+	double sides[NR_SIDES][TRIAL_MAX_PAIRS], changes[TRIAL_MAX_PAIRS], negligible;
+	unsigned int nr = 0;
+
+	for (unsigned int pair = 0; pair < nr_pairs; pair++) {
+		if (!has_pair(series, pair))
+			continue;
+		for (int side = 0; side < NR_SIDES; side++)
+			sides[side][nr] = series->values[side][pair];
+		changes[nr] = sides[SIDE_KVMSCHED][nr] - sides[SIDE_DEFAULT][nr];
+		nr++;
+	}
+	series->nr_pairs = nr;
+	series->verdict = VERDICT_NO_DIFFERENCE;
+	if (nr < 2)
+		return;
+	for (int side = 0; side < NR_SIDES; side++)
+		series->sides[side] = interval_of_mean(sides[side], nr, RISK);
+	series->change = interval_of_mean(changes, nr, risk);
+
+	negligible = fmax(criterion.absolute,
+			  criterion.relative * fabs(series->sides[SIDE_DEFAULT].mean));
+	if (criterion.sign && nr >= TRIAL_PAIRS_FOR_VERDICT &&
+	    (series->change.low > negligible || series->change.high < -negligible))
+		series->verdict =
+			criterion.sign * series->change.mean > 0 ? VERDICT_BETTER : VERDICT_WORSE;
+}
+
+/* The risk is shared out, or a host with many VMs would always show something. */
+static double risk_of_each(const struct trial *trial)
+{
+	size_t nr_judged = 0;
+
+	for (int id = 0; id < NR_TRIAL_FIGURES; id++)
+		nr_judged += criteria[id].sign ? trial->nr_vms : 0;
+	return RISK / (1 + trial->has_probe) / (double)greater(nr_judged, 1);
+}
+
+/* A loss outranks a gain. */
+void trial_judge(struct trial *trial)
+{
+	const struct criterion of_probe = { trial->probe_higher_is_better ? 1 : -1, 0, 0.01 };
+	const double risk = risk_of_each(trial);
+
+	trial->verdict = VERDICT_NO_DIFFERENCE;
+	array_for_each(vm, trial->vms, trial->nr_vms) {
+		vm->verdict = VERDICT_NO_DIFFERENCE;
+		for (int id = 0; id < NR_TRIAL_FIGURES; id++) {
+			judge_series(&vm->series[id], trial->nr_pairs, criteria[id], risk);
+			vm->verdict = greater(vm->verdict, vm->series[id].verdict);
+		}
+		trial->verdict = greater(trial->verdict, vm->verdict);
+	}
+	/* The operator's figure is what matters; ours only stand in for it. */
+	judge_series(&trial->probe, trial->nr_pairs, of_probe, RISK / 2);
+	trial->verdict = trial->probe.verdict ?: trial->verdict;
+}
+
+const char *trial_bias(const struct trial *trial)
+{
+	const char *names = trial->governors.text;
+
+	if (trial->governors_changed)
+		return "the CPU frequency governor changed during the trial, so its periods are "
+		       "not "
+		       "alike";
+	if (!trial->backend)
+		return NULL;
+	if (strstr(names, "schedutil") && !trial->by_affinity)
+		return "the schedutil governor takes its clock speeds from the scheduler, so a "
+		       "part of "
+		       "any difference may be clock speed; use the performance governor";
+	if (strstr(names, "schedutil") || strstr(names, "ondemand") ||
+	    strstr(names, "conservative") || strstr(names, "powersave"))
+		return "the CPU frequency governor may follow each CPU's load, which kvmsched "
+		       "moves, "
+		       "so a part of any difference may be clock speed; use the performance "
+		       "governor";
+	return NULL;
+}
+
+void trial_free(struct trial *trial)
+{
+	free(trial->vms);
+}

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* From a trial's samples to its report. */
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "cli/probe.h"
+#include "fixture.h"
+#include "host/governors.h"
+#include "report/trial.h"
+
+#define NR_TRIALS 200
+
+static double noise(void)
+{
+	return sqrt(-2 * log(1 - drand48())) * cos(2 * M_PI * drand48());
+}
+
+/* The load drifts far more than the sides differ, which only pairing can see through. */
+static void fill(struct series *series, unsigned int nr_pairs, double change)
+{
+	for (unsigned int pair = 0; pair < nr_pairs; pair++)
+		for (int side = 0; side < NR_SIDES; side++)
+			series_put(series, side, pair,
+				   figure_of(0.3 + 0.03 * pair + 0.03 * noise() + side * change));
+}
+
+static struct series *series_of(struct trial *trial, pid_t pid, enum trial_figure id)
+{
+	const struct snapshot_vm vm = { .pid = pid, .identity.name = "\033[2Jweb" };
+
+	return &trial_vm(trial, &vm)->series[id];
+}
+
+static void critical_values_match_the_tables(void **state)
+{
+	assert_float_equal(interval_critical_t(1, 0.05), 12.706, 0.001);
+	assert_float_equal(interval_critical_t(2, 0.05), 4.303, 0.001);
+	assert_float_equal(interval_critical_t(5, 0.01), 4.032, 0.001);
+	assert_float_equal(interval_critical_t(30, 0.001), 3.646, 0.001);
+	assert_float_equal(interval_of_mean((double[]){ 1, 2, 3 }, 3, 0.05).high, 4.484, 0.001);
+}
+
+static void like_sides_show_no_difference_however_many_vms(void **state)
+{
+	unsigned int nr_false = 0;
+
+	srand48(1);
+	for (int n = 0; n < NR_TRIALS; n++) {
+		AUTO(trial_free) struct trial trial = { .nr_pairs = 6, .has_probe = true };
+
+		for (pid_t pid = 1; pid <= 20; pid++)
+			for (int id = 0; id < NR_TRIAL_FIGURES; id++)
+				fill(series_of(&trial, pid, id), trial.nr_pairs, 0);
+		fill(&trial.probe, trial.nr_pairs, 0);
+		trial_judge(&trial);
+		nr_false += trial.verdict != VERDICT_NO_DIFFERENCE;
+	}
+	assert_in_range(nr_false, 0, NR_TRIALS / 20);
+}
+
+static void a_loss_outranks_a_gain_and_the_probe_outranks_both(void **state)
+{
+	AUTO(trial_free) struct trial trial = { .nr_pairs = 15 };
+
+	srand48(1);
+	fill(series_of(&trial, 1, TRIAL_CPUS), 15, 0.2);
+	trial_judge(&trial);
+	assert_int_equal(trial.verdict, VERDICT_NO_DIFFERENCE);
+	fill(series_of(&trial, 1, TRIAL_WAIT), 15, -0.2);
+	trial_judge(&trial);
+	assert_int_equal(trial.verdict, VERDICT_BETTER);
+	fill(series_of(&trial, 2, TRIAL_STACKED), 15, 0.2);
+	trial_judge(&trial);
+	assert_int_equal(trial.vms[0].verdict, VERDICT_BETTER);
+	assert_int_equal(trial.verdict, VERDICT_WORSE);
+
+	trial.has_probe = true;
+	fill(&trial.probe, 15, -0.1);
+	trial_judge(&trial);
+	assert_int_equal(trial.verdict, VERDICT_BETTER);
+	trial.probe_higher_is_better = true;
+	trial_judge(&trial);
+	assert_int_equal(trial.probe.verdict, VERDICT_WORSE);
+
+	/* Cut short. */
+	trial.nr_pairs = TRIAL_PAIRS_FOR_VERDICT - 1;
+	trial_judge(&trial);
+	assert_int_equal(trial.verdict, VERDICT_NO_DIFFERENCE);
+}
+
+static void reports_say_what_is_missing_and_what_may_bias(void **state)
+{
+	AUTO(trial_free) struct trial trial = { .backend = "scx", .nr_pairs = 6, .nr_planned = 6 };
+	AUTO_FREE char *json = NULL;
+	const char *text;
+
+	fixture_write("0-2\n", "sys/devices/system/cpu/online");
+	for (int cpu = 0; cpu < 3; cpu++)
+		fixture_write(cpu ? "schedutil\n" : "performance\n",
+			      "sys/devices/system/cpu/cpu%d/cpufreq/scaling_governor", cpu);
+	trial.governors = governors_read(fixture_root());
+	for (unsigned int pair = 0; pair < 6; pair++)
+		for (int side = 0; side < NR_SIDES; side++)
+			series_put(series_of(&trial, 1, TRIAL_WAIT), side, pair,
+				   figure_of(side ? 0.25 : 0.5));
+	series_put(series_of(&trial, 1, TRIAL_SPINS), 0, 0, figure_unavailable("no tracefs"));
+	trial_judge(&trial);
+
+	report_trial_text(&trial, stderr);
+	text = fixture_take_log();
+	assert_contains(text, "governor: performance schedutil.\n\n\\x1b[2Jweb (pid 1): better\n");
+	assert_contains(text, "25.0 [25.0, 25.0]    -25.0 [-25.0, -25.0] better\n");
+	assert_contains(text, "spins a second   unavailable: no tracefs\n");
+	assert_contains(text, "Warning: the schedutil governor");
+	json = report_trial_json(&trial);
+	assert_contains(json, "\"change\":{\"mean\":-0.25,");
+	assert_contains(json, "\"change\":null,");
+
+	trial.governors = (struct governors){ "performance" };
+	assert_null(trial_bias(&trial));
+}
+
+static void assert_reads(const char *output, double value, const char *unit)
+{
+	AUTO_FREE char *copy = strdup(output);
+	struct probe_reading reading;
+
+	assert_int_equal(probe_parse(copy, &reading), unit ? 0 : -EINVAL);
+	if (!unit) {
+		assert_contains(fixture_take_log(), "must be one number");
+		return;
+	}
+	assert_float_equal(reading.value, value, 1e-6);
+	assert_string_equal(reading.unit, unit);
+}
+
+static void a_probes_figure_is_never_guessed_at(void **state)
+{
+	assert_reads("0.012", 0.012, "");
+	assert_reads("3 of 7\r\n  1.5e2 req/s \r\n\r\n", 150, "req/s");
+	assert_reads("-4ms\n", -4, "ms");
+	assert_reads("", 0, NULL);
+	assert_reads("1,5\n", 0, NULL);
+	assert_reads("1 200\n", 0, NULL);
+	assert_reads("0m1.5s\n", 0, NULL);
+	assert_reads("nan\n", 0, NULL);
+	assert_reads("12\ndone\n", 0, NULL);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(critical_values_match_the_tables),
+		cmocka_unit_test(like_sides_show_no_difference_however_many_vms),
+		cmocka_unit_test(a_loss_outranks_a_gain_and_the_probe_outranks_both),
+		fixture_test(reports_say_what_is_missing_and_what_may_bias),
+		fixture_test(a_probes_figure_is_never_guessed_at),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
