@@ -43,20 +43,21 @@ def start(stage, command=RUN):
 def parted(stage, vms, command=RUN, cpus=None):
     """Returns the daemon, and the vCPUs of a VM that it has parted.
 
-    The kernel sometimes parts them first, and then there is rightly nothing to do.
+    The kernel may part them first, so they are stacked until the daemon has had its turn. It is
+    stopped meanwhile, or it would take the stacking for an operator's pins.
     """
+    def attempt():
+        daemon.signal(signal.SIGSTOP)
+        found = [tids for tids in threads if not set.intersection(*masks(stage, tids))]
+        if not found:
+            stack(stage, vms, cpus)
+        daemon.signal(signal.SIGCONT)
+        time.sleep(0 if found else 0.8)
+        return found
+
     threads = [vm.tids for vm in vms]
-    for _ in range(4):
-        stack(stage, vms, cpus)
-        daemon = launch(stage, command)
-        deadline = time.monotonic() + 15
-        while time.monotonic() < deadline and not daemon.done():
-            for tids in threads:
-                if not set.intersection(*masks(stage, tids)):
-                    return daemon, tids
-            time.sleep(0.1)
-        log = stop(daemon).stderr
-    raise AssertionError(f"no VM's vCPUs were parted:\n{log}")
+    daemon = start(stage, command)
+    return daemon, until(attempt, "a VM's vCPUs to be parted")[0]
 
 
 def beside_a_pinned_vm(stage):
