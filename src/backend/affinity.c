@@ -20,10 +20,10 @@
 #define LISTING_GAP_NS SECOND
 
 /* The parts of one CPU that each job may take. Listing /proc counts towards the census. */
-#define LOOKS_ONE_IN 400
+#define LOOKS_ONE_IN 500
 #define CALM_LOOKS_ONE_IN 1000
-#define CENSUS_ONE_IN 1000
-#define LISTING_ONE_IN 2000
+#define CENSUS_ONE_IN 2000
+#define LISTING_ONE_IN 3000
 
 /* Watching fewer processes and threads than this costs too little to be worth limiting. */
 #define SMALL_HOST 200

@@ -22,7 +22,7 @@ int holds_open(struct holds *holds, const char *root, const char *state_dir);
 struct hold *holds_find(const struct holds *holds, pid_t tid);
 
 /* Adds a thread, or changes only the given CPUs and the seat of one that is held. */
-int holds_stage(struct holds *holds, const struct hold *hold);
+int holds_stage(struct holds *holds, const struct hold *wanted);
 
 /* Carries out what is staged or leaving. After an error, only holds_close() may follow. */
 int holds_commit(struct holds *holds);
