@@ -15,7 +15,7 @@ BUILD_TIMEOUT_S = 4 * 3600
 
 # On top of tinyconfig: what the lab, KVM and kvmsched need.
 BUILT_IN = """
-    64BIT SMP X86_X2APIC HYPERVISOR_GUEST PARAVIRT KVM_GUEST PVH ACPI PCI PCI_MSI
+    64BIT SMP NUMA X86_X2APIC HYPERVISOR_GUEST PARAVIRT KVM_GUEST PVH ACPI PCI PCI_MSI
     HIGH_RES_TIMERS NO_HZ_IDLE PRINTK BUG KALLSYMS MAGIC_SYSRQ TTY SERIAL_8250 SERIAL_8250_CONSOLE
     UNIX98_PTYS MODULES MODULE_UNLOAD MULTIUSER FUTEX EPOLL SIGNALFD TIMERFD EVENTFD SHMEM
     POSIX_TIMERS FILE_LOCKING ADVISE_SYSCALLS MEMFD_CREATE MEMBARRIER BINFMT_ELF BINFMT_SCRIPT
@@ -30,7 +30,9 @@ MODULES = ["VIRTIO_CONSOLE", "KVM", "KVM_AMD"]
 LEFT_OUT = """
     IPV6 VT INPUT ETHERNET WLAN WIRELESS INET_DIAG ETHTOOL_NETLINK PTP_1588_CLOCK UPROBE_EVENTS
     FUNCTION_GRAPH_TRACER PERF_EVENTS_INTEL_UNCORE""".split()
-RECIPE = (BUILT_IN, MODULES, LEFT_OUT)
+SETTINGS = [*(f"CONFIG_{name}=y" for name in BUILT_IN), *(f"CONFIG_{name}=m" for name in MODULES),
+            "CONFIG_NR_CPUS=64"]
+RECIPE = (SETTINGS, LEFT_OUT)
 
 
 def build(series: str, entry: Path) -> list[str]:
@@ -45,12 +47,11 @@ def build(series: str, entry: Path) -> list[str]:
         return cache.run_tool("make", "-s", f"-j{os.cpu_count()}", *args, cwd=source,
                               timeout_s=BUILD_TIMEOUT_S).strip()
 
-    wanted = [*(f"CONFIG_{name}=y" for name in BUILT_IN), *(f"CONFIG_{name}=m" for name in MODULES)]
     make("tinyconfig")
     with open(source / ".config", "a") as config:
-        print(*wanted, *(f"CONFIG_{name}=n" for name in LEFT_OUT), sep="\n", file=config)
+        print(*SETTINGS, *(f"CONFIG_{name}=n" for name in LEFT_OUT), sep="\n", file=config)
     make("olddefconfig")
-    if lacking := set(wanted) - set((source / ".config").read_text().split()):
+    if lacking := set(SETTINGS) - set((source / ".config").read_text().split()):
         raise LabError(f"{package} does not accept {', '.join(sorted(lacking))}")
 
     progress(f"building {package} with sched_ext, which takes about 20 minutes of CPU time")
