@@ -7,7 +7,7 @@ A guest of four vCPUs runs two threads that sleep and wake. Pinned, it has two v
 import dataclasses
 import functools
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
@@ -96,7 +96,7 @@ HOSTS = {"quiet": False, "busy": True}
 MIXED = {name: functools.partial(_beside_mover, pinned) for name, pinned in PINS.items()}
 EVEN = {f"{host}-{name}": functools.partial(_evenly, busy, pinned)
         for host, busy in HOSTS.items() for name, pinned in PINS.items()}
-CASES = MIXED | EVEN | {"alone": _alone}
+CASES: dict[str, Callable[[Rig], Metrics]] = {**MIXED, **EVEN, "alone": _alone}
 SIDES = [Side(DEFAULT, ROUNDS, list(CASES)), Side(HOST_ALONE, ROUNDS, list(MIXED)),
          Side(NO_HINT, ROUNDS, list(MIXED)), Side(KVMSCHED, ROUNDS, list(CASES))]
 
