@@ -17,6 +17,7 @@
 #include "daemon/server.h"
 #include "daemon/state_dir.h"
 #include "daemon/supervisor.h"
+#include "daemon/watchdog.h"
 #include "report/json.h"
 #include "stats/names.h"
 
@@ -109,6 +110,7 @@ static bool took_hangup(int signal_fd)
 static int serve(struct daemon *daemon)
 {
 	struct supervisor *supervisor = &daemon->supervisor;
+	struct watchdog watchdog = watchdog_open();
 
 	for (;;) {
 		struct pollfd fds[NR_POLL_FDS] = {
@@ -121,6 +123,7 @@ static int serve(struct daemon *daemon)
 			exporter_timeout_ms(&daemon->exporter, clock_ms_until(supervisor->due_ms));
 		int err = 0;
 
+		timeout_ms = watchdog_step(&watchdog, timeout_ms);
 		server_fill_pollfds(&daemon->server, &fds[POLL_SERVER]);
 		if (poll(fds, NR_POLL_FDS, timeout_ms) < 0 && errno != EINTR)
 			return log_errno("wait for events");

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The whole daemon, in a child process, over the fake backend. */
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -112,6 +113,42 @@ static void a_stopped_daemon_times_out(void **state)
 	assert_int_equal(send_and_wait(pid, SIGTERM), 0);
 }
 
+static void assert_notified(int fd, const char *expected)
+{
+	char text[32] = "";
+
+	assert_int_equal(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, PATIENCE_MS), 1);
+	assert_true(recv(fd, text, sizeof(text) - 1, 0) > 0);
+	assert_string_equal(text, expected);
+}
+
+static void it_pings_the_watchdog_only_if_asked(void **state)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+	struct sockaddr_un address;
+	int64_t deadline_ms;
+	pid_t pid;
+
+	assert_int_equal(state_dir_socket_address(fixture_path("."), &address), 0);
+	assert_int_equal(fd < 0 ? fd : bind(fd, (struct sockaddr *)&address, sizeof(address)), 0);
+	setenv("NOTIFY_SOCKET", address.sun_path, 1);
+	assert_int_equal(send_and_wait(spawn(), SIGTERM), 0);
+	assert_notified(fd, "READY=1");
+	assert_notified(fd, "STOPPING=1");
+
+	setenv("WATCHDOG_USEC", "20000", 1);
+	pid = spawn();
+	unsetenv("WATCHDOG_USEC");
+	unsetenv("NOTIFY_SOCKET");
+	assert_notified(fd, "READY=1");
+	/* More than it could send in this time if it woke only for its tick, once a second. */
+	deadline_ms = clock_now_ms() + PATIENCE_MS;
+	for (int i = 0; i < 2 * PATIENCE_MS / 1000; i++)
+		assert_notified(fd, "WATCHDOG=1");
+	assert_true(clock_ms_until(deadline_ms));
+	send_and_wait(pid, SIGKILL);
+}
+
 static void dry_runs_and_refusals_change_nothing(void **state)
 {
 	assert_int_equal(daemon_dry_run(&fake_settings, 0), 0);
@@ -131,10 +168,13 @@ int main(void)
 		fake_host_test(a_second_daemon_leaves_the_first_alone),
 		fake_host_test(slow_clients_hold_up_nobody),
 		fake_host_test(a_stopped_daemon_times_out),
+		fake_host_test(it_pings_the_watchdog_only_if_asked),
 		fake_host_test(dry_runs_and_refusals_change_nothing),
 	};
 
 	/* The fake daemon has nothing to tell whichever service manager runs the tests. */
 	unsetenv("NOTIFY_SOCKET");
+	unsetenv("WATCHDOG_USEC");
+	unsetenv("WATCHDOG_PID");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
