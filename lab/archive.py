@@ -5,8 +5,9 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from . import cache
@@ -96,6 +97,16 @@ class Archive:
             plan = self._apt("apt-get", "install", "--simulate", *packages)
         return re.findall(r"^Inst (\S+)", plan, re.M)
 
+    @contextmanager
+    def download(self, packages: Sequence[str]) -> Iterator[list[Path]]:
+        """Gives the files of exactly these packages, for the length of a block."""
+        progress("downloading " + (", ".join(packages) if len(packages) < 5
+                                   else f"{len(packages)} packages"))
+        with tempfile.TemporaryDirectory(dir=cache.directory()) as debs:
+            with cache.locked(self._name):
+                self._apt("apt-get", "download", *packages, cwd=Path(debs))
+            yield sorted(Path(debs).glob("*.deb"))
+
     def unpack(self, packages: Sequence[str], into: Path) -> dict[str, str]:
         """Unpacks exactly these packages, and returns the version of each."""
         def extract(deb: Path) -> tuple[str, str]:
@@ -103,11 +114,6 @@ class Archive:
             name, version = cache.run_tool("dpkg-deb", "--show", deb).split()
             return name, version
 
-        progress("downloading " + (", ".join(packages) if len(packages) < 5
-                                   else f"{len(packages)} packages"))
         into.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache.directory()) as debs:
-            with cache.locked(self._name):
-                self._apt("apt-get", "download", *packages, cwd=Path(debs))
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
-                return dict(pool.map(extract, sorted(Path(debs).glob("*.deb"))))
+        with self.download(packages) as debs, ThreadPoolExecutor(os.cpu_count()) as pool:
+            return dict(pool.map(extract, debs))

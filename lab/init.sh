@@ -15,6 +15,21 @@ done
 mount -t devtmpfs dev /dev
 until [ -b /dev/vda ]; do sleep 0.05; done
 mount -t ext4 -o ro /dev/vda /root
+
+# See system.py. The shared root only lends its kernel modules.
+if [ -n "${lab_system:-}" ]; then
+	until [ -b "$lab_system" ]; do sleep 0.05; done
+	mkdir /system
+	mount -t ext4 "$lab_system" /system
+	mount -o bind /root/usr/lib/modules /system/usr/lib/modules
+	rm -f /tools/kvmsched
+	cp /tools/* /system/usr/local/bin
+	printf '[Slice]\nAllowedCPUs=1-%d\n' $(($(nproc) - 1)) \
+		>/system/etc/systemd/system/machine.slice.d/lab.conf
+	taskset -pc 0 $$ >/dev/null
+	exec switch_root /system /usr/lib/systemd/systemd
+fi
+
 mount -t devtmpfs dev /root/dev
 mount -t proc proc /root/proc
 mount -t sysfs sys /root/sys
