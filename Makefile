@@ -5,7 +5,9 @@
 #   make bench    benchmarks; SCENARIO=name runs one
 #   make test     everything that CI runs: lint, unit and lab-test
 #   make format   reformat the C sources
-#   make install  honours PREFIX and DESTDIR
+#   make install  honours PREFIX and DESTDIR; so does make uninstall
+#   make deb      a Debian package in build/
+#   make arm64    build/arm64/kvmsched, cross-compiled
 #   make clean
 #
 # V=1 shows the commands.
@@ -28,17 +30,15 @@ say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$(2)';)
 # The files below the folders $(1) whose names match the pattern $(2).
 files = $(sort $(foreach dir,$(wildcard $(1)),$(wildcard $(dir)/$(2)) $(call files,$(dir)/*,$(2))))
 
-.PHONY: all install clean deps-lab deps-test lab-tools
-all: $(BUILD)/kvmsched
+DEPS := $(addprefix deps-,lab test deb package-test arm64)
 
-install: $(BUILD)/kvmsched
-	$(call say,INSTALL,$(DESTDIR)$(PREFIX)/bin/kvmsched) \
-		install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/kvmsched
+.PHONY: all clean lab-tools $(DEPS)
+all: $(BUILD)/kvmsched
 
 clean:
 	$(Q)rm -rf $(BUILD)
 
-deps-lab deps-test: deps-%:
+$(DEPS): deps-%:
 	$(Q)scripts/install-deps $*
 
 lab-tools: deps-lab

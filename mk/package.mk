@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# The Debian package, and the cross build for arm64.
+
+DEB_STAGE  := $(BUILD)/deb
+DEB_INPUTS := Makefile README.md $(wildcard mk/*.mk scripts/* lab/*.py man/* docs/*.md) \
+	      $(call files,src,*.[ch]) $(shell find data debian -type f)
+
+.PHONY: deb arm64
+deb: $(DEB_STAGE)/built
+
+# In a copy, since dpkg-buildpackage cleans its tree and writes beside it. It cannot check the
+# build's dependencies: on Debian 12, scripts/configure fetches libbpf without installing it.
+$(DEB_STAGE)/built: $(DEB_INPUTS) | deps-deb
+	$(Q)rm -rf $(DEB_STAGE) $(BUILD)/kvmsched_*.deb && mkdir -p $(DEB_STAGE)/kvmsched
+	$(Q)cp --parents $(DEB_INPUTS) $(DEB_STAGE)/kvmsched
+	$(call say,DEB,$(BUILD)/kvmsched_$(VERSION)_*.deb) cd $(DEB_STAGE)/kvmsched && \
+		env -u MAKEFLAGS -u MAKELEVEL -u BUILD DEB_BUILD_OPTIONS="$$DEB_BUILD_OPTIONS noautodbgsym" \
+		dpkg-buildpackage --build=binary --no-sign --no-check-builddeps >../log 2>&1 || \
+		{ cat ../log; exit 1; }
+	$(Q)cp $(DEB_STAGE)/kvmsched_$(VERSION)_*.deb $(BUILD) && touch $@
+
+lab-test: deb deps-package-test
+
+# From this machine's own release, to match the C library of its cross compiler.
+ARM64_LIBRARIES := libbpf-dev libelf-dev zlib1g-dev libinih-dev libjansson-dev libmicrohttpd-dev \
+		   libncurses-dev libsystemd-dev
+
+arm64: deps-arm64
+	$(Q). /etc/os-release && \
+	sysroot=$$($(PYTHON) -m lab.debian sysroot --architecture arm64 "$$VERSION_CODENAME" \
+		$(ARM64_LIBRARIES)) && \
+	$(MAKE) all BUILD=$(BUILD)/arm64 DEB_HOST_ARCH=arm64 SYSROOT="$$sysroot" \
+		CC="aarch64-linux-gnu-gcc --sysroot=$$sysroot"
