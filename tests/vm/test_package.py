@@ -1,0 +1,235 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The package under real dpkg and systemd, and a build from a clone."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from affinity_support import stack
+from installed import AS_NOBODY, PATIENCE_S, TOP, Debian, upload
+from support import until
+
+from lab.system import SystemMachine
+
+pytestmark = pytest.mark.long
+
+HINT = "/run/kvmsched/hints/web"
+UNITS = "kvmsched kvmsched-guest"
+
+
+@dataclass(frozen=True)
+class HintedMachine(SystemMachine):
+    """With a hint device, it can stand in for a guest."""
+
+    hint_args: tuple = ()
+
+    def qemu_args(self):
+        return [*super().qemu_args(), *self.hint_args]
+
+
+def assert_dormant(debian):
+    states = debian.host.run(f"systemctl is-enabled {UNITS}; systemctl is-active {UNITS}",
+                             check=False).stdout.split()
+    assert states == ["disabled"] * 2 + ["inactive"] * 2
+
+
+@pytest.fixture(scope="module")
+def trixie(booted):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        printed = subprocess.check_output(
+            [TOP / "build/kvmsched", "hint", "--state-dir", folder, "lab"], text=True)
+        words = re.search(r"-machine.*?memdev=hint", printed, re.S)[0].replace("MAXMEM", "8G")
+        machine = HintedMachine(hint_args=tuple(words.replace("\\", "").split()))
+        host = Debian(booted.host(machine, False))
+        host.install()
+        assert_dormant(host)
+        yield host
+
+
+@pytest.fixture
+def debian(trixie):
+    yield trixie
+    trixie.sh(f"systemctl stop {UNITS}")
+    trixie.clear()
+    trixie.sh("! rm -r /run/systemd/system/kvmsched.service.d || systemctl daemon-reload")
+
+
+def two_busy_vms(debian):
+    return [debian.stranger_vm("--vcpus 2 0-1=busy-user") for _ in range(2)]
+
+
+def freeze_while_narrowed(debian, vms):
+    """A stopped daemon cannot give anything back by itself."""
+    pid = debian.show("MainPID")
+
+    def is_caught():
+        debian.sh(f"kill -CONT {pid}")
+        debian.await_narrowing(*(vm.tids for vm in vms))
+        debian.sh(f"kill -STOP {pid}")
+        return not debian.are_free(vms[0].tids + vms[1].tids)
+
+    until(is_caught, "a frozen daemon with narrowed threads", PATIENCE_S)
+
+
+def scrape(debian):
+    return debian.sh("exec 3<>/dev/tcp/127.0.0.1/9750 && printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' "
+                     ">&3 && cat <&3")
+
+
+def hinted_vm(debian):
+    debian.sh(f"systemctl start kvmsched-hint@web && chown nobody {HINT}")
+    return debian.stranger_vm("--vcpus 1", f"9<>{HINT}")
+
+
+def abilities(debian):
+    """What the scx daemon manages for another user's VM."""
+    debian.start("--listen 127.0.0.1:9750")
+    probes = until(lambda: [probe["live"] for probe in debian.daemon()["probes"]
+                            if probe["why_not"] != "no VM is running"], "the probes")
+    metrics = scrape(debian)
+    return {"probes": all(probes), "hints": "gets hints" in debian.log(),
+            "metrics": "kvmsched_denied_processes 0" in metrics
+            and "kvmsched_vm_halt_poll_seconds_total{" in metrics
+            and "kvmsched_vm_unavailable{" not in metrics}
+
+
+def test_the_sandbox_takes_nothing_that_the_scx_backend_needs(debian):
+    hinted_vm(debian)
+    debian.override("CapabilityBoundingSet=~CAP_SYS_NICE")
+    assert abilities(debian) == {"probes": True, "hints": True, "metrics": True}
+    assert not re.search("warning|error", debian.log())
+    status = debian.host.read(f"/proc/{debian.show('MainPID')}/status")
+    assert "Seccomp:\t2" in status and "NoNewPrivs:\t1" in status
+
+
+@pytest.mark.parametrize("capability, ability", [
+    ("CAP_SYS_ADMIN", "probes"), ("CAP_SYS_PTRACE", "hints"), ("CAP_DAC_OVERRIDE", "hints")])
+def test_the_scx_backend_needs_its_capabilities(debian, capability, ability):
+    hinted_vm(debian)
+    debian.override(f"CapabilityBoundingSet=~{capability}")
+    assert not abilities(debian)[ability]
+
+
+def test_the_affinity_backend_needs_its_capability(debian):
+    debian.override("CapabilityBoundingSet=~CAP_SYS_NICE")
+    debian.start("--backend affinity")
+    debian.provoke([vm.tids for vm in two_busy_vms(debian)],
+                   lambda: "cannot change the CPUs" in debian.log(), "a refusal")
+
+
+def test_only_root_reaches_the_daemon(debian):
+    debian.start()
+    pid = debian.daemon()["pid"]
+    assert debian.sh("stat -c '%U %a' /run/kvmsched{,/socket,/lock}").splitlines() == [
+        "root 755", "root 600", "root 600"]
+    told = debian.host.run(f"{AS_NOBODY} kvmsched status --json", check=False)
+    assert json.loads(told.stdout)["daemon"] is None
+    assert not debian.succeeds(f"{AS_NOBODY} kvmsched hint mine")
+    assert debian.daemon()["pid"] == pid
+
+
+def test_reload_applies_and_sysrq_is_final(debian):
+    debian.start()
+    debian.sh("cp /etc/kvmsched.conf /tmp && sed -i 's/^#disable.*/disable = io/' "
+              "/etc/kvmsched.conf && systemctl reload kvmsched")
+    until(lambda: "io" not in (debian.daemon() or {}).get("mechanisms", ["io"]), "the reload")
+    debian.sh("cp /tmp/kvmsched.conf /etc && echo S >/proc/sysrq-trigger")
+    until(lambda: debian.show("ActiveState") == "failed", "the unit to fail")
+    assert debian.show("NRestarts") == "0" and not debian.is_scheduled()
+
+
+def test_the_watchdog_ends_only_a_hung_daemon_and_the_host_is_restored(debian):
+    debian.override("WatchdogSec=10s", "RestartSec=1h",
+                    "CapabilityBoundingSet=~CAP_SYS_ADMIN CAP_BPF CAP_PERFMON")
+    debian.start("--backend affinity")
+    time.sleep(12)
+    assert debian.show("SubState") == "running"
+    vms = two_busy_vms(debian)
+    freeze_while_narrowed(debian, vms)
+    until(lambda: debian.show("SubState") == "auto-restart", "the watchdog")
+    assert debian.show("Result") == "watchdog"
+    assert debian.are_free(vms[0].tids + vms[1].tids)
+
+
+def test_the_guest_unit_finds_its_device(debian):
+    assert not debian.succeeds("ls /dev/dax*")
+    debian.sh("systemctl start kvmsched-guest")
+    assert debian.is_scheduled() and not re.search("warning|error", debian.log("kvmsched-guest"))
+    debian.sh("systemctl stop kvmsched-guest")
+    assert not debian.is_scheduled() and debian.show("Result", "kvmsched-guest") == "success"
+
+
+def assert_at_work(debian, backend, vms):
+    assert debian.daemon()["backend"] == backend
+    if backend == "affinity":
+        debian.await_narrowing(*(vm.tids for vm in vms))
+    else:
+        stack(debian, vms)
+        assert debian.stacking(*vms)["stacked"] <= 0.05
+
+
+def assert_restored(debian, vms):
+    assert not debian.is_scheduled() and not debian.succeeds("pgrep -x kvmsched")
+    assert debian.are_free(vms[0].tids + vms[1].tids)
+
+
+def from_installed_to_purged(debian, backend):
+    debian.sh("systemctl enable --now kvmsched kvmsched-hint@web")
+    pid = debian.daemon()["pid"]
+    debian.install()  # An upgrade.
+    assert debian.daemon()["pid"] != pid
+
+    vms = two_busy_vms(debian)
+    assert_at_work(debian, backend, vms)
+    debian.sh("systemctl stop kvmsched")
+    assert_restored(debian, vms)
+
+    debian.sh("systemctl start kvmsched")
+    assert_at_work(debian, backend, vms)
+    debian.sh("dpkg --remove kvmsched")
+    assert_restored(debian, vms)
+
+    debian.clear()
+    debian.sh("dpkg --purge kvmsched")
+    assert debian.sh("find /etc /usr /var/lib -xdev -name '*kvmsched*'") == ""
+    assert debian.succeeds(f"test -f {HINT}")  # A VM may have it.
+
+
+def test_debian_13_from_installed_to_purged(trixie):
+    """The last to use this machine."""
+    trixie.host.write("/etc/default/kvmsched", "")
+    from_installed_to_purged(trixie, "scx")
+
+
+def test_debian_12_with_its_own_kernel_from_installed_to_purged(booted):
+    if "VERSION_CODENAME=bookworm" not in Path("/etc/os-release").read_text():
+        pytest.skip("only a package that is built on Debian 12 installs there")
+    debian = Debian(booted.host(SystemMachine(suite="bookworm", kernel="6.1"), False))
+    debian.install()
+    assert_dormant(debian)
+    from_installed_to_purged(debian, "affinity")
+
+
+def test_a_clone_builds_a_program_that_needs_no_checkout(stage, tmp_path):
+    if not (TOP / ".git").exists():
+        pytest.skip("this tree is not a git checkout")
+    clone = tmp_path / "clone"
+    subprocess.run(["git", "clone", "--quiet", "--depth=1", TOP.as_uri(), clone], check=True)
+    subprocess.run(["make", "-s", "install", f"PREFIX={tmp_path}/prefix"], cwd=clone, check=True)
+    shutil.rmtree(clone)
+    upload(stage.host, tmp_path / "prefix/bin/kvmsched", "/tmp/kvmsched")
+
+    daemon = stage.host.start("/tmp/kvmsched run")
+    until(lambda: stage.ask("status")["active"], "the scheduler")
+    vms = [stage.busy_vm(2) for _ in range(2)]
+    stack(stage, vms)
+    assert stage.stacking(*vms)["stacked"] <= 0.05
+    daemon.signal(signal.SIGTERM)
+    assert daemon.wait().status == 0
