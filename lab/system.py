@@ -61,8 +61,9 @@ def _unpack(deb: Path, tree: Path) -> None:
         name += f":{architecture}"
     (tree / f"var/lib/dpkg/info/{name}.list").write_text(
         "".join(f"{path[1:].rstrip('/') or '/.'}\n" for path in names))
+    control = cache.run_tool("dpkg-deb", "--field", deb)
     with open(tree / "var/lib/dpkg/status", "a") as status:
-        status.write(cache.run_tool("dpkg-deb", "--field", deb) + "Status: install ok installed\n\n")
+        status.write(f"{control}Status: install ok installed\n\n")
 
 
 def _merge_usr(tree: Path) -> None:

@@ -52,10 +52,12 @@ class Debian(Stage):
 
     def log(self, unit="kvmsched"):
         """Of the unit's latest start."""
-        return self.sh(f"journalctl -o cat _SYSTEMD_INVOCATION_ID={self.show('InvocationID', unit)}")
+        start = self.show("InvocationID", unit)
+        return self.sh(f"journalctl -o cat _SYSTEMD_INVOCATION_ID={start}")
 
     def daemon(self):
-        return self.ask("status")["daemon"]
+        """It does not answer while it loads BPF programs."""
+        return until(lambda: self.ask("status")["daemon"], "the daemon to answer")
 
     def is_scheduled(self):
         return self.succeeds("grep -qx enabled /sys/kernel/sched_ext/state")

@@ -177,7 +177,8 @@ def test_libvirt_takes_the_hint_device_as_printed(libvirt):
     assert libvirt.succeeds(f"test -f {file}")
 
     printed = libvirt.sh(f"kvmsched hint {name}").replace("MAXMEM, without the G", "2")
-    libvirt.define(name, *re.search(r"(<maxMemory.*)<devices>(.*)</devices>", printed, re.S).groups())
+    snippets = re.search(r"(<maxMemory.*)<devices>(.*)</devices>", printed, re.S)
+    libvirt.define(name, *snippets.groups())
     libvirt.start("--backend scx")
     try:
         libvirt.virsh(f"start {name} --paused", f"resume {name}", f"suspend {name}")

@@ -79,8 +79,8 @@ def freeze_while_narrowed(debian, vms):
 
 
 def scrape(debian):
-    return debian.sh("exec 3<>/dev/tcp/127.0.0.1/9750 && printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' "
-                     ">&3 && cat <&3")
+    return debian.sh("exec 3<>/dev/tcp/127.0.0.1/9750 && "
+                     "printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' >&3 && cat <&3")
 
 
 def hinted_vm(debian):
@@ -130,7 +130,7 @@ def test_only_root_reaches_the_daemon(debian):
     assert debian.sh("stat -c '%U %a' /run/kvmsched{,/socket,/lock}").splitlines() == [
         "root 755", "root 600", "root 600"]
     told = debian.host.run(f"{AS_NOBODY} kvmsched status --json", check=False)
-    assert json.loads(told.stdout)["daemon"] is None
+    assert json.loads(told.stdout)["daemon"] is None and "Permission denied" in told.stderr
     assert not debian.succeeds(f"{AS_NOBODY} kvmsched hint mine")
     assert debian.daemon()["pid"] == pid
 
@@ -139,7 +139,7 @@ def test_reload_applies_and_sysrq_is_final(debian):
     debian.start()
     debian.sh("cp /etc/kvmsched.conf /tmp && sed -i 's/^#disable.*/disable = io/' "
               "/etc/kvmsched.conf && systemctl reload kvmsched")
-    until(lambda: "io" not in (debian.daemon() or {}).get("mechanisms", ["io"]), "the reload")
+    until(lambda: "io" not in debian.daemon()["mechanisms"], "the reload")
     debian.sh("cp /tmp/kvmsched.conf /etc && echo S >/proc/sysrq-trigger")
     until(lambda: debian.show("ActiveState") == "failed", "the unit to fail")
     assert debian.show("NRestarts") == "0" and not debian.is_scheduled()
