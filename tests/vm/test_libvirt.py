@@ -27,9 +27,11 @@ DOMAIN = """\
 </domain>
 """
 NAMES = ("web", "db-1")
-RESET = ("vcpupin web 0 1-2", "vcpupin web 1 1-2", "emulatorpin web 1-2",
+PINS = [f"vcpupin {name} {vcpu}" for name in NAMES for vcpu in (0, 1)]
+UNPIN = [f"{pin} 1-2" for pin in PINS]
+RESET = [*UNPIN, "emulatorpin web 1-2",
          *(f"schedinfo {name} --live cpu_shares=100 vcpu_quota=-1 global_quota=-1"
-           for name in NAMES))
+           for name in NAMES)]
 
 
 class Libvirt(Debian):
@@ -127,8 +129,14 @@ def test_pins_hold_even_where_they_stack_siblings(virt):
 
 def test_shares_and_quotas_hold_and_the_tools_name_the_domain(virt):
     virt.virsh("schedinfo web --live cpu_shares=300", "schedinfo db-1 --live cpu_shares=100")
+    if virt.backend == "affinity":
+        # The weights are the kernel's. Across CPUs, the shares vary with where the vCPUs are.
+        web, db = virt.used(*NAMES, seconds=6)
+        assert web / (web + db) > 0.55
+        virt.virsh(*(f"{pin} 1" for pin in PINS))
     web, db = virt.used(*NAMES, seconds=6)
     assert web / (web + db) == pytest.approx(0.75, abs=0.06)
+    virt.virsh(*UNPIN)
 
     # The first is for each vCPU, and the second for the whole domain.
     virt.virsh("schedinfo web --live vcpu_period=100000 vcpu_quota=20000",
@@ -188,6 +196,8 @@ def test_libvirt_takes_the_hint_device_as_printed(libvirt):
         assert identity.startswith("libvirt-qemu ")
 
         libvirt.sh(f"systemctl stop kvmsched {unit} && systemctl start kvmsched {unit}")
+        # The scheduler finds a VM that is suspended only once it runs.
+        libvirt.virsh(f"resume {name}")
         until(lambda: served in libvirt.log(), "hints after a restart")
         assert libvirt.sh(f"stat -c '%U %i' {file}") == identity
     finally:
