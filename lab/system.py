@@ -77,8 +77,8 @@ def _merge_usr(tree: Path) -> None:
 
 def _fill(entry: Path, suite: str) -> None:
     tree = entry / "tree"
-    for name in (*DIRECTORIES, *(Path(name).parent for name in FILES)):
-        (tree / name).mkdir(parents=True, exist_ok=True)
+    for folder in [*map(Path, DIRECTORIES), *(Path(name).parent for name in FILES)]:
+        (tree / folder).mkdir(parents=True, exist_ok=True)
     archive = Archive(suite)
     with archive.download(archive.closure(PACKAGES[suite])) as debs:
         for deb in debs:
