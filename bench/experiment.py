@@ -76,6 +76,7 @@ class Scenario:
     judge: Callable[[Results, Report], None]
     prepare: Callable[[Rig], None] | None = None
     net: bool = False
+    restarts: bool = False  # Each side begins anew for each sample.
     side: Callable[[Rig, str], AbstractContextManager[object]] = host_side
     adapt: Callable[[Host, GuestSpec], GuestSpec] | None = None  # Changes a guest before it boots.
 
@@ -102,10 +103,17 @@ def plan(sides: Sequence[Side], seed: int) -> list[Turn]:
     return turns
 
 
+def one_by_one(turns: Sequence[Turn]) -> list[Turn]:
+    """Gives each sample a turn of its own, next to the other sides' samples of its case."""
+    single = [turn._replace(cases=[case]) for turn in turns for case in turn.cases]
+    order = list(dict.fromkeys((turn.round, turn.cases[0]) for turn in single))
+    return sorted(single, key=lambda turn: order.index((turn.round, turn.cases[0])))
+
+
 def take_samples(scenario: Scenario, rig: Rig, turns: Sequence[Turn],
                  seed: int) -> Iterator[Sample]:
     began, done, total = time.monotonic(), 0, sum(len(turn.cases) for turn in turns)
-    for turn in turns:
+    for turn in one_by_one(turns) if scenario.restarts else turns:
         rig.keep_busy([])  # The scheduler loads sooner on a quiet host.
         with scenario.side(rig, turn.side):
             samples = []

@@ -16,7 +16,7 @@ from lab import LabError
 from .. import crowd
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..observe import BUILD
-from ..report import PERCENT, TIMES, Report
+from ..report import PERCENT, TIMES, WHOLE, Report
 from ..rig import SAMPLE_S, SKEW_S, VCPUS, Metrics, Rig, finish
 from ..scheduler import kvmsched_affinity
 from ..stats import Series, geomean, mean, pool
@@ -206,6 +206,9 @@ def judge(results: Results, report: Report) -> None:
     for title, cases in (("steady and shifting load", COMPARED), ("nothing to gain", list(HARM))):
         report.target(f"{title}, pooled: throughput over the default's", TIMES,
                       geomean(pool(results.ratio(case, "rate") for case in cases)), at_least=0.97)
+    # A daemon that only watches would be cheap too.
+    report.table(f"with {CROWD_VMS} VMs", KVMSCHED).row(
+        "times that masks were narrowed", WHOLE, mean(results.series(CROWD, "cost", "changes")))
     for case, what in (("cost", "VMs"), ("native-cost", "STAND-INS, in a dry run on this machine")):
         windows = [cost for n in range(CROWD_WINDOWS)
                    for cost in results.series(CROWD, case, f"cost.{n}").values()]
@@ -214,7 +217,7 @@ def judge(results: Results, report: Report) -> None:
 
 
 SCENARIO = Scenario(
-    "affinity", guests=GUESTS, cases=CASES, judge=judge, side=_side,
+    "affinity", guests=GUESTS, cases=CASES, judge=judge, side=_side, restarts=True,
     sides=[*(Side(name, ROUNDS, COMPARED) for name in (DEFAULT, KVMSCHED, *PINNINGS)),
            *(Side(name, ROUNDS, [*HARM, *UNJUDGED]) for name in (DEFAULT, KVMSCHED)),
            Side(CROWD, 1, ["cost", "native-cost"])])

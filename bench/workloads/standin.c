@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A process with the threads and descriptors of a QEMU of 4 vCPUs, which idle unless the last
- * argument is -busy. It ends with its input.
+ * A process with the threads and descriptors of a QEMU of 4 vCPUs, which idle; two are busy if the
+ * last argument is -busy. It ends with its input.
  */
 #include "program.h"
 
@@ -19,7 +19,7 @@ static void *idle(void *name)
 {
 	prctl(PR_SET_NAME, name);
 	pthread_barrier_wait(&named);
-	while (busy && strstr(name, "TCG"))
+	while (busy && (strstr(name, "0/TCG") || strstr(name, "1/TCG")))
 		;
 	pause();
 	return NULL;

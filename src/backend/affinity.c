@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The backend for kernels without sched_ext. This file decides when to look; steering.c, at what.
- */
+/* The backend for kernels without sched_ext. This decides when to look; steering.c, at what. */
 #include <string.h>
 #include <sys/timerfd.h>
 
@@ -58,8 +57,7 @@ static bool can_afford(const struct allowance *census, enum urgency urgency, uin
 	return urgency == URGENCY_HIGH && allowance_open_at(census) <= now_ns;
 }
 
-/* Meeting a VM costs the same whenever it is done, so it is not put off; nor is the first census.
- */
+/* The first census is not put off, nor is meeting a VM: they would cost the same later. */
 static int take_census(struct backend *backend, uint64_t now_ns, bool is_first)
 {
 	struct roster *roster = &backend->steering.roster;
@@ -103,10 +101,9 @@ static int look(struct backend *backend)
 	/* Setting the timer also clears its descriptor. */
 	timer.it_value.tv_sec = backend->look_due_ns / SECOND;
 	timer.it_value.tv_nsec = backend->look_due_ns % SECOND;
-	return err
-		       ?: (timerfd_settime(backend->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL)
-				   ? -errno
-				   : 0);
+	if (!err && timerfd_settime(backend->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL))
+		return -errno;
+	return err;
 }
 
 static void affinity_stop(struct backend *backend)

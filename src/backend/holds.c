@@ -77,7 +77,7 @@ static int identify_boot(const char *root, struct boot_id *ret)
 
 int holds_open(struct holds *holds, const char *root, const char *state_dir)
 {
-	int err = identify_boot(root, &holds->journal.boot) ?: save(&holds->journal, state_dir);
+	int err = holds_recover(root, state_dir) ?: identify_boot(root, &holds->journal.boot) ?: save(&holds->journal, state_dir);
 
 	if (!err)
 		holds->state_dir = state_dir;

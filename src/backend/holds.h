@@ -15,7 +15,7 @@ struct holds {
 	struct journal journal;
 };
 
-/* Starts an empty journal, which shows that one can be written. */
+/* Recovers any journal, and starts an empty one, which shows that one can be written. */
 int holds_open(struct holds *holds, const char *root, const char *state_dir);
 
 /* NULL if the thread has its own mask. The pointer lasts until the next stage or commit. */

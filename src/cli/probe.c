@@ -45,8 +45,7 @@ int probe_parse(char *output, struct probe_reading *ret)
 	/* "1,5" and "3 of 7" would be misread. */
 	if (unit == line || !(fabs(ret->value) < MAX_VALUE) || strpbrk(unit, "0123456789")) {
 		log_error("the probe's last line must be one number, such as 1.5, and perhaps a "
-			  "unit; "
-			  "it was '%.200s'",
+			  "unit; it was '%.200s'",
 			  line);
 		return -EINVAL;
 	}

@@ -18,6 +18,7 @@
 
 int progress_open(struct progress *progress, unsigned int nr_steps, unsigned int step_ms)
 {
+	struct sigaction hangup;
 	sigset_t signals;
 	int fd;
 
@@ -25,7 +26,9 @@ int progress_open(struct progress *progress, unsigned int nr_steps, unsigned int
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGHUP);
+	/* A blocked signal is queued even if it is ignored, as under nohup. */
+	if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN)
+		sigaddset(&signals, SIGHUP);
 	sigaddset(&signals, SIGQUIT);
 	sigaddset(&signals, SIGTSTP);
 	sigprocmask(SIG_BLOCK, &signals, NULL);

@@ -37,6 +37,7 @@ struct session {
 	struct snapshot snapshot;
 	struct trial trial;
 	struct child daemon;
+	bool has_warned;
 };
 
 /* Returns 0 once the daemon answers that it has been at work without a break. */
@@ -69,6 +70,20 @@ static int start_daemon(struct session *session)
 	return result;
 }
 
+/* They say what did not work, which bears on the verdict. Every period would repeat them. */
+static void relay_warnings(struct session *session, char *log)
+{
+	const bool has_warned = session->has_warned;
+
+	for (char *line; !has_warned && (line = strsep(&log, "\n"));) {
+		if (!text_after(line, "kvmsched: warning: "))
+			continue;
+		progress_erase(&session->progress);
+		fprintf(stderr, "%s\n", line);
+		session->has_warned = true;
+	}
+}
+
 /* Takes the error that has ended the period, if any, and returns it or one of its own. */
 static int stop_daemon(struct session *session, int err)
 {
@@ -82,6 +97,8 @@ static int stop_daemon(struct session *session, int err)
 		fputs(log, stderr);
 		log_error("the scheduler did not work throughout its period");
 		err = -ECHILD;
+	} else {
+		relay_warnings(session, log);
 	}
 	return holds_recover(session->settings.root, session->settings.state_dir) ?: err;
 }

@@ -34,7 +34,8 @@ static bool is_selected(const struct daemon_settings *settings, const char *name
 	return !settings->nr_vm_globs;
 }
 
-static int judge(struct judged_vm *vm, const struct daemon_settings *settings,
+/* A backend may have forgotten the terms of a VM whose vCPUs have all been replaced. */
+static int judge(struct judged_vm *vm, bool replaced, const struct daemon_settings *settings,
 		 struct backend *backend)
 {
 	struct vm_identity identity;
@@ -46,7 +47,7 @@ static int judge(struct judged_vm *vm, const struct daemon_settings *settings,
 		return err;
 	terms = config_terms(&settings->config, identity.name);
 	terms.opted_out |= !is_selected(settings, identity.name);
-	if (terms_equal(terms, vm->terms))
+	if (terms_equal(terms, vm->terms) && !replaced)
 		return 0;
 
 	err = settings->backend->set_terms(
@@ -74,7 +75,7 @@ static struct judged_vm judge_if_new(const struct selection *selection, const st
 
 	if (before && before->first_tid == now.first_tid && !selection->stale)
 		return now;
-	err = judge(&now, settings, backend);
+	err = judge(&now, before && before->first_tid != now.first_tid, settings, backend);
 	if (err && !file_is_gone(err))
 		log_warning("cannot apply the settings to pid %d: %s", vm->pid, strerror(-err));
 	return now;

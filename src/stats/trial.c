@@ -11,17 +11,15 @@
 #define RISK 0.05
 
 struct criterion {
-	int sign;	 /* of a change for the better; 0 if a change is neither good nor bad */
+	int sign;	 /* of a change for the better */
 	double absolute; /* a change is negligible below this, */
 	double relative; /* or below this part of the default's figure */
 };
 
-/* More CPU time may be more work or more spinning, so it is shown and not judged. */
 static const struct criterion criteria[NR_TRIAL_FIGURES] = {
-	[TRIAL_WAIT] = { -1, 0.01, 0.05 },
-	[TRIAL_TAIL] = { -1, 0.1, 0.1 },
-	[TRIAL_STACKED] = { -1, 0.05, 0 },
-	[TRIAL_SPINS] = { -1, 100, 0.1 },
+	[TRIAL_WAIT] = { -1, 0.01, 0.05 }, [TRIAL_TAIL] = { -1, 0.1, 0.1 },
+	[TRIAL_STACKED] = { -1, 0.05, 0 }, [TRIAL_SPINS] = { -1, 100, 0.1 },
+	[TRIAL_CPUS] = { 1, 0.05, 0.1 },
 };
 
 void series_put(struct series *series, enum trial_side side, unsigned int pair,
@@ -73,7 +71,7 @@ static void judge_series(struct series *series, unsigned int nr_pairs, struct cr
 
 	negligible = fmax(criterion.absolute,
 			  criterion.relative * fabs(series->sides[SIDE_DEFAULT].mean));
-	if (criterion.sign && nr >= TRIAL_PAIRS_FOR_VERDICT &&
+	if (nr >= TRIAL_PAIRS_FOR_VERDICT &&
 	    (series->change.low > negligible || series->change.high < -negligible))
 		series->verdict =
 			criterion.sign * series->change.mean > 0 ? VERDICT_BETTER : VERDICT_WORSE;
@@ -82,11 +80,24 @@ static void judge_series(struct series *series, unsigned int nr_pairs, struct cr
 /* The risk is shared out, or a host with many VMs would always show something. */
 static double risk_of_each(const struct trial *trial)
 {
-	size_t nr_judged = 0;
+	return RISK / (1 + trial->has_probe) / (double)greater(NR_TRIAL_FIGURES * trial->nr_vms, 1);
+}
+
+/*
+ * More CPU time may be more spinning, and is no gain. Less is a loss unless less spinning explains
+ * it: vCPUs that sleep for each other can be slowed with no rise in their wait.
+ */
+static void judge_vm(struct trial_vm *vm, unsigned int nr_pairs, double risk)
+{
+	struct series *cpus = &vm->series[TRIAL_CPUS];
 
 	for (int id = 0; id < NR_TRIAL_FIGURES; id++)
-		nr_judged += criteria[id].sign ? trial->nr_vms : 0;
-	return RISK / (1 + trial->has_probe) / (double)greater(nr_judged, 1);
+		judge_series(&vm->series[id], nr_pairs, criteria[id], risk);
+	if (cpus->verdict == VERDICT_BETTER || vm->series[TRIAL_SPINS].verdict == VERDICT_BETTER)
+		cpus->verdict = VERDICT_NO_DIFFERENCE;
+	vm->verdict = VERDICT_NO_DIFFERENCE;
+	for (int id = 0; id < NR_TRIAL_FIGURES; id++)
+		vm->verdict = greater(vm->verdict, vm->series[id].verdict);
 }
 
 /* A loss outranks a gain. */
@@ -97,11 +108,7 @@ void trial_judge(struct trial *trial)
 
 	trial->verdict = VERDICT_NO_DIFFERENCE;
 	array_for_each(vm, trial->vms, trial->nr_vms) {
-		vm->verdict = VERDICT_NO_DIFFERENCE;
-		for (int id = 0; id < NR_TRIAL_FIGURES; id++) {
-			judge_series(&vm->series[id], trial->nr_pairs, criteria[id], risk);
-			vm->verdict = greater(vm->verdict, vm->series[id].verdict);
-		}
+		judge_vm(vm, trial->nr_pairs, risk);
 		trial->verdict = greater(trial->verdict, vm->verdict);
 	}
 	/* The operator's figure is what matters; ours only stand in for it. */
@@ -115,20 +122,17 @@ const char *trial_bias(const struct trial *trial)
 
 	if (trial->governors_changed)
 		return "the CPU frequency governor changed during the trial, so its periods are "
-		       "not "
-		       "alike";
+		       "not alike";
 	if (!trial->backend)
 		return NULL;
 	if (strstr(names, "schedutil") && !trial->by_affinity)
 		return "the schedutil governor takes its clock speeds from the scheduler, so a "
-		       "part of "
-		       "any difference may be clock speed; use the performance governor";
+		       "part of any difference may be clock speed; use the performance governor";
 	if (strstr(names, "schedutil") || strstr(names, "ondemand") ||
 	    strstr(names, "conservative") || strstr(names, "powersave"))
 		return "the CPU frequency governor may follow each CPU's load, which kvmsched "
-		       "moves, "
-		       "so a part of any difference may be clock speed; use the performance "
-		       "governor";
+		       "moves, so a part of any difference may be clock speed; use the "
+		       "performance governor";
 	return NULL;
 }
 

@@ -40,18 +40,20 @@ def start(stage, command=RUN):
     return daemon
 
 
-def parted(stage, vms, command=RUN, cpus=None):
+def parted(stage, vms, command=RUN, cpus=None, frozen=False):
     """Returns the daemon, and the vCPUs of a VM that it has parted.
 
     The kernel may part them first, so they are stacked until the daemon has had its turn. It is
-    stopped meanwhile, or it would take the stacking for an operator's pins.
+    stopped meanwhile, or it would take the stacking for an operator's pins. If `frozen`, it stays
+    stopped, and so cannot let go again.
     """
     def attempt():
         daemon.signal(signal.SIGSTOP)
         found = [tids for tids in threads if not set.intersection(*masks(stage, tids))]
         if not found:
             stack(stage, vms, cpus)
-        daemon.signal(signal.SIGCONT)
+        if not (found and frozen):
+            daemon.signal(signal.SIGCONT)
         time.sleep(0 if found else 0.8)
         return found
 

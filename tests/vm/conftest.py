@@ -105,14 +105,16 @@ def scheduler(stage, booted):
     assert stage.host.read("/sys/kernel/sched_ext/enable_seq") == loads
 
 
-@pytest.fixture(params=["scx", "affinity"])
+@pytest.fixture(params=[
+    "scx", "affinity", pytest.param("affinity-6.1", marks=pytest.mark.machine(kernel="6.1")),
+    pytest.param("affinity-6.12", marks=[pytest.mark.machine(kernel="6.12"), pytest.mark.long])])
 def backend(request, stage):
     """For a scenario that holds under both. Call it once the threads have been placed.
 
     The affinity backend starts only then: it would give way to the placing, as to an operator.
     """
     def take_over():
-        if request.param == "affinity":
+        if request.param != "scx":
             daemons.append(start(stage))
             time.sleep(1)  # It acts at its third look.
 

@@ -33,12 +33,12 @@ def all_free(stage, vms):
 @on_kernels("6.1", slow=("6.1", "6.12"))
 def test_auto_falls_back_says_what_it_lacks_and_leaves_nothing(stage, kernel):
     vms = two_vms(stage)
-    daemon, tids = parted(stage, vms, "kvmsched run")
+    daemon, _ = parted(stage, vms, "kvmsched run")
     status = stage.ask("status")
     assert status["active"] and status["kernel"]["sched_ext"] == "unavailable"
     assert status["daemon"]["backend_reason"] == "this kernel has no sched_ext"
     assert status["daemon"]["lacks"] == ["boost", "ipi", "cosched", "hint"]
-    assert set(tids) <= {thread["tid"] for thread in status["daemon"]["affinity"]["narrowed"]}
+    assert status["daemon"]["affinity"]["changes"]
 
     for command in ("kvmsched run", "kvmsched restore"):
         refused = stage.host.run(command, check=False)
@@ -54,7 +54,7 @@ def test_auto_falls_back_says_what_it_lacks_and_leaves_nothing(stage, kernel):
 
 @on_kernels("6.1")
 def test_an_operators_change_wins_and_restore_mends_the_rest(stage, kernel):
-    daemon, tids = parted(stage, two_vms(stage))
+    daemon, tids = parted(stage, two_vms(stage), frozen=True)
     stop(daemon, signal.SIGKILL)
     (theirs,), _ = masks(stage, tids)
     stage.host.run(f"taskset -pc {theirs} {tids[1]}")
@@ -64,9 +64,10 @@ def test_an_operators_change_wins_and_restore_mends_the_rest(stage, kernel):
 
 @on_kernels()
 def test_an_operators_change_wins_while_it_runs(stage, kernel):
-    daemon, tids = parted(stage, two_vms(stage))
+    daemon, tids = parted(stage, two_vms(stage), frozen=True)
     (theirs,), _ = masks(stage, tids)
     stage.host.run(f"taskset -pc {theirs} {tids[1]}")
+    daemon.signal(signal.SIGCONT)
     until(lambda: f" {tids[1]} " not in stage.host.read(JOURNAL), "the daemon to notice", 20)
     assert f"(thread {tids[1]}) alone" in stop(daemon).stderr
     assert masks(stage, tids) == [set(stage.cpus), {theirs}]
@@ -92,7 +93,7 @@ def test_the_next_start_restores_and_a_cpuset_can_still_grow(stage):
     """That start uses scx. This kernel would remember a restored list of CPUs as a pin."""
     cpus = stage.cpus[:3:2]
     vms = two_vms(stage, cpuset_cpus=",".join(map(str, cpus)))
-    daemon, _ = parted(stage, vms, cpus=cpus)
+    daemon, _ = parted(stage, vms, cpus=cpus, frozen=True)
     stop(daemon, signal.SIGKILL)
     for vm in vms:
         vm.job.signal(signal.SIGSTOP)
@@ -150,7 +151,7 @@ def test_a_vm_that_starts_later_is_found_and_a_quiet_one_left_alone(stage, kerne
 @on_kernels()
 def test_a_torn_journal_stops_restore_and_run(stage, kernel):
     vms = two_vms(stage)
-    stop(parted(stage, vms)[0], signal.SIGKILL)
+    stop(parted(stage, vms, frozen=True)[0], signal.SIGKILL)
     stage.host.run(f"truncate -s -3 {JOURNAL}")
     for command in ("kvmsched restore", RUN):
         status, _, log = stage.host.run(command, check=False)

@@ -39,15 +39,24 @@ def test_the_sides_really_alternate(stage):
 @pytest.mark.parametrize("sig", [signal.SIGINT,
                                  pytest.param(signal.SIGKILL, marks=pytest.mark.long)])
 def test_it_leaves_the_host_as_it_was(stage, sig):
+    def caught_in_the_act():
+        """The daemon would soon let go by itself, so it is stopped."""
+        if len(masks(stage, tids)[0]) > 1:
+            return False
+        stage.host.run(f"pkill -STOP -P {trial.pid}", check=False)
+        if len(masks(stage, tids)[0]) == 1:
+            return True
+        stage.host.run(f"pkill -CONT -P {trial.pid}", check=False)
+
     tids = beside_a_pinned_vm(stage).tids
     trial = launch(stage, "kvmsched trial --backend affinity --duration 36s")
-    until(lambda: len(masks(stage, tids)[0]) == 1, "a change")
+    until(caught_in_the_act, "a change")
     trial.signal(sig)
     status, _, log = trial.wait()
     if sig == signal.SIGINT:
         assert status == 1 and "interrupted" in log
     else:
-        stage.host.run("flock /run/kvmsched/lock true")
+        stage.host.run("pkill -CONT -x kvmsched; flock /run/kvmsched/lock true")
     assert masks(stage, tids) == [set(stage.cpus)] * 2
     stage.host.run("test ! -e /run/kvmsched/journal && ! pgrep -x -r RSD kvmsched")
 

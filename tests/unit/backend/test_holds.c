@@ -218,6 +218,7 @@ static void the_journal_outlives_a_failure_to_restore(void **state)
 	fake_kernel.refusal = EPERM;
 	holds_close(&holds);
 	assert_contains(fixture_take_log(), "cannot give thread 101 its CPUs back");
+	assert_int_equal(holds_open(&holds, fixture_root(), fake_state_dir()), -EPERM);
 	fake_kernel.refusal = 0;
 	assert_recovers();
 	assert_mask(101, "0-3");

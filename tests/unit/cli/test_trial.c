@@ -91,6 +91,32 @@ static void a_loss_outranks_a_gain_and_the_probe_outranks_both(void **state)
 	assert_int_equal(trial.verdict, VERDICT_NO_DIFFERENCE);
 }
 
+static void lost_cpu_time_is_a_loss_unless_it_was_spinning(void **state)
+{
+	AUTO(trial_free) struct trial trial = { .nr_pairs = 15 };
+
+	srand48(1);
+	fill(series_of(&trial, 1, TRIAL_STACKED), 15, -0.2);
+	fill(series_of(&trial, 1, TRIAL_CPUS), 15, -0.2);
+	trial_judge(&trial);
+	assert_int_equal(trial.verdict, VERDICT_WORSE);
+	fill(series_of(&trial, 1, TRIAL_SPINS), 15, -1000);
+	trial_judge(&trial);
+	assert_int_equal(trial.verdict, VERDICT_BETTER);
+}
+
+static void a_probe_cannot_fill_memory(void **state)
+{
+	struct probe_reading reading;
+	struct child probe;
+
+	assert_int_equal(probe_start(&probe, "yes 1 2>/dev/null; true"), 0);
+	while (!child_has_ended(&probe))
+		usleep(1000);
+	assert_int_equal(probe_finish(&probe, &reading), -EINVAL);
+	assert_contains(fixture_take_log(), "too much output");
+}
+
 static void reports_say_what_is_missing_and_what_may_bias(void **state)
 {
 	AUTO(trial_free) struct trial trial = { .backend = "scx", .nr_pairs = 6, .nr_planned = 6 };
@@ -156,6 +182,8 @@ int main(void)
 		cmocka_unit_test(critical_values_match_the_tables),
 		cmocka_unit_test(like_sides_show_no_difference_however_many_vms),
 		cmocka_unit_test(a_loss_outranks_a_gain_and_the_probe_outranks_both),
+		cmocka_unit_test(lost_cpu_time_is_a_loss_unless_it_was_spinning),
+		fixture_test(a_probe_cannot_fill_memory),
 		fixture_test(reports_say_what_is_missing_and_what_may_bias),
 		fixture_test(a_probes_figure_is_never_guessed_at),
 	};

@@ -141,10 +141,10 @@ static void vms_are_judged_once_for_each_load(void **state)
 	assert_selections(&supervisor, 4, 12);
 	assert_false(fake.last_terms.opted_out);
 
-	/* Another VM takes over the pid. */
+	/* All get new vCPU threads, as at a reboot, and another VM takes over one pid. */
 	fixture_process(12, "kvm", "kvm|-name|other");
 	fake.vcpu_tid++;
-	assert_selections(&supervisor, 5, 12);
+	assert_selections(&supervisor, 7, 12);
 	assert_true(fake.last_terms.opted_out);
 }
 
