@@ -24,6 +24,11 @@ INLINE struct wish wish_other_than(__u32 cpu, bool whole_core, enum prospect pro
 	return (struct wish){ cpu, 1, settings.nr_cpus, whole_core, prospect };
 }
 
+INLINE struct wish wish_only(__u32 cpu)
+{
+	return (struct wish){ cpu, 0, 1, false, PROSPECT_BLOCKED };
+}
+
 /* A whole core only: sharing one costs more than distant memory does. */
 INLINE struct wish wish_home(const struct task *t)
 {
@@ -65,8 +70,9 @@ INLINE __u32 claim_idle_vcpu(struct task_struct *p, __u32 prev, __u64 now)
 
 	if (cpu == NO_CPU)
 		cpu = find_idle(p, wish_near(prev, false, PROSPECT_CLEAR), true, now);
+	/* Any other that is contended and idle is about to halt, and will then have to wait. */
 	if (cpu == NO_CPU)
-		cpu = find_idle(p, wish_near(prev, false, PROSPECT_SHARED), true, now);
+		cpu = find_idle(p, wish_only(bpf_get_smp_processor_id()), true, now);
 	return cpu;
 }
 
