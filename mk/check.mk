@@ -6,7 +6,7 @@
 # One after another: the lab tests measure time, and want the machine to themselves.
 test:
 	$(Q)$(MAKE) lint
-	$(Q)$(MAKE) unit
+	$(Q)$(MAKE) unit fuzz
 	$(Q)$(MAKE) lab-test
 
 PYTEST_DIRS := tests/vm tests/cli tests/bench tests/soak
@@ -53,7 +53,7 @@ $(UNIT_RUNS): unit/%: $(SAN)/tests/unit/%
 CLANG_FORMAT ?= clang-format-19
 CLANG_TIDY   ?= clang-tidy-19
 
-C_FILES     := $(call files,src tests/unit tests/vm lab bench,*.[ch])
+C_FILES     := $(call files,src tests/fuzz tests/unit tests/vm lab bench,*.[ch])
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(call files,lab bench tests/vm,*.sh)
 # Headers are checked through the files that include them.
 TIDY_SOURCES := $(BPF_SOURCES) $(filter-out src/bpf/%,$(filter %.c,$(C_FILES)))
