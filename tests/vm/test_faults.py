@@ -14,8 +14,9 @@ from soak.plan import WATCHDOG_S
 from soak.site import open_site
 
 KERNEL = os.environ.get("KVMSCHED_KERNEL", Machine.kernel)
-# Loads are slow, and CI has a near relative of each of these.
-SLOW = ("smt_off", "daemon_restarted", "daemon_upgraded")
+# CI has time for these. The long tests have every fault, with Linux guests.
+QUICK = ("repinning", "cpusets", "cpu_hotplug", "starts_and_kills", "cgroup_changes",
+         "realtime_hog", "fork_storm", "daemon_stopped", "daemon_killed", "sysrq")
 
 
 class Sites:
@@ -59,7 +60,7 @@ def survive(site, fault, seconds):
         check(site)
 
 
-@pytest.mark.parametrize("fault", [name for name in FAULTS if name not in SLOW])
+@pytest.mark.parametrize("fault", QUICK)
 def test_guests_survive(site, fault):
     survive(site, fault, 1)
 

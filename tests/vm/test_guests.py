@@ -40,6 +40,7 @@ def check_charges(stage, guest, worker):
     assert [vhost, vcpu] == pytest.approx([worker_ran, vcpus_ran], rel=0.15)
 
 
+@pytest.mark.long
 def test_a_guest_that_was_there_first_with_vhost_as_a_kernel_thread(stage):
     host = stage.host
     load_vhost(host, as_threads=False)

@@ -20,7 +20,8 @@ _Static_assert(__builtin_offsetof(struct pi_desc, pir) == 0 && sizeof(MEMBER(PAT
 """
 
 
-@pytest.mark.parametrize("series, path", [("7.3", "vt.pi_desc"), ("6.12", "pi_desc")])
+@pytest.mark.parametrize("series, path", [
+    ("7.3", "vt.pi_desc"), pytest.param("6.12", "pi_desc", marks=pytest.mark.long)])
 def test_posted_interrupts_are_where_we_look(series, path):
     assert path in re.findall(r"field_offset\(struct vcpu_vmx\w*, ([\w.]+)\)", SOURCE.read_text())
     debian = root.fetch()

@@ -49,6 +49,7 @@ class TestPlainHost:
         assert host.start_in(group, AFFINITY).wait().stdout == "1-2\n"
         assert host.start_in(group, "taskset -c 0 true").wait().status != 0
 
+    @pytest.mark.long
     def test_guests(self, host: Host) -> None:
         (wired,) = host.start_guests([GuestSpec("wired", net=True)])
         assert wired.run("nproc").stdout == "2\n"
@@ -67,6 +68,7 @@ class TestPlainHost:
             host.start_guests([GuestSpec("broken", qemu_args=("-device", "no-such-device"))])
 
 
+@pytest.mark.long
 def test_topology_and_options() -> None:
     with boot(Machine(cpus=8, threads=2, caches=2, nodes=2, load_kvm=False,
                       cgroup_v1=True)) as host:
