@@ -3,7 +3,8 @@
 #   make          build/kvmsched, installing what the build needs
 #   make demo     the default scheduler against kvmsched, in the embedded lab
 #   make bench    benchmarks; SCENARIO=name runs one
-#   make test     everything that CI runs: lint, unit and lab-test
+#   make test     everything that CI runs: lint, unit, fuzz and lab-test
+#   make soak     the long tests, then an hour of random faults
 #   make format   reformat the C sources
 #   make install  honours PREFIX and DESTDIR; so does make uninstall
 #   make deb      a Debian package in build/

@@ -115,6 +115,8 @@ def take_samples(scenario: Scenario, rig: Rig, turns: Sequence[Turn],
     began, done, total = time.monotonic(), 0, sum(len(turn.cases) for turn in turns)
     for turn in one_by_one(turns) if scenario.restarts else turns:
         rig.keep_busy([])  # The scheduler loads sooner on a quiet host.
+        # For a side that shuffles as it begins.
+        rig.rng.seed(f"{seed} {turn.round} {turn.cases[0]} start")
         with scenario.side(rig, turn.side):
             samples = []
             for case in turn.cases:

@@ -21,9 +21,9 @@ from ..rig import SAMPLE_S, SKEW_S, VCPUS, Metrics, Rig, finish
 from ..scheduler import kvmsched_affinity
 from ..stats import Series, geomean, mean, pool
 
-ROUNDS = 3
+ROUNDS = 4
 GUESTS = 2
-WARMUP_S = 1.5
+WARMUP_S = 2.5  # The backend takes 2 s to act and to judge the result.
 PHASE_S = 2
 
 # Up to symmetry, the only even pinnings of these guests: a CPU for each vCPU, or for each guest.

@@ -37,12 +37,26 @@ POLICY struct service history_mean(const struct history *history, __u64 last_loo
 	return (struct service){ sum.run / nr_looks, sum.wait / nr_looks };
 }
 
+/* The look in which it ran most. A guest that pauses for a moment has not been harmed. */
+POLICY struct service history_best(const struct history *history, __u64 last_look, __u32 nr_looks)
+{
+	struct service best = history->looks[last_look % HISTORY_LOOKS];
+
+	for (__u32 i = 1; i < nr_looks; i++) {
+		const struct service look = history->looks[(last_look - i) % HISTORY_LOOKS];
+
+		if (look.run > best.run)
+			best = look;
+	}
+	return best;
+}
+
 /* Of the probation that ends with a look. */
 POLICY struct outcome history_outcome(const struct history *history, __u64 look, __u32 weight)
 {
 	return (struct outcome){
 		.before = history_mean(history, look - LOOKS_OF_PROBATION, LOOKS_TO_ENGAGE),
-		.after = history_mean(history, look, LOOKS_OF_PROBATION - LOOKS_TO_SETTLE),
+		.after = history_best(history, look, LOOKS_OF_PROBATION - LOOKS_TO_SETTLE),
 		.weight = weight,
 	};
 }

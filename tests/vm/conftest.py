@@ -18,7 +18,6 @@ from soak.checks import KERNEL_TROUBLE
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "machine(**shape): the lab.Machine that a test needs")
-    config.addinivalue_line("markers", "long: too slow for CI, so part of make soak")
 
 
 def machine_of(test):

@@ -14,7 +14,7 @@ from soak.plan import WATCHDOG_S
 from soak.site import open_site
 
 KERNEL = os.environ.get("KVMSCHED_KERNEL", Machine.kernel)
-# CI has time for these. The long tests have every fault, with Linux guests.
+# CI has time for these. The long tests have the others, with Linux guests.
 QUICK = ("repinning", "cpusets", "cpu_hotplug", "starts_and_kills", "cgroup_changes",
          "realtime_hog", "fork_storm", "daemon_stopped", "daemon_killed", "sysrq")
 
@@ -89,7 +89,7 @@ def test_the_checks_can_fail(site, monkeypatch):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("fault", ["pauses", "vcpu_hotplug", "migration", *SLOW])
+@pytest.mark.parametrize("fault", [name for name in FAULTS if name not in QUICK])
 def test_linux_guests_survive(site, fault):
     survive(site, fault, 4)
 
