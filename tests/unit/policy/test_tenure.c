@@ -133,6 +133,23 @@ static enum plight plight_among(struct site own, struct site other)
 	return team_plight(&team);
 }
 
+static void a_pause_is_no_loss(void **state)
+{
+	const __u64 look = LOOKS_TO_ENGAGE + LOOKS_OF_PROBATION;
+	struct history history;
+	struct outcome outcome;
+
+	for (__u64 i = 0; i <= look; i++)
+		history.looks[i] =
+			(struct service){ i > LOOKS_TO_ENGAGE ? WHOLE / 2 : WHOLE, WHOLE };
+	outcome = history_outcome(&history, look, 100);
+	assert_int_equal(outcome_loss(&outcome), WHOLE / 2);
+
+	history.looks[look].run = WHOLE;
+	outcome = history_outcome(&history, look, 100);
+	assert_int_equal(outcome_loss(&outcome), 0);
+}
+
 static void a_narrowed_thread_is_not_kept_from_a_better_cpu(void **state)
 {
 	const struct site shared = { .queue = WHOLE }, idle = { .idle = WHOLE };
@@ -164,6 +181,7 @@ int main(void)
 		cmocka_unit_test(early_trouble_is_a_failure_and_late_trouble_a_shift),
 		cmocka_unit_test(rests_grow_with_failures_and_shrink_with_success),
 		cmocka_unit_test(harm_is_a_loss_below_a_fair_share),
+		cmocka_unit_test(a_pause_is_no_loss),
 		cmocka_unit_test(a_narrowed_thread_is_not_kept_from_a_better_cpu),
 		cmocka_unit_test(spending_stays_within_the_allowance),
 	};
