@@ -178,22 +178,39 @@ void crew_release(struct crew *crew)
 		release(&crew->steering->holds, crew->threads[i]->tid);
 }
 
+static int send_to(struct steering *steering, const struct watched *thread, unsigned int cpu)
+{
+	const cpu_set_t allowed = own_mask(steering, thread);
+	struct hold there = { .tid = thread->tid };
+
+	CPU_SET(cpu, &there.given);
+	if (!holds_find(&steering->holds, thread->tid) || !cpus_contain(&allowed, &there.given))
+		return 0;
+	return holds_stage(&steering->holds, &there);
+}
+
 int crew_retreat(struct crew *crew)
 {
-	struct holds *holds = &crew->steering->holds;
 	int err = 0;
 
-	for (size_t i = 0; !err && i < crew->nr_threads; i++) {
-		const struct watched *thread = crew->threads[i];
-		const struct hold *hold = holds_find(holds, thread->tid);
-		const cpu_set_t allowed = own_mask(crew->steering, thread);
-		struct hold back = { .tid = thread->tid };
+	for (size_t i = 0; !err && i < crew->nr_threads; i++)
+		err = send_to(crew->steering, crew->threads[i], crew->threads[i]->origin);
+	return err ?: holds_commit(&crew->steering->holds);
+}
 
-		CPU_SET(thread->origin, &back.given);
-		if (hold && cpus_contain(&allowed, &back.given))
-			err = holds_stage(holds, &back);
+int crew_give_way(struct crew *crew)
+{
+	const struct team *team = &crew->team;
+
+	for (size_t i = 0; i < team->nr_members; i++) {
+		const struct member *member = &team->members[i];
+
+		if (member_plight(team, member) == PLIGHT_CROWDED)
+			return send_to(crew->steering, crew->threads[i],
+				       member_way_out(team, member))
+				       ?: holds_commit(&crew->steering->holds);
 	}
-	return err ?: holds_commit(holds);
+	return 0;
 }
 
 /* Returns false if it cannot be told whether the thread has a pin. */

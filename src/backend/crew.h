@@ -21,13 +21,15 @@ void crew_free(struct crew *crew);
 /* Whether the masks are as we left them. A thread whose mask someone has changed is ceded. */
 bool crew_is_intact(struct crew *crew, bool check_cpusets);
 
-/* Stages a partition, or in a dry run prints the first. Returns 1, 0 if none fits, or a negative
- * errno. */
+/* Stages a partition, or in a dry run prints the first. Gives 1, 0 if none fits, or an error. */
 int crew_narrow(struct crew *crew);
 void crew_release(struct crew *crew);
 
 /* Moves the threads back to where they were, as wider masks would not. 0 or a negative errno. */
 int crew_retreat(struct crew *crew);
+
+/* The same for one that crowds a CPU: the kernel would leave it there. */
+int crew_give_way(struct crew *crew);
 
 struct crew_label {
 	char text[VM_NAME_SIZE + 64];

@@ -149,12 +149,20 @@ static void release(struct crew *crew, uint64_t rest_ns, const char *reason)
 	tenure_released(&crew->career->tenure, crew->steering->now_ns, rest_ns);
 }
 
+static int let_go(struct crew *crew, struct signs signs)
+{
+	const int err = signs.plight ? crew_give_way(crew) : 0;
+
+	release(crew, 0, signs.plight ? "the load has shifted" : "the need may have passed");
+	return err;
+}
+
 static int undo(struct crew *crew, struct signs signs)
 {
 	const uint64_t rest_ns = tenure_failed(&crew->career->tenure);
 	const char *reason = signs.plight ? "one waited while another CPU had room"
 					  : "a VM lost CPU time that was its due";
-	const int err = signs.plight ? 0 : crew_retreat(crew);
+	const int err = signs.plight ? crew_give_way(crew) : crew_retreat(crew);
 
 	log_info("undid the parting of %s, as %s; backing off for %llu s", crew_label(crew).text,
 		 reason, rest_ns / SECOND);
@@ -211,9 +219,7 @@ static int steer(struct steering *steering, struct roster_vm *vm)
 	case MOVE_NARROW:
 		return narrow(&crew);
 	case MOVE_RELEASE:
-		release(&crew, 0,
-			signs.plight ? "the load has shifted" : "the need may have passed");
-		return 0;
+		return let_go(&crew, signs);
 	case MOVE_UNDO:
 		return undo(&crew, signs);
 	default:

@@ -143,6 +143,21 @@ POLICY enum plight member_plight(const struct team *team, const struct member *m
 	return excess(inside.load, outside.load) >= WHOLE * 3 / 2 ? PLIGHT_CROWDED : PLIGHT_NONE;
 }
 
+/* For a member in a plight: the CPU outside its set on which strangers want the least. */
+POLICY __u32 member_way_out(const struct team *team, const struct member *member)
+{
+	const struct site *best = &team->sites[member->site];
+
+	for (__u32 i = 0; i < team->nr_sites; i++) {
+		const struct site *site = &team->sites[i];
+
+		if (site_is_in(site, member->allowed) && !site_is_in(site, member->given) &&
+		    site_foreign_load(site) < site_foreign_load(best))
+			best = site;
+	}
+	return best->cpu;
+}
+
 POLICY enum plight team_plight(const struct team *team)
 {
 	enum plight worst = PLIGHT_NONE;

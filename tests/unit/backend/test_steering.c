@@ -192,6 +192,7 @@ static void a_hold_ends_when_it_comes_to_rob_a_narrow_neighbour(void **state)
 	loads[3].wants = false;
 	look(LOOKS_CROWDED);
 	assert_mask(102, "0-1");
+	assert_int_equal(fake_kernel.threads[101].cpu, fake_kernel.threads[102].cpu);
 }
 
 static void a_change_that_harms_a_neighbour_is_undone(void **state)
