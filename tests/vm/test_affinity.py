@@ -3,9 +3,10 @@
 
 import json
 import signal
+from types import SimpleNamespace
 
 import pytest
-from affinity_support import RUN, beside_a_pinned_vm, masks, parted, start, stop
+from affinity_support import RUN, beside_a_pinned_vm, launch, masks, parted, start, stop
 from support import until
 
 from bench.scheduler import kvmsched
@@ -188,3 +189,25 @@ def test_a_real_guests_vcpus_and_vhost_worker_are_watched(stage, kernel):
     assert all(f"/task/{tid}/schedstat" in watched for tid in [worker, *guest.vcpu_tids()])
     stop(daemon)
     guest.stop()
+
+
+@pytest.mark.long
+def test_saturating_vhost_workers_are_parted(stage):
+    """A hog on each CPU leaves the kernel no idle one to move them to."""
+    host = stage.host
+    guests = host.start_guests([GuestSpec(name, vcpus=1, net=True) for name in "ab"])
+    workers = SimpleNamespace(tids=[
+        int(host.run(f"grep -l ^vhost- /proc/{guest.pid}/task/*/comm").stdout.split("/")[4])
+        for guest in guests])
+    for guest in guests:
+        endpoint = f"{guest.host_address}:5001"
+        launch(stage, f"tcp-stream sink {endpoint} --seconds 1e6")
+        guest.start(f"tcp-stream send {endpoint}")
+    for cpu in stage.cpus:
+        stage.hog(stage.group(cpu_weight=300), f"taskset -c {cpu}")
+
+    daemon, tids = parted(stage, [workers])
+    assert "keeping the busy vhost workers apart" in stop(daemon).stderr
+    assert masks(stage, tids) == [set(stage.cpus)] * 2
+    for guest in guests:
+        guest.stop()

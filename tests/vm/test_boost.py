@@ -87,7 +87,8 @@ def test_a_boost_ends_the_receivers_wait(stage):
     assert answers() > 1.5 * answers("--disable", "boost")
 
 
-@pytest.mark.parametrize("nr_vcpus, target", [(96, 95), (300, 299)])
+@pytest.mark.parametrize("nr_vcpus, target", [(96, 95),
+                                              pytest.param(300, 299, marks=pytest.mark.long)])
 def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, scheduler, nr_vcpus, target):
     """vCPU 1 waits in kernel mode, which is all that KVM itself would offer."""
     vm = apart(stage, f"0=ipi:{target} 1=busy {target}=busy-user --pin 1={stage.cpus[1]}",

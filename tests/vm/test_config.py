@@ -115,6 +115,7 @@ def dashboard_queries():
             .replace("$vm", ".*") for panel in panels for target in panel["targets"]]
 
 
+@pytest.mark.long
 def test_the_daemons_figures_reach_top_and_prometheus(stage, tmp_path):
     one, two = stage.cpus
     spinning = f"--vcpus 2 0=ipi:1 1=busy --pin 0={one} --pin 1={one}"

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A VM's busy vCPUs run at the same time."""
 
+from statistics import fmean, median
+
 from support import overlap
 
 from bench.scheduler import kvmsched
@@ -12,9 +14,11 @@ def test_siblings_overlap_without_idling_a_cpu(stage):
             vms = [stage.busy_vm(2) for _ in range(3)]
             idle = stage.cpus_used(*(f"idle:{cpu}" for cpu in stage.cpus), warmup=0.5, seconds=1)
             assert sum(idle) < 0.05
-            switches = stage.switches([tid for vm in vms for tid in vm.tids], 2)
+            # The median, as nothing overlaps while the machine holds up an emulated CPU.
+            threads = [vm.tids for vm in vms]
+            windows = [stage.switches(sum(threads, []), 1) for _ in range(5)]
             stage.clear()
-        return sum(overlap(switches, vm.tids) for vm in vms) / len(vms)
+        return median(fmean(overlap(switches, tids) for tids in threads) for switches in windows)
 
     together, apart = measure(), measure("--disable", "cosched")
     assert together > 0.5 and together > apart + 0.1

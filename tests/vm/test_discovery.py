@@ -3,6 +3,7 @@
 
 import signal
 
+import pytest
 from support import until
 
 from bench.scheduler import await_probes, kvmsched
@@ -48,6 +49,7 @@ def test_a_name_makes_no_vm(stage, scheduler):
     assert impostor.pid not in [entry["pid"] for entry in stage.ask("vms")["vms"]]
 
 
+@pytest.mark.long
 def test_kvm_may_be_loaded_later_and_unloaded(stage):
     def unload():
         return stage.host.run("rmmod kvm_amd; rmmod kvm", check=False).status == 0

@@ -83,6 +83,7 @@ def test_topology_and_options() -> None:
         assert ":cpu:/lab/old" in job.wait().stdout
 
 
+@pytest.mark.long
 def test_killed_driver_takes_qemu_along() -> None:
     script = "import lab\nwith lab.boot():\n print(flush=True)\n input()"
     with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[2],

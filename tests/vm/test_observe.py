@@ -71,7 +71,8 @@ def test_halt_polling(stage):
 
 
 @pytest.mark.parametrize("quota", [
-    "cpu_max", pytest.param("cpu_cfs_quota_us", marks=pytest.mark.machine(cgroup_v1=True))])
+    "cpu_max", pytest.param("cpu_cfs_quota_us",
+                            marks=[pytest.mark.machine(cgroup_v1=True), pytest.mark.long])])
 def test_an_ancestors_quota_is_the_culprit(stage, quota):
     ancestor = stage.group("slice", **{quota: 30000})
     vm = stage.busy_vm(1, stage.group("slice/a/vm"))
@@ -141,6 +142,7 @@ def test_emulating_qemus_with_and_without_thread_names(stage):
     assert unnamed["wait"] is None and "debug-threads" in unnamed["unavailable"]["wait"]
 
 
+@pytest.mark.long
 def test_wait_is_the_steal_time_that_a_guest_reports(stage):
     def stolen():
         """Seconds stolen from the guest's CPU 1, and seconds that it has been up."""

@@ -99,6 +99,7 @@ def test_a_new_group_inherits_nothing_from_a_removed_one(stage):
         stage.host.run(f"rmdir {hog.group}")
 
 
+@pytest.mark.long
 def test_the_smallest_quota_on_a_wide_vm(stage):
     """Outlasts the watchdog. Each vCPU runs now and then, and a kill needs no quota."""
     vm = stage.vm("--vcpus 48 0-47=busy", stage.group("vm"))
@@ -113,6 +114,7 @@ def test_the_smallest_quota_on_a_wide_vm(stage):
     until(vm.job.done, "the VM to die", 15)
 
 
+@pytest.mark.long
 def test_a_throttled_holder_of_a_kernel_lock_lets_go(stage):
     """It is nearly always inside write(), with the file locked, and so stops there."""
     write = "dd if=/dev/zero of=/tmp/locked conv=notrunc status=none"

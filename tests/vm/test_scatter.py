@@ -73,7 +73,7 @@ def test_pins_hold(stage, backend):
 
 
 @pytest.mark.machine(cpus=8, threads=2, caches=2)
-@pytest.mark.parametrize("sizes", [(3, 5), (3, 5, 3, 5)])
+@pytest.mark.parametrize("sizes", [(3, 5), pytest.param((3, 5, 3, 5), marks=pytest.mark.long)])
 def test_two_caches(stage, scheduler, sizes):
     vms = [stage.busy_vm(size) for size in sizes]
     stack(stage, vms)
