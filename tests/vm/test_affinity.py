@@ -193,7 +193,7 @@ def test_a_real_guests_vcpus_and_vhost_worker_are_watched(stage, kernel):
 
 @pytest.mark.long
 def test_saturating_vhost_workers_are_parted(stage):
-    """A hog on each CPU leaves the kernel no idle one to move them to."""
+    """Beside a hog on each CPU, workers at nice 19 never catch up with their guests."""
     host = stage.host
     guests = host.start_guests([GuestSpec(name, vcpus=1, net=True) for name in "ab"])
     workers = SimpleNamespace(tids=[
@@ -203,8 +203,9 @@ def test_saturating_vhost_workers_are_parted(stage):
         endpoint = f"{guest.host_address}:5001"
         launch(stage, f"tcp-stream sink {endpoint} --seconds 1e6")
         guest.start(f"tcp-stream send {endpoint}")
+    host.run("busybox renice -n 19 -p " + " ".join(map(str, workers.tids)))
     for cpu in stage.cpus:
-        stage.hog(stage.group(cpu_weight=300), f"taskset -c {cpu}")
+        stage.hog(prefix=f"taskset -c {cpu}")
 
     daemon, tids = parted(stage, [workers])
     assert "keeping the busy vhost workers apart" in stop(daemon).stderr
