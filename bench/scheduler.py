@@ -51,42 +51,39 @@ def await_probes(host: System) -> None:
 
 
 @contextmanager
+def _daemon(host: System, args: list[str], lingers: Callable[[], bool]) -> Iterator[Job]:
+    """Ends the daemon after the block. Any failure comes with its log."""
+    daemon = host.start(shlex.join(["kvmsched", *args]))
+    try:
+        yield daemon
+    except BaseException as error:
+        with suppress(LabError):
+            daemon.signal(signal.SIGTERM)
+            error.add_note(f"kvmsched's log:\n{daemon.wait().stderr}")
+        raise
+    daemon.signal(signal.SIGTERM)
+    status, _, log = daemon.wait()
+    if status or lingers():
+        raise SchedulerError(f"kvmsched did not end cleanly (status {status}):\n{log}")
+
+
+@contextmanager
 def kvmsched(host: System, *args: str, command: str = "run") -> Iterator[Job]:
     """Runs `kvmsched run ARGS` around a block. Afterwards, the job's wait() has its log."""
     loads = _times_loaded(host)
-    daemon = host.start(shlex.join(["kvmsched", command, *args]))
-    try:
+    with _daemon(host, [command, *args], lingers=lambda: _enabled(host)) as daemon:
         _await("load", lambda: _times_loaded(host) > loads and _enabled(host), daemon)
         yield daemon
         # The daemon reloads after an ejection, so the state alone would not tell.
         if daemon.done() or not _enabled(host) or _times_loaded(host) != loads + 1:
             raise SchedulerError("kvmsched did not stay loaded")
-    except BaseException as error:
-        with suppress(LabError):
-            daemon.signal(signal.SIGTERM)
-            error.add_note(f"kvmsched's log:\n{daemon.wait().stderr}")
-        raise
-    daemon.signal(signal.SIGTERM)
-    status, _, log = daemon.wait()
-    if status or _enabled(host):
-        raise SchedulerError(f"kvmsched did not end cleanly (status {status}):\n{log}")
 
 
 @contextmanager
 def kvmsched_affinity(host: System, *args: str) -> Iterator[Job]:
     """The same with the affinity backend, of which the kernel knows nothing."""
-    daemon = host.start(shlex.join(["kvmsched", "run", "--backend", "affinity", *args]))
-    try:
+    with _daemon(host, ["run", "--backend", "affinity", *args], lingers=lambda: False) as daemon:
         _await("start", lambda: _active(host), daemon)
         yield daemon
         if daemon.done():
             raise SchedulerError("kvmsched did not keep running")
-    except BaseException as error:
-        with suppress(LabError):
-            daemon.signal(signal.SIGTERM)
-            error.add_note(f"kvmsched's log:\n{daemon.wait().stderr}")
-        raise
-    daemon.signal(signal.SIGTERM)
-    status, _, log = daemon.wait()
-    if status:
-        raise SchedulerError(f"kvmsched did not end cleanly (status {status}):\n{log}")
