@@ -18,7 +18,7 @@ static const struct {
 	{ "spin", "kvm_vcpu_on_spin", 0 },
 	{ "ipi", "kvm_apic_accept_irq", MECHANISM_BIT(MECHANISM_IPI) },
 	{ "avic", "kvm_apicv_accept_irq", MECHANISM_BIT(MECHANISM_IPI) },
-	{ "halt", "kvm_vcpu_halt", 0 },
+	{ "halt", HALT_HOOK, 0 },
 };
 
 static bool is_switched_on(const struct sched_bpf *sched, int probe)

@@ -204,7 +204,7 @@ int BPF_PROG(avic, __u32 vcpu_id, __u16 mode)
 #define POLL_CHECK_NS (500 * USEC)
 
 /* KVM stops polling for a task that waits on this CPU. Fetch one that waits on another. */
-SEC("fentry/kvm_vcpu_halt")
+SEC("fentry/" HALT_HOOK)
 int BPF_PROG(halt)
 {
 	__u32 cpu = bpf_get_smp_processor_id();

@@ -12,6 +12,16 @@
 #include "policy/scatter.h"
 #include "policy/terms.h"
 
+/*
+ * Where a vCPU is about to poll. Linux 7.3 on x86 accepts a probe on kvm_vcpu_halt(), and never
+ * runs it.
+ */
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+#define HALT_HOOK "kvm_emulate_halt"
+#else
+#define HALT_HOOK "kvm_vcpu_halt"
+#endif
+
 /* Fixed at load, so the verifier drops the code of a mechanism that is off. */
 struct settings {
 	__u64 tick_ns;

@@ -154,5 +154,6 @@ def test_halt_polling_gives_way_to_a_task_that_waits_elsewhere(stage, scheduler)
                       stage.group(cpu_weight=10000))
     await_probes(stage.host)
     assert stage.cpus_used(poller.pid, seconds=1)[0] > 0.8
-    assert stage.shares(poller, stage.busy_vm(2))[0] < 0.3
+    # Siblings would be parted by scatter, so these are ordinary tasks.
+    assert stage.shares(poller, stage.hog(), stage.hog())[0] < 0.3
     stage.host.write(knob, before)
