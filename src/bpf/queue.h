@@ -123,9 +123,12 @@ SUBPROG __u64 queue_key(const struct task *t __arg_nonnull, __u32 cpu, __u64 now
 		return now;
 	if (nr_waiting < QUEUE_WINDOW)
 		return greater(now, c->edge_key);
-	if (t->self.just_woken && c->current.claim.tid) {
+	/* Between two tasks, the CPU still has the standing of the last. */
+	if (t->capped || (t->self.just_woken && c->current.claim.tid)) {
 		match_gather(&t->self.claim, &c->current.claim, now, &match);
 		lag_permille = match_lag_permille(&match);
 	}
+	if (t->capped)
+		lag_permille = quota_lag_permille(lag_permille);
 	return turn_queue_key(t->self.claim.usage, lag_permille, nr_waiting, c->edge_key, now);
 }

@@ -113,6 +113,15 @@ POLICY __u64 bucket_empty_at(const struct bucket *bucket, __u64 now)
 	return now + (lesser((__u64)bucket->level_ns, 1000 * SECOND) << RATE_SHIFT) / drain + 1;
 }
 
+/*
+ * The lag by which a task under a quota joins a long queue. Its bucket overflows while it waits, so
+ * one that is behind could never make up for a place at the back.
+ */
+POLICY __u64 quota_lag_permille(__u64 lag_permille)
+{
+	return lag_permille < 1000 ? 0 : lag_permille;
+}
+
 /* Until when a task stays parked; 0 if it may run. It has been off a CPU since waiting_since. */
 POLICY __u64 quota_parks_until(__u64 closed_until, __u64 waiting_since, __u64 now)
 {

@@ -48,6 +48,15 @@ def test_what_a_capped_vm_leaves_goes_by_weight(stage):
     assert [capped, heavy / light] == cpus(0.4, 2)
 
 
+def test_a_long_queue_costs_a_vm_none_of_its_quota(stage):
+    """Its weight would give it 0.29 CPU. Each time it is let go, it finds twelve tasks queued."""
+    pins = f"--pin 0={stage.cpus[0]} --pin 1={stage.cpus[0]}"
+    capped = stage.busy_vm(2, stage.group(cpu_weight=240, cpu_max="20000 100000"), pins)
+    for _ in range(6):
+        stage.busy_vm(2, args=pins)
+    assert stage.cpus_used(capped.pid) == cpus(0.2)
+
+
 def test_burst_is_saved_up_and_spent_once(stage):
     group = stage.group(cpu_max="200000 1000000", cpu_max_burst=200000)
     vm = stage.busy_vm(1, group)
