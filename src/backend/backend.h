@@ -33,6 +33,8 @@ struct backend_ops {
 	bool by_affinity;	 /* it leaves the kernel's scheduler in charge, and changes masks */
 	/* Takes over the host, or logs why it cannot. */
 	int (*start)(const struct backend_settings *settings, struct backend **ret);
+	/* Optional: those of its mechanisms that this kernel has no means for. */
+	unsigned int (*lacks)(const struct backend *backend);
 	/* Readable when poll() has work, such as after a VM has appeared. */
 	int (*event_fd)(const struct backend *backend);
 	/* To be called once a second, and whenever event_fd() is readable. */

@@ -172,11 +172,11 @@ static int scx_poll(struct backend *backend, struct backend_exit *ret)
 static int scx_set_terms(struct backend *backend, pid_t pid, const struct terms *terms)
 {
 	const struct bpf_map *map = backend->sched->maps.terms_of_pid;
-	int err;
+	int err =
+		terms ? bpf_map__update_elem(map, &pid, sizeof(pid), terms, sizeof(*terms), BPF_ANY)
+		      : bpf_map__delete_elem(map, &pid, sizeof(pid), 0);
 
-	if (terms)
-		return bpf_map__update_elem(map, &pid, sizeof(pid), terms, sizeof(*terms), BPF_ANY);
-	err = bpf_map__delete_elem(map, &pid, sizeof(pid), 0);
+	backend->sched->bss->terms_serial++;
 	return err == -ENOENT ? 0 : err;
 }
 
@@ -194,10 +194,20 @@ static int scx_report(struct backend *backend, struct sched_report *ret)
 	return 0;
 }
 
+static unsigned int scx_lacks(const struct backend *backend)
+{
+	const struct settings *settings = &backend->sched->rodata->settings;
+
+	return settings->hint_role == HINT_NO_ROLE
+		       ? settings->mechanisms & MECHANISM_BIT(MECHANISM_HINT)
+		       : 0;
+}
+
 const struct backend_ops backend_scx = {
 	.name = "scx",
 	.mechanisms = ALL_MECHANISMS,
 	.start = scx_start,
+	.lacks = scx_lacks,
 	.event_fd = scx_event_fd,
 	.poll = scx_poll,
 	.set_terms = scx_set_terms,

@@ -66,6 +66,7 @@ static void note_result(const struct sched_bpf *sched, struct listed_vm *vm, int
 						: strerror(-result));
 	scx_hints_withdraw(sched, vm);
 	vm->hint_result = result;
+	sched->bss->terms_serial++;
 }
 
 void scx_hints_settle(struct scx_roster *roster, const struct sched_bpf *sched, int dir_fd,

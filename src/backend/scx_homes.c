@@ -58,4 +58,5 @@ void scx_homes_set(const struct sched_bpf *sched, struct listed_vm *vm, struct r
 			 : bpf_map__delete_elem(map, &vm->pid, sizeof(vm->pid), 0);
 	if (!err)
 		vm->home = home;
+	sched->bss->terms_serial++;
 }

@@ -3,20 +3,12 @@
 #pragma once
 
 #include "bpf/hint_page.h"
+#include "bpf/idle.h"
 #include "bpf/quota.h"
 
 INLINE bool is_hinted(const struct task *t)
 {
 	return settings.hint_role == HINT_WRITER && t->hinted;
-}
-
-INLINE bool may_use_idle_cpu(struct task_struct *p)
-{
-	const struct cpumask *idle = scx_bpf_get_idle_cpumask();
-	bool found = bpf_cpumask_intersects(idle, p->cpus_ptr);
-
-	scx_bpf_put_idle_cpumask(idle);
-	return found;
 }
 
 INLINE void hint_set(struct hint_page *page, const struct task *t, __u16 slot)

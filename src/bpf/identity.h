@@ -9,6 +9,11 @@
 
 /* How stale a running task's weights, quotas and VM may be. */
 #define REFRESH_NS (32 * MSEC)
+/* A vCPU's thread hardly ever changes its VM, so only one refresh in so many asks KVM again. */
+#define READOPT_EVERY 32
+
+/* The daemon raises it after it has changed any VM's terms, home or hint page. */
+__u32 terms_serial;
 
 MAP(vm_of_mm, HASH, __u64, __u64, MAX_VMS, BPF_F_NO_PREALLOC);
 MAP(terms_of_pid, HASH, __u32, struct terms, MAX_VMS, BPF_F_NO_PREALLOC);
@@ -204,12 +209,18 @@ INLINE void task_refresh(struct task_struct *p, struct task *t, __u64 now)
 
 	t->self.claim.weight = p->scx.weight * WEIGHT_DEFAULT / 100;
 	if (t->task_group != (__u64)p->sched_task_group || now > t->refreshed_at + REFRESH_NS) {
+		__u32 serial = READ_ONCE(terms_serial);
+		__u16 was_capped = t->capped;
+
 		bill(t, now);
 		t->task_group = (__u64)p->sched_task_group;
 		t->refreshed_at = now;
 		t->self.claim.tid = p->pid; /* exec() may change it. */
 		path_rebuild(t, now);
-		t->notifier = 0;
+		if (t->terms_serial != serial || t->capped != was_capped ||
+		    ++t->nr_refreshes % READOPT_EVERY == 0)
+			t->notifier = 0;
+		t->terms_serial = serial;
 		if (!t->kvm_vcpu && (nr_vms || t->self.claim.vm)) {
 			thread = thread_of(p);
 			helper_adopt(t, &thread);

@@ -35,6 +35,15 @@ INLINE struct wish wish_home(const struct task *t)
 	return (struct wish){ home_cpu(t), 0, t->home.count, true, PROSPECT_BLOCKED };
 }
 
+INLINE bool may_use_idle_cpu(struct task_struct *p)
+{
+	const struct cpumask *idle = scx_bpf_get_idle_cpumask();
+	bool found = bpf_cpumask_intersects(idle, p->cpus_ptr);
+
+	scx_bpf_put_idle_cpumask(idle);
+	return found;
+}
+
 /* Returns NO_CPU if there is none. A CPU that is claimed must then be given a task, or woken. */
 INLINE __u32 find_idle(struct task_struct *p, struct wish wish, bool claim, __u64 now)
 {
@@ -117,6 +126,8 @@ SUBPROG bool is_next_on_clear_vcpu(const struct task *t __arg_nonnull, __u32 cpu
 /* Wakes an idle CPU to fetch a waiting task: a whole core if there is one, and the nearest. */
 INLINE bool wake_idle_cpu_for(struct task_struct *p, const struct task *t, __u32 from, __u64 now)
 {
+	if (!may_use_idle_cpu(p))
+		return false;
 	if ((is_away(t, from) && wake_idle(p, wish_home(t), now)) ||
 	    wake_idle(p, wish_other_than(from, true, PROSPECT_CLEAR), now))
 		return true;

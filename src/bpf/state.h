@@ -69,8 +69,10 @@ struct task {
 	__u32 vcpu_id;
 	__u32 last_receiver; /* of its IPIs */
 	__u32 scan_cursor;
+	__u32 terms_serial;
 	struct range home;
 	__u16 vcpu_index;
+	__u8 nr_refreshes;
 	bool hinted;
 };
 

@@ -42,11 +42,14 @@ static int load(struct supervisor *supervisor, int64_t now_ms)
 	if (err)
 		return err;
 	select_vms(supervisor);
-	supervisor->state.mechanisms = backend_settings.mechanisms;
+	if (settings->backend->lacks)
+		supervisor->state.lacks |= settings->backend->lacks(supervisor->backend);
+	supervisor->asked_for = backend_settings.mechanisms;
+	supervisor->state.mechanisms = backend_settings.mechanisms & ~supervisor->state.lacks;
 	supervisor->due_ms = now_ms + TICK_MS;
 	if (!settings->dry_run)
 		log_info("scheduling with the %s backend; mechanisms: %s", settings->backend->name,
-			 mechanism_list(backend_settings.mechanisms).text);
+			 mechanism_list(supervisor->state.mechanisms).text);
 	return 0;
 }
 
@@ -159,7 +162,7 @@ int supervisor_reconfigure(struct supervisor *supervisor, int64_t now_ms)
 	if (!supervisor->backend)
 		return 0;
 	/* The mechanisms are fixed at load, so that one which is off costs nothing. */
-	if (settings_mechanisms(supervisor->settings) != supervisor->state.mechanisms) {
+	if (settings_mechanisms(supervisor->settings) != supervisor->asked_for) {
 		supervisor_stop(supervisor);
 		return reload(supervisor, now_ms);
 	}

@@ -13,6 +13,7 @@ struct supervisor {
 	struct backend *backend; /* NULL while it waits to reload */
 	struct selection selection;
 	struct daemon_state state;
+	unsigned int asked_for;	  /* the mechanisms, of which the kernel may lack some */
 	int64_t due_ms;		  /* of the next step */
 	unsigned int nr_failures; /* in quick succession */
 	int64_t last_failure_ms;

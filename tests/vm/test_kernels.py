@@ -8,6 +8,7 @@ import signal
 import pytest
 from support import until
 
+from bench.rig import finish
 from bench.scheduler import await_probes, kvmsched
 from lab import Machine
 
@@ -43,7 +44,7 @@ def test_guests_are_scheduled(stage, scaled_clocks, series):
     pins_pages = not series.startswith("6.12")
     host.run("kvmsched hint kernels")
     daemon = host.start("KVMSCHED_DEBUG=1 kvmsched run")
-    stage.vm("--vcpus 1")
+    stage.vm("--vcpus 1 0=nap:50000")
     await_probes(host)
 
     vms = [stage.busy_vm(2, stage.group(cpu_weight=100), f"9<>{hint}"),
@@ -57,6 +58,9 @@ def test_guests_are_scheduled(stage, scaled_clocks, series):
     status = stage.ask("status")["daemon"]
     assert (status["ejections"], status["reloads"]) == (0, 0)
     assert all(probe["live"] for probe in status["probes"])
+    # A kernel may accept a probe and never run it.
+    assert {"runs.spin", "runs.ipi", "runs.halt"} <= finish(host.start("bpftime")).keys()
+    assert ("hint" in status["mechanisms"]) == pins_pages
     stage.clear()
     daemon.signal(signal.SIGTERM)
     log = daemon.wait().stderr
