@@ -42,12 +42,20 @@ SUBPROG int match_gather(const struct claim *challenger __arg_nonnull,
 	return 0;
 }
 
+SUBPROG bool is_left_to_finish(const struct contender *holder __arg_nonnull,
+			       const struct claim *rival __arg_nonnull, __u64 now)
+{
+	return contender_is_left_to_finish(holder, rival, now);
+}
+
 /* uncharged_ns is what the holder has run since it was last charged. */
 SUBPROG bool beats(const struct contender *challenger __arg_nonnull,
 		   const struct contender *holder __arg_nonnull, __u64 uncharged_ns, __u64 now)
 {
 	struct match match = {};
 
+	if (!holder->yielded && is_left_to_finish(holder, &challenger->claim, now))
+		return false;
 	match_gather(&challenger->claim, &holder->claim, now, &match);
 	match.holder.value += usage_worth(uncharged_ns, now);
 	return contest_is_won(challenger, holder, &match, now);

@@ -70,6 +70,7 @@ INLINE bool preempts(struct task *t, const struct cpu *c, __u64 now)
 	if (beats_current(&t->self, c, now))
 		return true;
 	if (!c->current.claim.tid || c->current.out_of_turn ||
+	    is_left_to_finish(&c->current, &t->self.claim, now) ||
 	    !need_of(&t->self, 0, relief_is_available(c->relief_spent_until, now), now))
 		return false;
 	t->grant = GRANT_RELIEF;

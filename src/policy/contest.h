@@ -47,6 +47,20 @@ POLICY bool contender_is_protected(const struct contender *task, __u64 now)
 	return task->out_of_turn && now < task->turn_end;
 }
 
+/*
+ * Light tasks of one cgroup do not interrupt each other. The holder will soon sleep anyway, and if
+ * it feeds the other, each message would cost two switches.
+ */
+POLICY bool contender_is_left_to_finish(const struct contender *holder, const struct claim *rival,
+					__u64 now)
+{
+	const struct claim *claim = &holder->claim;
+
+	return !claim->vm && !rival->vm && now < holder->turn_end &&
+	       claim->weight >= rival->weight && usage_is_light(claim->usage, now) &&
+	       claims_part_at(claim, rival) == MAX_DEPTH;
+}
+
 POLICY enum favour favour_of(const struct contender *task, __u64 now)
 {
 	if (now < task->prompt_until)

@@ -62,6 +62,20 @@ def test_a_sleeper_hardly_waits_behind_a_crowd(stage):
     assert mean_wait(sleeper) < mean_wait(hogs[0]) / 4
 
 
+def test_a_reader_does_not_preempt_its_writer_at_each_message(stage):
+    group, nr_messages = stage.group(), 3000
+    pipeline = f"dd if=/dev/zero bs=64 count={nr_messages} status=none | cat >/dev/null"
+    for _ in range(5):  # So that no writer gets a quarter of the CPU.
+        stage.hog(group, f"taskset -c {stage.cpus[0]}")
+
+    def switches():
+        return int(stage.host.read("/proc/stat").split("ctxt ")[1].split()[0])
+
+    before = switches()
+    stage.process(f"taskset -c {stage.cpus[0]} bash -c '{pipeline}'", group).job.wait()
+    assert switches() - before < nr_messages / 2
+
+
 def test_kernel_threads_and_services_run_beside_the_heaviest_vm(stage):
     stage.busy_vm(8, stage.group(cpu_weight=10000))
     service = stage.process(f"taskset -c {stage.cpus[1]} sleep 0.1")

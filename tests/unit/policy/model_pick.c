@@ -50,7 +50,19 @@ static bool beats(struct model *model, struct model_task *challenger, struct mod
 	struct match match = match_of(model, challenger, holder);
 
 	look_at_window(model, challenger);
-	return contest_is_won(&challenger->self, &holder->self, &match, model->now);
+	return !contender_is_left_to_finish(&holder->self, &challenger->self.claim, model->now) &&
+	       contest_is_won(&challenger->self, &holder->self, &match, model->now);
+}
+
+static bool is_capped(const struct model *model, const struct model_task *task)
+{
+	const __u16 *path = task->self.claim.path;
+
+	for (int level = 0; level < MAX_DEPTH && path[level]; level++) {
+		if (model->groups[path[level]].quota_cpus > 0)
+			return true;
+	}
+	return false;
 }
 
 __u64 model_parks_until(const struct model *model, const struct model_task *task)
@@ -129,10 +141,12 @@ static void enqueue(struct model *model, struct model_task *task, unsigned int r
 	task->key = model_parks_until(model, task);
 	if (task->key)
 		return;
-	if (task->self.just_woken && cpu->current) {
+	if ((task->self.just_woken || is_capped(model, task)) && cpu->current) {
 		struct match match = match_of(model, task, cpu->current);
 
 		lag_permille = match_lag_permille(&match);
+		if (is_capped(model, task))
+			lag_permille = quota_lag_permille(lag_permille);
 	}
 	task->key = cpu->nr_waiting < QUEUE_WINDOW
 			    ? greater(model->now, cpu->edge_key)
