@@ -3,6 +3,7 @@
 #   make          build/kvmsched, installing what the build needs
 #   make demo     the default scheduler against kvmsched, in the embedded lab
 #   make bench    benchmarks; SCENARIO=name runs one
+#   make bench-real CPUS=2-15   the same at full size, on this machine
 #   make test     everything that CI runs: lint, unit, fuzz and lab-test
 #   make soak     the long tests, then an hour of random faults
 #   make format   reformat the C sources
@@ -31,7 +32,7 @@ say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$(2)';)
 # The files below the folders $(1) whose names match the pattern $(2).
 files = $(sort $(foreach dir,$(wildcard $(1)),$(wildcard $(dir)/$(2)) $(call files,$(dir)/*,$(2))))
 
-DEPS := $(addprefix deps-,lab test deb package-test arm64)
+DEPS := $(addprefix deps-,lab test bench deb package-test arm64)
 
 .PHONY: all clean lab-tools $(DEPS)
 all: $(BUILD)/kvmsched

@@ -3,37 +3,16 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
-from lab import LabError, Machine, open_host
+from lab import LabError, real_cpus
 
-from . import observe, record
-from .experiment import Results, Scenario, Side, narrow, plan, take_samples
-from .report import Report
-from .rig import VCPUS, Rig
+from . import mail, observe, peers, runner
+from .experiment import Scenario, Side, narrow
+from .rig import LAB_SIZE, Size
 from .scenarios import SCENARIOS
 
-
-def _run(scenario: Scenario, sides: Sequence[Side], seed: int, output: Path) -> None:
-    partial = list(sides) != narrow(scenario.sides, None, None, None)
-    stem = output / (scenario.name + "-partial" * partial)
-    results, report = Results(), Report()
-    with open_host(Machine(cpus=VCPUS)) as host:
-        rig = Rig(host, scenario.guests, scenario.net, scenario.adapt)
-        if scenario.prepare:
-            scenario.prepare(rig)
-        about = record.manifest(rig) | {"seed": seed, "partial": partial}
-        try:
-            for sample in take_samples(scenario, rig, plan(sides, seed), seed):
-                results.samples.append(sample)
-        except BaseException:
-            record.save(output / f"{scenario.name}-aborted.json", scenario.name,
-                        about | {"partial": True}, results, report)
-            raise
-    scenario.judge(results, report)
-    record.publish(stem, scenario.name, about, results, report,
-                   record.heading(scenario.name, about))
+FULL_SECONDS = 10
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,38 +23,75 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("scenarios", nargs="+", choices=[*SCENARIOS, observe.NAME])
     parser.add_argument("--seed", type=int, default=1, help="of the order and the placements")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), metavar="DIR")
+    parser.add_argument("--resume", action="store_true",
+                        help="keep the rounds that the same command has finished")
+    parser.add_argument("--peer", action="append", default=[], metavar="NAME=COMMAND",
+                        help="one more sched_ext scheduler to compare with")
+    size = parser.add_argument_group("size", "Each guest has as many vCPUs as the host has CPUs.")
+    size.add_argument("--full", action="store_true",
+                      help=f"every CPU of KVMSCHED_REAL_HOST, and samples of {FULL_SECONDS} s")
+    size.add_argument("--cpus", type=int, metavar="N", help=f"{LAB_SIZE.cpus} by default")
+    size.add_argument("--seconds", type=float, metavar="S",
+                      help=f"of a sample; {LAB_SIZE.seconds} by default")
     tuning = parser.add_argument_group("tuning", "These mark the run as partial.")
     tuning.add_argument("--rounds", type=int, metavar="N")
     tuning.add_argument("--only", type=names, metavar="CASE,...")
     tuning.add_argument("--sides", type=names, metavar="SIDE,...",
-                        help="default, kvmsched, no-MECHANISM")
+                        help="default, kvmsched, no-MECHANISM, or a peer")
     return parser
+
+
+def _size(args: argparse.Namespace) -> Size:
+    if args.full and not real_cpus():
+        raise ValueError("--full needs KVMSCHED_REAL_HOST")
+    usual = Size(len(real_cpus()), FULL_SECONDS) if args.full else LAB_SIZE
+    size = Size(usual.cpus if args.cpus is None else args.cpus,
+                usual.seconds if args.seconds is None else args.seconds)
+    if size.cpus < 2:
+        raise ValueError("the guests need at least two CPUs")
+    if not 0.5 <= size.seconds <= 60:
+        raise ValueError("--seconds must be from 0.5 to 60")
+    return size
+
+
+def _sides(scenario: Scenario, args: argparse.Namespace) -> list[Side]:
+    if args.rounds is not None and args.rounds < 1:
+        raise ValueError("--rounds must be at least 1")
+    known_sides = list(dict.fromkeys(side.name for side in scenario.sides))
+    for kind, asked, known in (("cases", args.only, list(scenario.cases)),
+                               ("sides", args.sides, known_sides)):
+        if asked and not asked.issubset(known):
+            raise ValueError(f"the {kind} of {scenario.name} are {', '.join(known)}")
+    sides = narrow(scenario.sides, args.rounds, args.only, args.sides)
+    if not sides:
+        raise ValueError(f"in {scenario.name}, none of those sides runs any of those cases")
+    return sides
 
 
 def main() -> int:
     parser = _parser()
     args = parser.parse_args()
-    if args.rounds is not None and args.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    runs = []
-    for scenario in (SCENARIOS[name] for name in args.scenarios if name in SCENARIOS):
-        for kind, asked, known in (("cases", args.only, list(scenario.cases)),
-                                   ("sides", args.sides, [side.name for side in scenario.sides])):
-            if asked and not asked.issubset(known):
-                parser.error(f"the {kind} of {scenario.name} are {', '.join(known)}")
-        sides = narrow(scenario.sides, args.rounds, args.only, args.sides)
-        if not sides:
-            parser.error(f"in {scenario.name}, none of those sides runs any of those cases")
-        runs.append((scenario, sides))
     try:
-        for scenario, sides in runs:
-            _run(scenario, sides, args.seed, args.output)
+        commands = peers.parse(args.peer)
+        options = runner.Options(args.output, args.seed, _size(args), args.resume, commands)
+        scenarios = [peers.add(SCENARIOS[name], commands)
+                     for name in args.scenarios if name in SCENARIOS]
+        if commands and not any(scenario.takes_peers for scenario in scenarios):
+            raise ValueError("--peer is for " + ", ".join(
+                name for name, scenario in SCENARIOS.items() if scenario.takes_peers))
+        plans = [(scenario, _sides(scenario, args)) for scenario in scenarios]
+    except (ValueError, LabError) as error:
+        parser.error(str(error))
+    try:
+        runs = [runner.run(scenario, sides, options) for scenario, sides in plans]
         if observe.NAME in args.scenarios:
-            observe.run(args.output)
-    except LabError as error:
+            runs.append(observe.run(args.output))
+        (args.output / "mail.txt").write_text(mail.compose(runs))
+    except (LabError, OSError) as error:
         print(f"bench: {error}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        print("bench: interrupted; --resume goes on from here", file=sys.stderr)
         return 130
     return 0
 

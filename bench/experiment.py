@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from lab import GuestSpec, Host
@@ -21,7 +22,7 @@ KVMSCHED = "kvmsched"
 
 
 class Side(NamedTuple):
-    """A scheduler: DEFAULT, KVMSCHED, or "no-" and a mechanism that kvmsched runs without."""
+    """A scheduler: DEFAULT, KVMSCHED, "no-" and a mechanism that kvmsched lacks, or a peer."""
 
     name: str
     rounds: int
@@ -52,6 +53,9 @@ class Results:
         return {sample.round: sample.metrics[metric] for sample in self.samples
                 if (sample.side, sample.case) == (side, case) and metric in sample.metrics}
 
+    def sides(self) -> list[str]:
+        return sorted({sample.side for sample in self.samples})
+
     def ratio(self, case: str, metric: str, side: str = KVMSCHED, base: str = DEFAULT) -> Series:
         return quotient(self.series(side, case, metric), self.series(base, case, metric))
 
@@ -67,6 +71,14 @@ def host_side(rig: Rig, name: str) -> Iterator[None]:
         yield
 
 
+class Boot(NamedTuple):
+    """For cases that cannot share a host with the scenario's others."""
+
+    cases: Collection[str]
+    prepare: Callable[[Rig], None] | None
+    cpus: int | None = None  # Instead of the run's. A real host with fewer leaves the cases out.
+
+
 @dataclass(frozen=True)
 class Scenario:
     name: str
@@ -79,6 +91,10 @@ class Scenario:
     restarts: bool = False  # Each side begins anew for each sample.
     side: Callable[[Rig, str], AbstractContextManager[object]] = host_side
     adapt: Callable[[Host, GuestSpec], GuestSpec] | None = None  # Changes a guest before it boots.
+    scales: bool = True  # Or its cases are made for the lab's size.
+    layers: Sequence[Callable[[], Path]] = ()  # Each gives one of Machine.layers.
+    boots: Sequence[Boot] = ()  # Instead of one for all cases.
+    takes_peers: bool = False
 
 
 def narrow(sides: Sequence[Side], rounds: int | None, cases: Collection[str] | None,
@@ -110,11 +126,20 @@ def one_by_one(turns: Sequence[Turn]) -> list[Turn]:
     return sorted(single, key=lambda turn: order.index((turn.round, turn.cases[0])))
 
 
+def unfinished(turns: Sequence[Turn], samples: Sequence[Sample]) -> list[Turn]:
+    """The whole of each round that lacks a sample: a pair must come from one boot."""
+    taken = {sample[:3] for sample in samples}
+    rounds = {turn.round for turn in turns for case in turn.cases
+              if (turn.round, turn.side, case) not in taken}
+    return [turn for turn in turns if turn.round in rounds]
+
+
 def take_samples(scenario: Scenario, rig: Rig, turns: Sequence[Turn],
-                 seed: int) -> Iterator[Sample]:
+                 seed: int) -> Iterator[list[Sample]]:
     began, done, total = time.monotonic(), 0, sum(len(turn.cases) for turn in turns)
     for turn in one_by_one(turns) if scenario.restarts else turns:
         rig.keep_busy([])  # The scheduler loads sooner on a quiet host.
+        rig.keep_small_busy(0)
         # For a side that shuffles as it begins.
         rig.rng.seed(f"{seed} {turn.round} {turn.cases[0]} start")
         with scenario.side(rig, turn.side):
@@ -126,4 +151,4 @@ def take_samples(scenario: Scenario, rig: Rig, turns: Sequence[Turn],
                 samples.append(Sample(turn.round, turn.side, case, elapsed, metrics))
                 print(f"{scenario.name}: {done}/{total}, {elapsed / done * (total - done):.0f} s "
                       f"left: {turn.side}, {case}", file=sys.stderr, flush=True)
-        yield from samples  # Only now is it known that the scheduler stayed loaded.
+        yield samples  # Only now is it known that the scheduler stayed loaded.

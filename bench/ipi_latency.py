@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from lab import LabError
 
-from .rig import FOREVER, SAMPLE_S, WARMUP_S, Metrics, Rig
+from .rig import FOREVER, WARMUP_S, Metrics, Rig
 
 TRACEFS = "/sys/kernel/tracing"
 # Linux's vectors for rescheduling and for function calls, which tell IPIs from timers and devices.
@@ -66,7 +66,7 @@ def _trace(rig: Rig) -> str:
         }.items():
             host.write(f"{instance}/{file}", text)
         host.run(f"{rig.shuffle_command(2)} && sleep {WARMUP_S} && echo 1 >{instance}/tracing_on "
-                 f"&& sleep {SAMPLE_S} && echo 0 >{instance}/tracing_on")
+                 f"&& sleep {rig.seconds} && echo 0 >{instance}/tracing_on")
         return host.read(f"{instance}/trace")
     finally:
         host.run(f"rmdir {instance}")

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from lab import LabError
 
-from . import crowd, record
+from . import crowd, manifest, record
 from .experiment import Results, Sample
-from .report import TIMES, Report
+from .report import MIB, TIMES, Report
 from .rig import Metrics
 from .stats import always, geomean, mean, quotient
 
@@ -24,7 +24,7 @@ SIZES = (100, 1000)
 REFRESHES = 16
 MAX_DESCRIPTORS = 16
 BUILD = Path(__file__).parent.parent / "build"
-MS, MIB = "{:.1f} ms", "{:.1f} MiB"
+MS = "{:.1f} ms"
 # For each: whether its VMs are processes rather than files, and the options of `top`.
 SIDES: dict[str, tuple[bool, list[str]]] = {
     "processes": (True, []), "processes, JSON": (True, ["--json"]), "files": (False, [])}
@@ -87,13 +87,13 @@ def judge(results: Results, report: Report) -> None:
                       geomean(quotient(cpu, results.series(side, small, "cpu_ms"))), at_most=12)
 
 
-def run(output: Path) -> None:
+def run(output: Path) -> tuple[manifest.Manifest, str]:
     results, report = Results(), Report()
-    about = record.provenance() | {"kernel": os.uname().release, "refreshes": REFRESHES}
+    about = manifest.provenance() | {"kernel": os.uname().release, "refreshes": REFRESHES}
     with tempfile.TemporaryDirectory() as scratch:
         results.samples.extend(_take_samples(Path(scratch)))
     judge(results, report)
-    record.publish(output / NAME, NAME, about, results, report, [
+    return about, record.publish(output / NAME, NAME, about, results, report, [
         f"{NAME}: this machine, Linux {about['kernel']}",
         f"STAND-INS for VMs of {crowd.VCPUS} vCPUs: idle processes, or files laid out as "
         "libvirt's.",

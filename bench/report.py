@@ -10,6 +10,8 @@ from .stats import Bound, Estimate, verdict
 
 # How a figure is written.
 PERCENT = "{:.1%}"
+FINE_PERCENT = "{:.2%}"
+MIB = "{:.1f} MiB"
 TIMES = "{:.3f}x"
 PLAIN = "{:.3f}"
 WHOLE = "{:.0f}"
@@ -50,6 +52,12 @@ class Table:
             cells = [label, *map(show, estimates, styles)]
             self.rows.append(cells + [""] * (len(self.rows[0]) - len(cells)))
 
+    def figures(self, label: str, *estimates: Estimate) -> None:
+        """Adds a row of estimates of any size, without their intervals."""
+        if any(estimate.samples for estimate in estimates):
+            self.rows.append([label, *(f"{estimate.value:.4g}" if estimate.samples else "-"
+                                       for estimate in estimates)])
+
     def __str__(self) -> str:
         widths = [max(map(len, column)) for column in zip(*self.rows)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in self.rows]
@@ -60,6 +68,11 @@ class Table:
 class Report:
     tables: list[Table] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
+    bars: list[tuple[str, Estimate]] = field(default_factory=list)  # Of the chart.
+
+    def bar(self, label: str, ratio: Estimate) -> None:
+        if ratio.samples:
+            self.bars.append((label, ratio))
 
     def table(self, *header: str) -> Table:
         self.tables.append(Table([list(header)]))

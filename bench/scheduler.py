@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Runs kvmsched on a host, and makes sure that it really was in charge."""
+"""Runs kvmsched or another scheduler on a host, and makes sure that it really was in charge."""
 
 import json
 import shlex
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from lab import Job, LabError, System
 
@@ -16,7 +16,7 @@ POLL_S = 0.1
 
 
 class SchedulerError(LabError):
-    """kvmsched did not load, did not stay loaded, or did not end cleanly."""
+    """A scheduler did not load, did not stay loaded, or did not end cleanly."""
 
 
 def _enabled(host: System) -> bool:
@@ -41,7 +41,7 @@ def _await(what: str, happened: Callable[[], bool], daemon: Job | None = None) -
     deadline = time.monotonic() + PATIENCE_S
     while not happened():
         if (daemon and daemon.done()) or time.monotonic() > deadline:
-            raise SchedulerError(f"kvmsched did not {what}")
+            raise SchedulerError(f"the scheduler did not {what}")
         time.sleep(POLL_S)
 
 
@@ -51,38 +51,43 @@ def await_probes(host: System) -> None:
 
 
 @contextmanager
-def _daemon(host: System, args: list[str], lingers: Callable[[], bool]) -> Iterator[Job]:
+def _daemon(host: System, command: str, lingers: Callable[[], bool]) -> Iterator[Job]:
     """Ends the daemon after the block. Any failure comes with its log."""
-    daemon = host.start(shlex.join(["kvmsched", *args]))
+    daemon = host.start(command)
     try:
         yield daemon
     except BaseException as error:
         with suppress(LabError):
             daemon.signal(signal.SIGTERM)
-            error.add_note(f"kvmsched's log:\n{daemon.wait().stderr}")
+            error.add_note(f"The log of {command}:\n{daemon.wait().stderr}")
         raise
     daemon.signal(signal.SIGTERM)
     status, _, log = daemon.wait()
     if status or lingers():
-        raise SchedulerError(f"kvmsched did not end cleanly (status {status}):\n{log}")
+        raise SchedulerError(f"{command} did not end cleanly (status {status}):\n{log}")
 
 
 @contextmanager
-def kvmsched(host: System, *args: str, command: str = "run") -> Iterator[Job]:
-    """Runs `kvmsched run ARGS` around a block. Afterwards, the job's wait() has its log."""
+def sched_ext(host: System, command: str) -> Iterator[Job]:
+    """Runs a scheduler around a block. Afterwards, the job's wait() has its log."""
     loads = _times_loaded(host)
-    with _daemon(host, [command, *args], lingers=lambda: _enabled(host)) as daemon:
+    with _daemon(host, command, lingers=lambda: _enabled(host)) as daemon:
         _await("load", lambda: _times_loaded(host) > loads and _enabled(host), daemon)
         yield daemon
         # The daemon reloads after an ejection, so the state alone would not tell.
         if daemon.done() or not _enabled(host) or _times_loaded(host) != loads + 1:
-            raise SchedulerError("kvmsched did not stay loaded")
+            raise SchedulerError(f"{command} did not stay loaded")
+
+
+def kvmsched(host: System, *args: str, command: str = "run") -> AbstractContextManager[Job]:
+    return sched_ext(host, shlex.join(["kvmsched", command, *args]))
 
 
 @contextmanager
 def kvmsched_affinity(host: System, *args: str) -> Iterator[Job]:
     """The same with the affinity backend, of which the kernel knows nothing."""
-    with _daemon(host, ["run", "--backend", "affinity", *args], lingers=lambda: False) as daemon:
+    command = shlex.join(["kvmsched", "run", "--backend", "affinity", *args])
+    with _daemon(host, command, lingers=lambda: False) as daemon:
         _await("start", lambda: _active(host), daemon)
         yield daemon
         if daemon.done():

@@ -10,50 +10,42 @@ from collections.abc import Callable, Sequence
 from .experiment import DEFAULT, KVMSCHED, Results
 from .ideal import Claim, max_min_shares
 from .report import PERCENT, PLAIN, TIMES, WHOLE, Report
-from .rig import LEAD_S, SAMPLE_S, SKEW_S, VCPUS, Metrics, Rig, finish
+from .rig import LEAD_S, SKEW_S, Metrics, Rig, finish
 from .stats import Series, geomean, mean, quotient
 
-WINDOW = f"--warmup {LEAD_S:g} --seconds {SAMPLE_S} --linger {2 * SKEW_S}"
-
-PBZIP2_INPUT = "/tmp/pbzip2-input"
-# Its smallest blocks: a sample this short would hold only one or two of the usual size.
-TIMED_PBZIP2 = (f"size=$(stat -c %s {PBZIP2_INPUT}) && start=${{EPOCHREALTIME/./}} && "
-                f"pbzip2 -p{VCPUS} -b1 -c {PBZIP2_INPUT} >/dev/null && "
-                "echo rate=$((size * 1000000 / (${EPOCHREALTIME/./} - start)))")
-
-WORKLOADS: dict[str, Callable[[int], str]] = {
-    "compute": lambda work: f"compute --work {work} {WINDOW}",
-    "block": lambda work: f"barrier block --work {work} {WINDOW}",
-    "spin": lambda work: f"barrier spin --work {work} {WINDOW}",
-    "pause": lambda work: f"barrier pause --work {work} {WINDOW}",
-    "shootdown": lambda work: f"shootdown tlb --work 1000 {WINDOW}",
-    "pbzip2": lambda work: f"compute --seconds {LEAD_S:g} >/dev/null && {TIMED_PBZIP2}",
+WINDOW = "--warmup {lead:g} --seconds {seconds} --linger {linger}"
+WORKLOADS = {
+    "compute": "compute --work {work} " + WINDOW,
+    "block": "barrier block --work {work} " + WINDOW,
+    "spin": "barrier spin --work {work} " + WINDOW,
+    "pause": "barrier pause --work {work} " + WINDOW,
+    "shootdown": "shootdown tlb --work 1000 " + WINDOW,
 }
 
 
-def prepare_pbzip2(rig: Rig) -> None:
-    """Sizes the input so that compressing it alone takes one sample's time."""
-    def write_input(size: float) -> None:
-        rig.guests[0].run(f"seq inf | head -c {size:.0f} >{PBZIP2_INPUT}")
+def command(workload: str, rig: Rig) -> str:
+    return WORKLOADS[workload].format(work=rig.work, lead=LEAD_S, seconds=rig.seconds,
+                                      linger=2 * SKEW_S)
 
-    write_input(1e6)
-    rate = max(finish(rig.guests[0].start(TIMED_PBZIP2))["rate"] for _ in range(2))
-    write_input(rate * SAMPLE_S)
+
+def with_shares(metrics: Metrics, used: Sequence[float], available: float) -> Metrics:
+    """Takes the CPUs that the workload used, and then each neighbour."""
+    own, *others = used
+    metrics = metrics | {"cpus": own, "rate_per_cpu": metrics["rate"] / own}
+    if others:
+        # What the workload leaves unused is owed to the neighbours too.
+        owed = max_min_shares(available, [Claim(1, own)] + [Claim(1, available)] * len(others))[1]
+        metrics |= {"neighbour_cpus": min(others), "neighbour": min(others) / owed}
+    return metrics
 
 
 def _measure(workload: str, nr_guests: int, stacking: bool, rig: Rig) -> Metrics:
     rig.keep_busy(range(1, nr_guests))
-    job = rig.guests[0].start(WORKLOADS[workload](rig.work))
-    (window,), metrics = rig.watch(nr_guests, stacking=stacking)
+    job = rig.guests[0].start(command(workload, rig))
+    (window,), metrics = rig.watch(nr_guests, rig.seconds, stacking=stacking)
     metrics |= finish(job)
-    own, *others = (used / window.seconds for used in window.used)
-    metrics |= {"cpus": own, "rate_per_cpu": metrics["rate"] / own}
-    if others:
-        # What the workload leaves unused is owed to the neighbours too.
-        owed = max_min_shares(rig.cpus - window.resting / window.seconds,
-                              [Claim(1, own)] + [Claim(1, VCPUS)] * len(others))[1]
-        metrics |= {"neighbour_cpus": min(others), "neighbour": min(others) / owed}
-    return metrics
+    return with_shares(metrics, [used / window.seconds for used in window.used],
+                       rig.cpus - window.resting / window.seconds)
 
 
 def cases(workloads: Sequence[str], loads: Sequence[int],
@@ -80,15 +72,29 @@ def tabulate_throughput(results: Results, report: Report, names: Sequence[str]) 
                   geomean(results.ratio(case, "rate_per_cpu")), ratios=2)
 
 
-def judge_speedup(results: Results, report: Report, case: str, at_least: float) -> None:
+def tabulate_shares(results: Results, report: Report, cases: dict[str, str]) -> None:
+    """Takes each row's label and case."""
+    columns = [(side, title, metric) for side in (DEFAULT, KVMSCHED) for title, metric in (
+        (side, "rate"), ("its CPUs", "cpus"), ("worst neighbour's", "neighbour_cpus"))]
+    table = report.table("throughput and shares", *(title for _, title, _ in columns))
+    for label, case in cases.items():
+        table.figures(label, *(geomean(results.series(side, case, metric))
+                               for side, _, metric in columns))
+
+
+def judge_gain(report: Report, what: str, at_least: float, ratio: Callable[[str], Series]) -> None:
     """A gain that comes with a different share of the CPUs must hold per CPU-second as well."""
-    report.target(f"{case}: throughput over the default's", TIMES,
-                  geomean(results.ratio(case, "rate")), at_least=at_least)
-    share = geomean(results.ratio(case, "cpus"))
+    report.target(f"{what}: throughput over the default's", TIMES, geomean(ratio("rate")),
+                  at_least=at_least)
+    share = geomean(ratio("cpus"))
     if share.low > 1 or share.high < 1:
-        report.target(f"{case}: the same per CPU-second, as its share is "
+        report.target(f"{what}: the same per CPU-second, as its share is "
                       + PLAIN.format(share.value) + " of the default's", TIMES,
-                      geomean(results.ratio(case, "rate_per_cpu")), at_least=at_least)
+                      geomean(ratio("rate_per_cpu")), at_least=at_least)
+
+
+def judge_speedup(results: Results, report: Report, case: str, at_least: float) -> None:
+    judge_gain(report, case, at_least, functools.partial(results.ratio, case))
 
 
 def judge_neighbours(results: Results, report: Report, names: Sequence[str]) -> None:

@@ -6,8 +6,8 @@ from .emulated import boot
 from .guest import Guest, GuestSpec
 from .host import Host
 from .machine import Machine
-from .real import open_host, real_host
+from .real import open_host, real_cpus, real_host
 from .report import LabError, LabTimeout
 
 __all__ = ["Guest", "GuestSpec", "Host", "Job", "LabError", "LabTimeout", "Machine", "Result",
-           "System", "boot", "open_host", "real_host"]
+           "System", "boot", "open_host", "real_cpus", "real_host"]

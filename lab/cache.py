@@ -13,7 +13,7 @@ from pathlib import Path
 from .report import LabError, LabTimeout, progress
 
 TOOL_TIMEOUT_S = 1800
-TOOL_PACKAGES = {"mke2fs": "e2fsprogs", "setpriv": "util-linux",
+TOOL_PACKAGES = {"mke2fs": "e2fsprogs", "setpriv": "util-linux", "gnuplot": "gnuplot-nox",
                  "apt-get": "apt", "apt-cache": "apt", "dpkg-deb": "dpkg"}
 
 

@@ -99,7 +99,7 @@ def _launch(machine: Machine, boot_image: image.Image, stack: ExitStack) -> dict
 @contextmanager
 def boot(machine: Machine = Machine()) -> Iterator[Host]:
     """Boots a host. Leaving the block ends it, with all that runs in it."""
-    boot_image = image.fetch(machine.kernel)
+    boot_image = image.fetch(machine.kernel, machine.layers)
     progress(f"booting Linux {boot_image.kernel.release} with 1 + {machine.cpus} emulated CPUs")
     began = time.monotonic()
     with ExitStack() as stack:
@@ -112,7 +112,7 @@ def boot(machine: Machine = Machine()) -> Iterator[Host]:
             print(console, file=sys.stderr)
             raise LabError(f"QEMU did not start; its console says why ({error})") from None
         platform = Platform(["qemu-system-x86_64"], "/boot/vmlinux", GUEST_INITRAMFS, "/dev/vda",
-                            ports.open)
+                            "/usr/local/bin", ports.open)
         versions = {"qemu": boot_image.root.versions["qemu-system-x86"], "machine": "emulated"}
         tops = (["/sys/fs/cgroup/unified/lab", "/sys/fs/cgroup/cpu/lab"] if machine.cgroup_v1
                 else ["/sys/fs/cgroup/lab"])

@@ -33,6 +33,7 @@ class GuestSpec:
     memory_mib: int = 256
     cgroup: str | None = None  # A path or a name, as of Host.cgroup(). Default: the guest's name.
     net: bool = False
+    pause_exits: bool = True
     qemu_args: Sequence[str] = ()
     firmware: str | None = None  # An image on the host, to run instead of Linux and the agent.
 
@@ -51,6 +52,7 @@ class Platform:
     vmlinux: str
     initramfs: str
     disk: str
+    tools: str
     # Given a name, makes a link to a character device of the host, and names the device.
     open_port: Callable[[str], AbstractContextManager[tuple[Link, str]]]
 
@@ -83,7 +85,9 @@ class Guest(System):
         self._qemu.when_done(self._exited)
 
     def _command(self, spec: GuestSpec, platform: Platform) -> list[str]:
+        preload = ["env", f"LD_PRELOAD={platform.tools}/no-pause-exits.so"]
         return [
+            *([] if spec.pause_exits else preload),
             *platform.qemu, "-name", f"guest={spec.name},debug-threads=on",
             "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
             "-accel", "kvm", "-cpu", "host", "-machine", MACHINE, "-m", str(spec.memory_mib),

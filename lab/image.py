@@ -4,6 +4,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,13 +66,13 @@ def _fill(entry: Path, layers: list[Path]) -> None:
     shutil.rmtree(tree)
 
 
-def fetch(series: str) -> Image:
+def fetch(series: str, extra_layers: Sequence[Path] = ()) -> Image:
     if os.uname().machine != "x86_64":
         raise LabError("the lab runs on x86-64 only")
     if not (TOOLS / "agent").exists():
         raise LabError(f"{TOOLS}/agent is missing: run 'make lab-tools'")
     userland = root.fetch()
     linux = kernel.fetch(userland, series)
-    layers = [userland.tree, linux.tree]
+    layers = [userland.tree, linux.tree, *extra_layers]
     name = f"disk-{linux.release}-{cache.key([layer.parent.name for layer in layers])}"
     return Image(userland, linux, cache.entry(name, lambda path: _fill(path, layers)) / "root.img")

@@ -73,7 +73,7 @@ fi
 until port=$(ls /dev/vport*p1 2>/dev/null); do sleep 0.05; done
 
 # This shell stays, to reap orphans. If it ends, the kernel panics and QEMU exits.
-export PATH=/usr/local/bin:/usr/sbin:/usr/bin HOME=/tmp
+export PATH=/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin HOME=/tmp
 cd /root
 mount -o move . /
 chroot . /usr/local/bin/agent <>"$port" >&0

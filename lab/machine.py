@@ -2,6 +2,7 @@
 """The shape of an emulated host, and the QEMU options that give it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from .report import LabError
 
@@ -23,6 +24,7 @@ class Machine:
     cmdline: str = ""
     load_kvm: bool = True
     cgroup_v1: bool = False  # Puts the cpu controller in a v1 hierarchy.
+    layers: tuple[Path, ...] = ()  # Trees in the cache, laid over the root of host and guests.
 
     def __post_init__(self) -> None:
         if min(self.cpus, self.threads, self.caches, self.nodes) < 1:

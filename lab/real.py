@@ -51,10 +51,13 @@ def _open_port(name: str, stack: ExitStack) -> Iterator[tuple[Link, str]]:
 
 
 @contextmanager
-def real_host(cpus: Sequence[int], kernel: str = Machine.kernel) -> Iterator[Host]:
+def real_host(cpus: Sequence[int], kernel: str = Machine.kernel,
+              layers: Sequence[Path] = ()) -> Iterator[Host]:
     """Runs guests on these CPUs of the local machine. `kernel` is the guests' series."""
     harness_cpus = ",".join(map(str, sorted(_check(cpus))))
-    boot_image = image.fetch(kernel)
+    boot_image = image.fetch(kernel, layers)
+    path = [image.BUILD, image.TOOLS, *(layer / "usr/local/sbin" for layer in layers),
+            os.environ["PATH"]]
     progress(f"using CPUs {', '.join(map(str, cpus))} of this machine")
     top = f"{CGROUPS}/kvmsched-lab-{os.getpid()}"
     with ExitStack() as stack:
@@ -68,18 +71,22 @@ def real_host(cpus: Sequence[int], kernel: str = Machine.kernel) -> Iterator[Hos
             keeper = subprocess.Popen(
                 ["sh", Path(__file__).with_name("keeper.sh"), top, harness_cpus],
                 stdin=agent_end.fileno(), stdout=agent_end.fileno(), stderr=console_end.fileno(),
-                env={**os.environ, "PATH": f"{image.BUILD}:{image.TOOLS}:{os.environ['PATH']}"},
+                env={**os.environ, "PATH": ":".join(map(str, path))},
                 start_new_session=True)
         stack.callback(keeper.wait, 60)
         stack.callback(link.close)
         platform = Platform(boot_image.root.qemu(), str(boot_image.vmlinux),
                             f"/proc/{os.getpid()}/fd/{initramfs.fileno()}", str(boot_image.disk),
-                            lambda name: _open_port(name, stack))
+                            str(image.TOOLS), lambda name: _open_port(name, stack))
         versions = {"qemu": boot_image.root.versions["qemu-system-x86"], "machine": "real"}
         yield Host(link, Console(console), platform, sorted(set(cpus)), versions, top)
 
 
-def _parse_cpus(text: str) -> list[int]:
+def real_cpus() -> list[int]:
+    """The CPUs that KVMSCHED_REAL_HOST lists, if it is set."""
+    text = os.environ.get("KVMSCHED_REAL_HOST")
+    if not text:
+        return []
     if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", text):
         raise LabError(f"KVMSCHED_REAL_HOST={text}: give a list of CPUs, such as 2-5,8")
     spans = [part.split("-") for part in text.split(",")]
@@ -88,13 +95,12 @@ def _parse_cpus(text: str) -> list[int]:
 
 def open_host(machine: Machine = Machine()) -> AbstractContextManager[Host]:
     """Boots `machine`, unless KVMSCHED_REAL_HOST lists CPUs of this machine to use instead."""
-    request = os.environ.get("KVMSCHED_REAL_HOST")
-    if not request:
+    cpus = real_cpus()
+    if not cpus:
         return boot(machine)
-    cpus = _parse_cpus(request)
     if len(cpus) < machine.cpus:
         raise LabError(f"this scenario needs {machine.cpus} CPUs: list more in KVMSCHED_REAL_HOST")
     if machine.cmdline or machine.cgroup_v1 or not machine.load_kvm:
         raise LabError("this scenario needs a boot of its own: unset KVMSCHED_REAL_HOST")
     # More CPUs than the scenario asks for would undo its overcommit.
-    return real_host(cpus[:machine.cpus], machine.kernel)
+    return real_host(cpus[:machine.cpus], machine.kernel, machine.layers)

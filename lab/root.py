@@ -3,6 +3,7 @@
 
 import json
 import shutil
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,13 +48,18 @@ class Root:
                 "-L", f"{self.tree}/usr/share/qemu", "-L", f"{self.tree}/usr/share/seabios"]
 
 
-def _fill(entry: Path) -> None:
-    tree = entry / "tree"
+def _unpack(entry: Path, packages: Sequence[str], present: Collection[str] = ()) -> None:
     archive = Archive(SUITE)
-    versions = archive.unpack(archive.closure(PACKAGES), tree)
+    versions = archive.unpack([name for name in archive.closure(packages) if name not in present],
+                              entry / "tree")
     (entry / "versions.json").write_text(json.dumps(versions, indent=1))
     for name in UNUSED:
-        shutil.rmtree(tree / name, ignore_errors=True)
+        shutil.rmtree(entry / "tree" / name, ignore_errors=True)
+
+
+def _fill(entry: Path) -> None:
+    tree = entry / "tree"
+    _unpack(entry, PACKAGES)
     (tree / "usr/local/bin").mkdir(parents=True, exist_ok=True)
     for name, text in FILES.items():
         (tree / name).write_text(text)
@@ -61,6 +67,16 @@ def _fill(entry: Path) -> None:
         (tree / name).symlink_to(target)
 
 
-def fetch() -> Root:
-    entry = cache.entry(f"root-{cache.key(SUITE, PACKAGES, UNUSED, FILES, LINKS)}", _fill)
+def _open(entry: Path) -> Root:
     return Root(entry / "tree", json.loads((entry / "versions.json").read_text()))
+
+
+def fetch() -> Root:
+    return _open(cache.entry(f"root-{cache.key(SUITE, PACKAGES, UNUSED, FILES, LINKS)}", _fill))
+
+
+def layer(packages: Sequence[str]) -> Root:
+    """Further packages, with whatever they need that the root lacks, for Machine.layers."""
+    present = fetch().versions
+    return _open(cache.entry(f"layer-{cache.key(present, packages)}",
+                             lambda entry: _unpack(entry, [*PACKAGES, *packages], present)))

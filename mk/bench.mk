@@ -1,12 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # The demo and the benchmarks. BENCH_ARGS passes options: see `python3 -m bench --help`.
 
-SCENARIO ?= scatter spin undercommit shares vhost idle-hint affinity observe
+SCENARIO ?= matrix matrix-like peers-2x peers-4x host-tasks overhead \
+	    scatter spin undercommit shares vhost idle-hint affinity observe
+BENCH = $(PYTHON) -m bench --output $(BUILD)/bench $(BENCH_ARGS)
 
-.PHONY: demo bench
+.PHONY: demo bench bench-real
 
 demo: $(BUILD)/kvmsched lab-tools
-	$(Q)$(PYTHON) -m bench --output $(BUILD)/bench $(BENCH_ARGS) demo
+	$(Q)$(BENCH) demo
 
-bench: $(BUILD)/kvmsched lab-tools
-	$(Q)$(PYTHON) -m bench --output $(BUILD)/bench $(BENCH_ARGS) $(SCENARIO)
+bench: $(BUILD)/kvmsched lab-tools deps-bench
+	$(Q)$(BENCH) $(SCENARIO)
+
+# The same at full size, on the CPUS of this machine.
+bench-real: $(BUILD)/kvmsched lab-tools deps-bench
+	$(if $(CPUS),,$(error name the CPUs for guests, as in 'make bench-real CPUS=2-15'))
+	$(Q)scripts/install-deps real-bench
+	$(Q)KVMSCHED_REAL_HOST=$(CPUS) $(BENCH) --full $(SCENARIO)

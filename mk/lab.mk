@@ -1,14 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# Programs that run inside the lab. They are static, so any libc may build them.
+# Programs that run inside the lab. All that can be are static, so any libc may build them.
 
 LAB_BIN := $(BUILD)/lab/bin
 LAB_SOURCES := lab/agent.c $(wildcard bench/workloads/*.c tests/vm/tools/*.c)
 LAB_HEADERS := $(wildcard bench/workloads/*.h tests/vm/tools/*.h)
-LAB_LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -static -pthread -s -o $@ $< -lm
+LAB_LINKAGE := -static
+LAB_LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LAB_LINKAGE) -pthread -s -o $@ $< -lm
 
 .PHONY: lab-tools lab-boots
 
-lab-tools: $(addprefix $(LAB_BIN)/,$(basename $(notdir $(LAB_SOURCES))))
+lab-tools: $(addprefix $(LAB_BIN)/,$(basename $(notdir $(LAB_SOURCES))) no-pause-exits.so)
+
+$(LAB_BIN)/linpack: LAB_LINKAGE :=
+$(LAB_BIN)/%.so: LAB_LINKAGE := -shared -fPIC
+
+$(LAB_BIN)/%.so: lab/%.c
+	$(LAB_LINK)
 
 $(LAB_BIN)/%: lab/%.c
 	$(LAB_LINK)

@@ -16,19 +16,18 @@ from lab import LabError
 from .. import crowd
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..observe import BUILD
-from ..report import PERCENT, TIMES, WHOLE, Report
-from ..rig import SAMPLE_S, SKEW_S, VCPUS, Metrics, Rig, finish
+from ..peers import PINNINGS, over_best_pinning
+from ..report import FINE_PERCENT, PERCENT, TIMES, WHOLE, Report
+from ..rig import LAB_SIZE, SKEW_S, Metrics, Rig, finish
 from ..scheduler import kvmsched_affinity
-from ..stats import Series, geomean, mean, pool
+from ..stats import geomean, mean, pool
 
 ROUNDS = 4
 GUESTS = 2
+VCPUS, SAMPLE_S = LAB_SIZE
 WARMUP_S = 2.5  # The backend takes 2 s to act and to judge the result.
 PHASE_S = 2
 
-# Up to symmetry, the only even pinnings of these guests: a CPU for each vCPU, or for each guest.
-PINNINGS: dict[str, Callable[[int, int], int]] = {
-    "spread": lambda guest, vcpu: vcpu, "packed": lambda guest, vcpu: guest}
 # Each guest's busy vCPUs, as masks. Either pinning is ideal in three of the phases.
 BOTH_WIDE = (0b11, 0b11)
 SHIFTS = [(0b01, 0b01), (0b01, 0b10), (0b11, 0b00)]
@@ -40,23 +39,14 @@ CROWD_WARMUP_S = 8
 CROWD_WINDOWS = 4
 CROWD_WINDOW_S = 8
 NATIVE_WINDOW_S = 2.5
-FINE_PERCENT = "{:.2%}"
-
-
-def _confine(rig: Rig, cpus_of: Callable[[int, int], str]) -> None:
-    rig.host.run(" && ".join(f"taskset -pc {cpus_of(guest, vcpu)} {tid}"
-                             for guest, tids in enumerate(rig.tids)
-                             for vcpu, tid in enumerate(tids)))
 
 
 @contextmanager
 def _side(rig: Rig, name: str) -> Iterator[None]:
     """The shuffle comes first: the backend would take it for an operator's pins, and give way."""
-    cpus = rig.host.guest_cpus
     if name in PINNINGS:
-        _confine(rig, lambda guest, vcpu: str(cpus[PINNINGS[name](guest, vcpu)]))
-        yield
-        _confine(rig, lambda guest, vcpu: ",".join(map(str, cpus)))
+        with PINNINGS[name](rig):
+            yield
         return
     rig.keep_busy(range(GUESTS))
     rig.host.run(rig.shuffle_command(GUESTS))
@@ -171,12 +161,6 @@ CASES: dict[str, Callable[[Rig], Metrics]] = {
     **STEADY, "shift": _shift, **HARM, **UNJUDGED, "cost": _cost, "native-cost": _native_cost}
 
 
-def _over_best_pinning(results: Results, case: str, metric: str = "rate") -> Series:
-    """Whichever pinning did better in this very case and run, which favours the pinning."""
-    return min((results.ratio(case, metric, base=name) for name in PINNINGS),
-               key=lambda ratios: geomean(ratios).value if ratios else float("inf"))
-
-
 def _tabulate(results: Results, report: Report) -> None:
     for title, metric in (("throughput", "rate"), ("the same per CPU-second", "rate_per_cpu"),
                           ("CPU time of both guests", "all_cpus"),
@@ -198,11 +182,11 @@ def judge(results: Results, report: Report) -> None:
         report.target(f"{case}: samples with siblings stacked", PERCENT,
                       mean(results.series(KVMSCHED, case, "stacked")), at_most=0.05)
     report.target("steady load, pooled: throughput over the best pinning's", TIMES,
-                  geomean(pool(_over_best_pinning(results, case) for case in STEADY)),
+                  geomean(pool(over_best_pinning(results, case) for case in STEADY)),
                   at_least=0.97)
     for title, metric in (("throughput", "rate"), ("CPU time of both guests", "all_cpus")):
         report.target(f"shift: {title} over the best pinning's", TIMES,
-                      geomean(_over_best_pinning(results, "shift", metric)), at_least=1)
+                      geomean(over_best_pinning(results, "shift", metric)), at_least=1)
     for title, cases in (("steady and shifting load", COMPARED), ("nothing to gain", list(HARM))):
         report.target(f"{title}, pooled: throughput over the default's", TIMES,
                       geomean(pool(results.ratio(case, "rate") for case in cases)), at_least=0.97)
@@ -217,7 +201,7 @@ def judge(results: Results, report: Report) -> None:
 
 
 SCENARIO = Scenario(
-    "affinity", guests=GUESTS, cases=CASES, judge=judge, side=_side, restarts=True,
+    "affinity", guests=GUESTS, cases=CASES, judge=judge, side=_side, restarts=True, scales=False,
     sides=[*(Side(name, ROUNDS, COMPARED) for name in (DEFAULT, KVMSCHED, *PINNINGS)),
            *(Side(name, ROUNDS, [*HARM, *UNJUDGED]) for name in (DEFAULT, KVMSCHED)),
            Side(CROWD, 1, ["cost", "native-cost"])])

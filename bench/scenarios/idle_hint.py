@@ -137,4 +137,5 @@ def judge(results: Results, report: Report) -> None:
 
 
 SCENARIO = Scenario("idle-hint", guests=2, cases=CASES, sides=SIDES, judge=judge, side=side,
-                    adapt=adapt, prepare=lambda rig: hint.load_drivers(rig.guests[0]))
+                    adapt=adapt, prepare=lambda rig: hint.load_drivers(rig.guests[0]),
+                    scales=False)

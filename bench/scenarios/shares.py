@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..ideal import Claim, max_min_shares
 from ..report import PERCENT, Report
-from ..rig import VCPUS, Metrics, Rig, Window
+from ..rig import LAB_SIZE, Metrics, Rig, Window
 from ..stats import always, mean
 
 ROUNDS = 5
@@ -24,7 +24,7 @@ class Limits(NamedTuple):
 
 
 # A case reported on 40 CPUs, where the heaviest VM was capped at 8: a fifth of the host.
-WEIGHTS = [Limits(100), Limits(200), Limits(400, quota=VCPUS / 5)]
+WEIGHTS = [Limits(100), Limits(200), Limits(400, quota=LAB_SIZE.cpus / 5)]
 QUOTAS = [Limits(quota=0.1), Limits(quota=0.5, burst=0.25), Limits(quota=0.02)]
 
 
@@ -45,8 +45,9 @@ def _watch(rig: Rig, limits: Sequence[Limits], window_s: float) -> list[Window]:
 
 
 def _weights(rig: Rig) -> Metrics:
-    (window,) = _watch(rig, WEIGHTS, SECONDS)
-    owed = max_min_shares(rig.cpus, [Claim(vm.weight, vm.quota or VCPUS) for vm in WEIGHTS])
+    limits = [vm._replace(quota=vm.quota and vm.quota * rig.cpus / LAB_SIZE.cpus) for vm in WEIGHTS]
+    (window,) = _watch(rig, limits, SECONDS)
+    owed = max_min_shares(rig.cpus, [Claim(vm.weight, vm.quota or rig.cpus) for vm in limits])
     metrics = {"busy": 1 - window.idle / window.seconds / rig.cpus}
     for index, used in enumerate(window.used):
         metrics[f"cpus.{index}"] = used / window.seconds

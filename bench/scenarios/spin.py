@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What does overcommit cost a guest whose vCPUs wait for each other?"""
 
-from .. import ipi_latency, sharing
+import functools
+
+from .. import contest, ipi_latency, sharing
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..report import PLAIN, TIMES, WHOLE, Report
 from ..stats import geomean, mean
@@ -11,9 +13,9 @@ ROUNDS_WITHOUT = 3
 LOADS = (2, 3, 4)
 IPI = "ipi-latency"
 
-ALONE = sharing.cases(list(sharing.WORKLOADS), [1])
+ALONE = sharing.cases(list(sharing.WORKLOADS), [1]) | contest.cases(["pbzip2"], [1])
 SHARED = (sharing.cases(["compute", "spin", "block"], LOADS)
-          | sharing.cases(["pause", "pbzip2", "shootdown"], [2]))
+          | sharing.cases(["pause", "shootdown"], [2]) | contest.cases(["pbzip2"], [2]))
 # Each mechanism is switched off for the cases that it could bear on.
 WITHOUT = {
     "no-scatter": ["spin-2x", "block-2x"],
@@ -71,6 +73,6 @@ def judge(results: Results, report: Report) -> None:
 
 SCENARIO = Scenario(
     "spin", guests=max(LOADS), cases=ALONE | SHARED | {IPI: ipi_latency.measure}, judge=judge,
-    prepare=sharing.prepare_pbzip2,
+    prepare=functools.partial(contest.prepare, ["pbzip2"], False),
     sides=[Side(DEFAULT, ROUNDS, [*ALONE, *SHARED, IPI]), Side(KVMSCHED, ROUNDS, [*SHARED, IPI]),
            *(Side(name, ROUNDS_WITHOUT, cases) for name, cases in WITHOUT.items())])

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """With a CPU for every vCPU there is nothing to gain. Is anything lost?"""
 
-from .. import sharing
+import functools
+
+from .. import contest, sharing
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..report import TIMES, Report
 from ..stats import geomean, pool
 
 ROUNDS = 6
 ROUNDS_WITHOUT = 2
-CASES = sharing.cases(list(sharing.WORKLOADS), [1])
+CASES = sharing.cases(list(sharing.WORKLOADS), [1]) | contest.cases(["pbzip2"], [1])
 # Emulation makes an IPI so dear that the shootdown loop says nothing about hardware.
 JUDGED = [case for case in CASES if case != "shootdown-1x"]
 # Each mechanism is switched off for the case that exercises it most.
@@ -28,6 +30,7 @@ def judge(results: Results, report: Report) -> None:
 
 
 SCENARIO = Scenario(
-    "undercommit", guests=1, cases=CASES, judge=judge, prepare=sharing.prepare_pbzip2,
+    "undercommit", guests=1, cases=CASES, judge=judge,
+    prepare=functools.partial(contest.prepare, ["pbzip2"], False),
     sides=[*(Side(name, ROUNDS, list(CASES)) for name in (DEFAULT, KVMSCHED)),
            *(Side(name, ROUNDS_WITHOUT, [case]) for name, case in WITHOUT.items())])

@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Takes a scenario from its first boot, or from where it was interrupted, to its report."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from lab import GuestSpec, LabError, Machine, open_host, real_cpus
+
+from . import manifest, record
+from .experiment import Boot, Results, Scenario, Side, narrow, plan, take_samples, unfinished
+from .manifest import Manifest
+from .report import Report
+from .rig import LAB_SIZE, Metrics, Rig, Size
+
+GUEST_MIB = 192
+GUEST_MIB_PER_VCPU = 64  # A client of dbench keeps its files in memory.
+
+
+class Options(NamedTuple):
+    output: Path
+    seed: int
+    size: Size
+    resume: bool
+    peers: dict[str, str]
+
+
+def _earlier_run(paths: Sequence[Path], about: Manifest) -> tuple[Manifest, Results]:
+    path = next((path for path in paths if path.exists()), None)
+    if not path:
+        return about, Results()
+    earlier, results = record.load(path)
+    for key in ("commit", "seed", "plan", "cpus", "seconds", "real_cpus", "peers"):
+        if earlier.get(key) != about[key]:
+            raise LabError(f"cannot resume {path}: its '{key}' differs from this run's. Repeat "
+                           f"its command, or leave out --resume: {earlier.get('command')}")
+    return earlier, results
+
+
+@contextmanager
+def _open_rig(scenario: Scenario, boot: Boot, size: Size, calibration: Metrics) -> Iterator[Rig]:
+    cpus = boot.cpus or size.cpus
+    specs = [GuestSpec(f"vm{n}", vcpus=cpus, memory_mib=GUEST_MIB + GUEST_MIB_PER_VCPU * cpus,
+                       net=scenario.net) for n in range(scenario.guests)]
+    machine = Machine(cpus=cpus, layers=tuple(layer() for layer in scenario.layers),
+                      memory_mib=Machine.memory_mib + sum(spec.memory_mib for spec in specs))
+    with open_host(machine) as host:
+        rig = Rig(host, [scenario.adapt(host, spec) if scenario.adapt else spec for spec in specs],
+                  size.seconds, calibration)
+        with rig.cleanups:
+            if boot.prepare:
+                boot.prepare(rig)
+            yield rig
+
+
+def _add_boot(about: Manifest, boot: Manifest) -> None:
+    """The first boot is described in full, and later ones where they differ."""
+    if "versions" not in about:
+        about |= boot
+    else:
+        about.setdefault("later_boots", []).append(
+            {key: value for key, value in boot.items() if value != about.get(key)})
+
+
+def run(scenario: Scenario, sides: Sequence[Side], options: Options) -> tuple[Manifest, str]:
+    """Returns the manifest and the report."""
+    partial = list(sides) != narrow(scenario.sides, None, None, None)
+    stem = options.output / (scenario.name + "-partial" * partial)
+    checkpoint = options.output / f"{scenario.name}-aborted.json"
+    size = options.size if scenario.scales else LAB_SIZE
+    results = Results()
+    about: Manifest = manifest.provenance() | size._asdict() | {
+        "seed": options.seed, "partial": partial, "real_cpus": real_cpus(), "calibration": {},
+        "plan": [[name, rounds, list(cases)] for name, rounds, cases in sides],
+        "peers": options.peers if scenario.takes_peers else {}}
+    if options.resume:
+        about, results = _earlier_run([checkpoint, stem.with_suffix(".json")], about)
+
+    for boot in scenario.boots or [Boot(scenario.cases, scenario.prepare)]:
+        own_sides = narrow(sides, None, boot.cases, None)
+        turns = unfinished(plan(own_sides, options.seed), results.samples) if own_sides else []
+        if not turns or (boot.cpus and 0 < len(real_cpus()) < boot.cpus):
+            continue
+        redone = {(turn.round, case) for turn in turns for case in turn.cases}
+        results.samples = [each for each in results.samples
+                           if (each.round, each.case) not in redone]
+        with _open_rig(scenario, boot, size, about["calibration"]) as rig:
+            _add_boot(about, manifest.describe(rig))
+            for samples in take_samples(scenario, rig, turns, options.seed):
+                results.samples += samples
+                record.save(checkpoint, scenario.name, about | {"partial": True}, results, Report())
+
+    report, about["partial"] = Report(), partial
+    scenario.judge(results, report)
+    text = record.publish(stem, scenario.name, about, results, report,
+                          manifest.heading(scenario.name, about))
+    checkpoint.unlink(missing_ok=True)
+    return about, text

@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What do the BPF programs cost for each context switch, and the daemon while nothing happens?
+
+Small VMs wake 500 times a second in all, however many they are. On a busy host two more compute.
+"""
+
+import functools
+import json
+import re
+import time
+
+from lab import LabError
+
+from .. import examples, peers
+from ..experiment import KVMSCHED, Boot, Results, Scenario, Side
+from ..report import FINE_PERCENT, MIB, TIMES, WHOLE, Report
+from ..rig import PATIENCE_S, Metrics, Rig, finish, parse_metrics
+from ..stats import Estimate, Series, always, geomean, mean, quotient
+
+ROUNDS = 4
+WAKEUPS_PER_S = 500
+BUSY_VMS = 2
+SETTLE_S = 0.5
+IDLE = "idle-daemon"
+IDLE_S = 8
+NR_VMS = (10, 1000)
+NR_CPUS = (8, 64)
+TRACE = "/sys/kernel/tracing/instances/kvmsched-bench-timers"
+SIDES = (KVMSCHED, *examples.NAMES)
+
+
+def _start_vms(count: int, rig: Rig) -> None:
+    """Each in a cgroup of its own."""
+    host, log = rig.host, "/tmp/kvmsched-bench-vms"
+    top = host.cgroup("many/0").removesuffix("/0")
+    host.write(log, "")
+    host.start_in("many/0", (
+        f"mkdir {top}/{{1..{count}}} && for n in {{1..{count}}}; do "
+        f"(echo 0 >{top}/$n/cgroup.procs && exec tinyvm --vcpus 1 "
+        f"0=nap:{count * 10**6 // WAKEUPS_PER_S} >>{log}) & done; wait"))
+    host.run(f"until (( $(grep -c ready {log}) == {count} )); do sleep 1; done", PATIENCE_S)
+    rig.notes["small_waking_vms"] = count
+
+
+def _trace_timers(rig: Rig) -> None:
+    """BPF's own statistics leave timers out."""
+    rig.host.run(f"mkdir {TRACE}")
+    rig.cleanups.callback(rig.host.run, f"rmdir {TRACE}")
+    rig.host.write(f"{TRACE}/set_ftrace_filter", "bpf_timer_cb")
+    rig.host.write(f"{TRACE}/current_tracer", "function_graph")
+
+
+def _prepare(nr_vms: int, busy_too: bool, rig: Rig) -> None:
+    _trace_timers(rig)
+    _start_vms(nr_vms, rig)
+    rig.add_small_vms(BUSY_VMS * busy_too)
+
+
+def _cost(busy: bool, rig: Rig) -> Metrics:
+    """For each context switch."""
+    rig.keep_small_busy(BUSY_VMS * busy)
+    time.sleep(SETTLE_S)
+    figures, trace = rig.host.run(
+        f": >{TRACE}/trace && bpftime --seconds {rig.seconds} && cat {TRACE}/trace",
+        PATIENCE_S).stdout.split("#", 1)
+    raw = parse_metrics(figures)
+    switches = raw.pop("switches")
+    if not raw:
+        raise LabError("no BPF program ran")
+    raw["ns.timers"] = 1000 * sum(map(float, re.findall(r"([\d.]+) us", trace)))
+    raw["ns"] = sum(value for name, value in raw.items() if name.startswith("ns."))
+    return {name: value / switches for name, value in raw.items()} | {
+        "switches": switches / rig.seconds}
+
+
+def _idle_daemon(rig: Rig) -> Metrics:
+    pid = json.loads(rig.host.run("kvmsched status --json").stdout)["daemon"]["pid"]
+    rig.keep_small_busy(0)
+    raw = finish(rig.host.start(f"cputime --warmup {SETTLE_S} --seconds {IDLE_S} {pid}"))
+    (kib,) = re.findall(r"VmRSS:\s*(\d+)", rig.host.read(f"/proc/{pid}/status"))
+    return {"cpus": raw["used.0.0"] / raw["seconds.0"], "mib": int(kib) / 1024}
+
+
+def _tabulate(results: Results, report: Report) -> None:
+    table = report.table("ns in BPF for each context switch", *SIDES)
+    for case in COSTS:
+        table.row(case, WHOLE, *(geomean(results.series(side, case, "ns")) for side in SIDES))
+    table = report.table("context switches a second", *SIDES)
+    for case in COSTS:
+        table.figures(case, *(geomean(results.series(side, case, "switches")) for side in SIDES))
+    table = report.table("kvmsched's ns for each context switch", *COSTS)
+    for metric in sorted({name for sample in results.samples if sample.side == KVMSCHED
+                          for name in sample.metrics if name.startswith("ns.")}):
+        table.figures(metric.removeprefix("ns."),
+                      *(mean(results.series(KVMSCHED, case, metric)) for case in COSTS))
+
+
+def _over_allowance(results: Results, case: str) -> Series:
+    simple, flatcg = (results.series(side, case, "ns") for side in examples.NAMES)
+    allowance = max({key: 2 * ns for key, ns in simple.items()}, flatcg,
+                    key=lambda series: geomean(series).value if series else 0)
+    return quotient(results.series(KVMSCHED, case, "ns"), allowance)
+
+
+def judge(results: Results, report: Report) -> None:
+    def growth(side: str, small: str, large: str) -> Estimate:
+        return geomean(quotient(*(results.series(side, case, "ns") for case in (large, small))))
+
+    _tabulate(results, report)
+    for case in BY_VMS:
+        report.target(f"{case}: over scx_flatcg's or twice scx_simple's, whichever is higher",
+                      TIMES, geomean(_over_allowance(results, case)), at_most=1)
+    table = report.table("growth", *SIDES)
+    for host in HOSTS:
+        small, large = (f"{host}-{count}-vms" for count in NR_VMS)
+        table.row(f"{small} to {large}", TIMES, *(growth(side, small, large) for side in SIDES))
+        report.target(f"{large} over {small}", TIMES, growth(KVMSCHED, small, large), at_most=1.2)
+    for case in BY_CPUS:
+        table.row(f"{FEWEST} to {case}", TIMES, *(growth(side, FEWEST, case) for side in SIDES))
+    report.target("the idle daemon's part of a CPU", FINE_PERCENT,
+                  mean(results.series(KVMSCHED, IDLE, "cpus")), at_most=0.001)
+    report.target("the idle daemon's memory", MIB, always(results.series(KVMSCHED, IDLE, "mib")),
+                  at_most=16)
+
+
+HOSTS = {"quiet": False, "busy": True}
+BY_VMS = {f"{host}-{count}-vms": functools.partial(_cost, busy)
+          for count in NR_VMS for host, busy in HOSTS.items()}
+# Only a quiet host: the emulator cannot keep so many CPUs busy.
+BY_CPUS = {f"quiet-{count}-cpus": functools.partial(_cost, False) for count in NR_CPUS}
+COSTS = BY_VMS | BY_CPUS
+FEWEST = f"quiet-{NR_VMS[0]}-vms"
+SCENARIO = Scenario(
+    "overhead", guests=0, cases={**COSTS, IDLE: _idle_daemon}, judge=judge, side=peers.side,
+    layers=[examples.layer], scales=False,
+    sides=[Side(name, ROUNDS, [*COSTS, *[IDLE] * (name == KVMSCHED)]) for name in SIDES],
+    boots=[*(Boot([*(f"{host}-{count}-vms" for host in HOSTS), *[IDLE] * (count == NR_VMS[0])],
+                  functools.partial(_prepare, count, True)) for count in NR_VMS),
+           *(Boot([case], functools.partial(_prepare, NR_VMS[0], False), count)
+             for case, count in zip(BY_CPUS, NR_CPUS))])
