@@ -203,25 +203,21 @@ static unsigned int scx_lacks(const struct backend *backend)
 		       : 0;
 }
 
+#define SHARED_OPS                                                              \
+	.event_fd = scx_event_fd, .poll = scx_poll, .set_terms = scx_set_terms, \
+	.report = scx_report, .stop = scx_stop
+
 const struct backend_ops backend_scx = {
 	.name = "scx",
 	.mechanisms = ALL_MECHANISMS,
 	.start = scx_start,
 	.lacks = scx_lacks,
-	.event_fd = scx_event_fd,
-	.poll = scx_poll,
-	.set_terms = scx_set_terms,
-	.report = scx_report,
-	.stop = scx_stop,
+	SHARED_OPS,
 };
 
 const struct backend_ops backend_guest = {
 	.name = "guest",
 	.mechanisms = MECHANISM_BIT(MECHANISM_HINT),
 	.start = guest_start,
-	.event_fd = scx_event_fd,
-	.poll = scx_poll,
-	.set_terms = scx_set_terms,
-	.report = scx_report,
-	.stop = scx_stop,
+	SHARED_OPS,
 };

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/log.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 
@@ -54,4 +56,12 @@ void log_debug(const char *format, ...)
 	va_start(args, format);
 	log_line("debug: ", format, args);
 	va_end(args);
+}
+
+int log_errno(const char *action)
+{
+	int err = -errno;
+
+	log_error("cannot %s: %s", action, strerror(-err));
+	return err;
 }

@@ -12,6 +12,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/signals.h"
 
 #define BAR "##############################"
 #define REDRAW_MS 250
@@ -19,24 +20,10 @@
 int progress_open(struct progress *progress, unsigned int nr_steps, unsigned int step_ms)
 {
 	struct sigaction hangup;
-	sigset_t signals;
-	int fd;
-
-	signal(SIGPIPE, SIG_IGN);
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
 	/* A blocked signal is queued even if it is ignored, as under nohup. */
-	if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN)
-		sigaddset(&signals, SIGHUP);
-	sigaddset(&signals, SIGQUIT);
-	sigaddset(&signals, SIGTSTP);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	fd = signalfd(-1, &signals, SFD_CLOEXEC);
-	if (fd < 0) {
-		fd = -errno;
-		log_error("cannot catch signals: %s", strerror(-fd));
-	}
+	const bool nohup = !sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler == SIG_IGN;
+	int fd = signals_catch((int[]){ SIGQUIT, SIGTSTP, nohup ? 0 : SIGHUP, 0 });
+
 	*progress = (struct progress){ .signal_fd = fd,
 				       .on_terminal = isatty(STDERR_FILENO),
 				       .nr_steps = nr_steps,

@@ -12,6 +12,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "daemon/exporter.h"
 #include "daemon/preflight.h"
 #include "daemon/server.h"
@@ -36,31 +37,6 @@ struct daemon {
 	struct server server;
 	struct exporter exporter;
 };
-
-static int log_errno(const char *action)
-{
-	int err = -errno;
-
-	log_error("cannot %s: %s", action, strerror(-err));
-	return err;
-}
-
-static int catch_signals(void)
-{
-	sigset_t signals;
-	int fd;
-
-	/* Losing the reader of the log is no reason to give up the host. */
-	signal(SIGPIPE, SIG_IGN);
-
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGHUP);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	fd = signalfd(-1, &signals, SFD_CLOEXEC);
-	return fd < 0 ? log_errno("catch signals") : fd;
-}
 
 static char *render_document(void *supervisor)
 {
@@ -171,7 +147,8 @@ static void daemon_close(struct daemon *daemon)
 static int serve_until_stopped(struct daemon_settings *settings)
 {
 	AUTO(daemon_close)
-	struct daemon daemon = { .settings = settings, .signal_fd = catch_signals() };
+	struct daemon daemon = { .settings = settings,
+				 .signal_fd = signals_catch((int[]){ SIGHUP, 0 }) };
 	int err;
 
 	if (daemon.signal_fd < 0)
