@@ -42,7 +42,7 @@ def _tuned(name: str, change: Callable[[str], object], rig: Rig) -> Iterator[Non
 @contextmanager
 def _pinned(packed: bool, rig: Rig) -> Iterator[None]:
     """The two even ways: every guest over all CPUs, or each on as few as its share."""
-    rig.pin(lambda guest, vcpu: (guest * rig.cpus + vcpu) // len(rig.guests) if packed else vcpu)
+    rig.pin(lambda guest, vcpu: (guest * rig.cpus + vcpu) // len(rig.tids) if packed else vcpu)
     yield
     rig.pin(None)
 
@@ -92,7 +92,11 @@ def parse(options: Sequence[str]) -> dict[str, str]:
     commands: dict[str, str] = {}
     for option in options:
         name, _, command = option.partition("=")
-        if not re.fullmatch(r"\w[\w.-]*", name) or not shlex.split(command):
+        try:
+            words = shlex.split(command)
+        except ValueError as error:
+            raise LabError(f"--peer {option!r}: {error}") from None
+        if not re.fullmatch(r"\w[\w.-]*", name) or not words:
             raise LabError(f"--peer {option!r}: give NAME=COMMAND, such as lavd='scx_lavd -v'")
         if name in (DEFAULT, KVMSCHED, *PEERS, *commands):
             raise LabError(f"--peer {option!r}: another side is called {name}")

@@ -42,7 +42,7 @@ def _start_vms(count: int, rig: Rig) -> None:
     rig.notes["small_waking_vms"] = count
 
 
-def _trace_timers(rig: Rig) -> None:
+def trace_timers(rig: Rig) -> None:
     """BPF's own statistics leave timers out."""
     rig.host.run(f"mkdir {TRACE}")
     rig.cleanups.callback(rig.host.run, f"rmdir {TRACE}")
@@ -51,12 +51,12 @@ def _trace_timers(rig: Rig) -> None:
 
 
 def _prepare(nr_vms: int, busy_too: bool, rig: Rig) -> None:
-    _trace_timers(rig)
+    trace_timers(rig)
     _start_vms(nr_vms, rig)
     rig.add_small_vms(BUSY_VMS * busy_too)
 
 
-def _cost(busy: bool, rig: Rig) -> Metrics:
+def cost(busy: bool, rig: Rig) -> Metrics:
     """For each context switch."""
     rig.keep_small_busy(BUSY_VMS * busy)
     time.sleep(SETTLE_S)
@@ -124,10 +124,10 @@ def judge(results: Results, report: Report) -> None:
 
 
 HOSTS = {"quiet": False, "busy": True}
-BY_VMS = {f"{host}-{count}-vms": functools.partial(_cost, busy)
+BY_VMS = {f"{host}-{count}-vms": functools.partial(cost, busy)
           for count in NR_VMS for host, busy in HOSTS.items()}
 # Only a quiet host: the emulator cannot keep so many CPUs busy.
-BY_CPUS = {f"quiet-{count}-cpus": functools.partial(_cost, False) for count in NR_CPUS}
+BY_CPUS = {f"quiet-{count}-cpus": functools.partial(cost, False) for count in NR_CPUS}
 COSTS = BY_VMS | BY_CPUS
 FEWEST = f"quiet-{NR_VMS[0]}-vms"
 SCENARIO = Scenario(

@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Resuming a run, and what is left of it. The host is a stand-in, and nothing is timed."""
+
+import json
+import random
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from bench import chart, mail, manifest, record, runner
+from bench.experiment import DEFAULT, KVMSCHED, Scenario, Side
+from bench.report import TIMES
+from bench.rig import LAB_SIZE
+from bench.stats import Estimate, geomean
+from lab import LabError
+
+SIDES = [Side(name, 3, ["a", "b"]) for name in (DEFAULT, KVMSCHED)]
+BOOT = {"emulated": True, "versions": {"kernel": "7.3.8", "qemu": "10.0", "machine": "emulated"},
+        "guests": 2, "vcpus": 2, "memory_mib": 256, "guest_cpus": [1, 2], "host_load": ["0.5"],
+        "topology": ["# CPU,Core,Socket,Node", "0,0,0,0", "1,1,0,0", "2,1,0,0"],
+        "kernel_config": {"HZ": "250"}, "tunables": {"halt_poll_ns": "200000"}, "governors": []}
+
+
+class Bench:
+    def __init__(self, output):
+        self.options = runner.Options(output, 1, LAB_SIZE, False, {})
+        self.boots = self.taken = 0
+        self.fails_at = None
+
+    @contextmanager
+    def open_rig(self, scenario, boot, size, calibration):
+        self.boots += 1
+        calibration.setdefault("work", self.boots)
+        yield SimpleNamespace(rng=random.Random(), keep_busy=len, keep_small_busy=int,
+                              work=calibration["work"])
+
+    def sample(self, rig):
+        self.taken += 1
+        if self.taken == self.fails_at:
+            raise KeyboardInterrupt
+        return {"rate": 1, "boot": self.boots, "work": rig.work}
+
+    def run(self, **options):
+        def judge(results, report):
+            report.target("a", TIMES, geomean(results.ratio("a", "rate")), at_least=1)
+
+        return runner.run(Scenario("toy", 0, dict.fromkeys("ab", self.sample), SIDES, judge,
+                                   side=lambda rig, name: nullcontext()),
+                          SIDES, self.options._replace(**options))
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    bench = Bench(tmp_path)
+    monkeypatch.setattr(runner, "_open_rig", bench.open_rig)
+    monkeypatch.setattr(manifest, "describe", lambda rig: dict(BOOT))
+    return bench
+
+
+@pytest.fixture
+def interrupted(bench):
+    """In the second round, after one side has had its turn."""
+    bench.fails_at = 7
+    with pytest.raises(KeyboardInterrupt):
+        bench.run()
+    return bench
+
+
+def test_a_resumed_run_keeps_whole_rounds_and_its_calibration(interrupted, tmp_path):
+    about, text = interrupted.run(resume=True)
+    _, results = record.load(tmp_path / "toy.json")
+    assert sorted((each.round, each.metrics["boot"]) for each in results.samples) == (
+        [(0, 1)] * 4 + [(1, 2)] * 4 + [(2, 2)] * 4)
+    assert {each.metrics["work"] for each in results.samples} == {1}
+    assert not about["partial"] and "n=3: met" in text
+    assert not (tmp_path / "toy-aborted.json").exists()
+
+
+def test_resuming_a_finished_run_boots_nothing(bench):
+    assert bench.run()[1] == bench.run(resume=True)[1]
+    assert bench.boots == 1
+
+
+def test_another_command_cannot_resume_it_and_loses_nothing(interrupted, tmp_path):
+    before = (tmp_path / "toy-aborted.json").read_text()
+    with pytest.raises(LabError, match="'seed' differs"):
+        interrupted.run(resume=True, seed=2)
+    assert (tmp_path / "toy-aborted.json").read_text() == before
+
+
+@pytest.mark.parametrize("text, cause", [
+    ("", "Expecting value"), ("[]", "list indices"), ("{}", "lacks 'schema'"),
+    ('{"schema": 2}', "schema is 2")])
+def test_a_damaged_checkpoint_is_named(bench, tmp_path, text, cause):
+    (tmp_path / "toy-aborted.json").write_text(text)
+    with pytest.raises(LabError, match=f"toy-aborted.json: .*{cause}"):
+        bench.run(resume=True)
+
+
+def test_results_without_a_plan_still_open(tmp_path):
+    sample = {"round": 0, "side": DEFAULT, "case": "a", "at_s": 1.0, "metrics": {"rate": 2.0}}
+    (tmp_path / "old.json").write_text(json.dumps(
+        {"schema": 1, "scenario": "old", "manifest": {"seed": 1}, "samples": [sample]}))
+    assert record.load(tmp_path / "old.json")[1].series(DEFAULT, "a", "rate") == {0: 2}
+
+
+def test_the_mail_says_where_it_ran(bench):
+    subject, _, body = mail.compose([bench.run()]).partition("\n\n")
+    assert subject.startswith("Subject: ") and "emulator" in subject
+    for fact in ("CPUs 3, cores 2", "HZ=250", "halt_poll_ns=200000", "EMULATED", "n=3: met"):
+        assert fact in body
+
+
+def test_a_label_stays_text_in_the_chart(tmp_path):
+    chart.draw(tmp_path / "chart.svg", "title", [('a"`echo b`<c>', Estimate(2, 1, 3, 3)),
+                                                 ("lone", Estimate(0.5, samples=1))])
+    svg = (tmp_path / "chart.svg").read_text()
+    assert "aecho b&lt;c>" in svg and "lone" in svg

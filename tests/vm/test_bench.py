@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A peer or an instrument that silently did nothing would flatter kvmsched."""
+
+import re
+
+import pytest
+
+from bench import peers
+from bench.rig import Rig
+from bench.scenarios import overhead
+from lab import GuestSpec
+
+pytestmark = pytest.mark.long
+
+# At the reset vector, PAUSE and a jump back to it.
+PAUSING_BIOS = (r"{ head -c 65520 /dev/zero; printf '\xf3\x90\xeb\xfc'; head -c 12 /dev/zero; } "
+                ">/tmp/pausing")
+
+
+@pytest.fixture
+def rig(stage):
+    rig = Rig(stage.host, [], 1, {})
+    with rig.cleanups:
+        yield rig
+
+
+def test_pause_exits_can_be_switched_off(stage):
+    def exits(pause_exits):
+        (guest,) = stage.host.start_guests([GuestSpec(
+            "pausing", vcpus=1, memory_mib=4, firmware="/tmp/pausing", pause_exits=pause_exits)])
+        (count,) = stage.during(1, lambda: [
+            int(stage.host.run(f"cat /sys/kernel/debug/kvm/{guest.pid}-*/exits").stdout)])
+        guest.stop()
+        return count
+
+    stage.host.run(PAUSING_BIOS)
+    assert exits(True) > 5 * exits(False) > 0
+
+
+@pytest.mark.parametrize("peer, file, pattern", [("short-slice", "base_slice_ns", r"^\d{6}$"),
+                                                 ("cgroup-smp", "cgroup_mode", r"\(smp\)")])
+def test_a_tuning_is_made_and_undone(rig, peer, file, pattern):
+    before = rig.host.read(f"{peers.DEBUGFS}/{file}")
+    assert not re.search(pattern, before)
+    with peers.side(rig, peer):
+        assert re.search(pattern, rig.host.read(f"{peers.DEBUGFS}/{file}"))
+    assert rig.host.read(f"{peers.DEBUGFS}/{file}") == before
+
+
+def test_the_pinnings_are_even(stage, rig):
+    def masks():
+        return [stage.host.run(f"taskset -pc {tid}").stdout.split()[-1]
+                for tids in rig.tids for tid in tids]
+
+    rig.tids = [stage.vm("--vcpus 2").tids for _ in range(2)]
+    for name, expected in (("spread", "1212"), ("packed", "1122")):
+        with peers.side(rig, name):
+            assert masks() == list(expected)
+        assert masks() == ["1,2"] * 4
+
+
+def test_timers_count_towards_the_overhead(stage, scheduler, rig):
+    overhead.trace_timers(rig)
+    stage.busy_vm(1, stage.group(cpu_max="20000 100000"))
+    cost = overhead.cost(False, rig)
+    assert 0 < cost["ns.timers"] < cost["ns"]
