@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from lab import Guest, Job, LabError
 
 from .programs import PROGRAMS, Run
-from .rig import WARMUP_S, Metrics, Rig, output_of
+from .rig import PATIENCE_S, WARMUP_S, Metrics, Rig, output_of
 from .sharing import with_shares
 
 # Fixed beforehand. The stand-ins, and the programs that wait for the network, are not among them.
@@ -26,10 +26,14 @@ def sized(rig: Rig, name: str, load: int, address: str = "") -> Run:
 
 
 def calibrate(rig: Rig, name: str, rate_of: Callable[[], float]) -> None:
-    """The first run is short, and finds the caches cold."""
-    if PROGRAMS[name].least_amount and name not in rig.calibration:
-        for _ in range(2):
-            rig.calibration[name] = rate_of()
+    """The first run is short, and finds the caches cold. A resumed run keeps its sizes."""
+    if not PROGRAMS[name].least_amount:
+        return
+    if name in rig.calibration:
+        rate_of()
+        return
+    for _ in range(2):
+        rig.calibration[name] = rate_of()
 
 
 def _start(rig: Rig, guest: Guest, name: str, run: Run, forever: bool = False) -> Job:
@@ -47,7 +51,11 @@ def _start(rig: Rig, guest: Guest, name: str, run: Run, forever: bool = False) -
 
 
 def _sized_for(rig: Rig, guest: Guest, name: str, load: int) -> Run:
-    return sized(rig, name, load, guest.address if PROGRAMS[name].server else "")
+    """Also makes the input, so call it before anything is measured."""
+    run = sized(rig, name, load, guest.address if PROGRAMS[name].server else "")
+    if setup := PROGRAMS[name].setup:
+        guest.run(setup(run.amount), PATIENCE_S)
+    return run
 
 
 def prepare(names: Sequence[str], everywhere: bool, rig: Rig) -> None:
@@ -72,14 +80,14 @@ def prepare(names: Sequence[str], everywhere: bool, rig: Rig) -> None:
 def measure(name: str, load: int, like: bool, rig: Rig) -> Metrics:
     first, *others = rig.guests[:load]
     computing = [] if like else list(range(1, load))
-    rivals = [_start(rig, guest, name, _sized_for(rig, guest, name, 1), forever=True)
-              for guest in others if like]
+    run = _sized_for(rig, first, name, load)
+    runs = {guest: _sized_for(rig, guest, name, 1) for guest in others if like}
+    rivals = [_start(rig, guest, name, theirs, forever=True) for guest, theirs in runs.items()]
     # A guest that came from idling would begin with credit.
     rig.keep_busy(computing if name in MOSTLY_IDLE else [0, *computing])
     rig.host.run(rig.shuffle_command(load))
     time.sleep(WARMUP_S)
 
-    run = _sized_for(rig, first, name, load)
     job = _start(rig, first, name, run)
     rig.keep_busy(computing)
     used = rig.meter([guest.cgroup for guest in (first, *others)])

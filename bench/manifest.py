@@ -2,6 +2,7 @@
 """Everything that someone would need to know to repeat a run."""
 
 import datetime
+import hashlib
 import os
 import re
 import shlex
@@ -10,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from lab import Host
+from lab import Host, image
 
 from .rig import WARMUP_S, Rig
 
@@ -30,12 +31,20 @@ def _commit() -> str:
         return "unknown"
 
 
+def _digest() -> str:
+    """Tells builds apart where the commit cannot: with uncommitted changes, or outside git."""
+    files = [*image.BUILD.glob("kvmsched"), *image.TOOLS.glob("*"),
+             *Path(__file__).parent.rglob("*.py")]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]
+
+
 def provenance() -> Manifest:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
         "date": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
         "command": shlex.join(["python3", "-m", "bench", *sys.argv[1:]]),
         "commit": _commit(),
+        "digest": _digest(),
         "driver_cpus": os.cpu_count(),
         "driver_cpu_model": model[1] if model else "unknown",
         "load_before": os.getloadavg(),

@@ -13,6 +13,7 @@ from .rig import Metrics
 
 PACKAGES = ("dbench", "rt-tests", "sysbench", "libopenblas0-openmp", "iperf3", "redis-server",
             "linux-perf", "gcc", "libc6-dev", "make")
+NUMBERS = "/tmp/numbers"
 
 
 def layer() -> Path:
@@ -38,6 +39,7 @@ class Program(NamedTuple):
     least_amount: int = 0  # 0 if it watches the clock.
     server: str = ""  # Runs in the guest, and the command on the host.
     stands_in_for: str = ""
+    setup: Callable[[int], str] | None = None  # Makes its input, given the amount.
 
 
 def _figure(pattern: str, output: str) -> float:
@@ -64,10 +66,11 @@ def _whole(seconds: float) -> int:
 
 def _pbzip2(run: Run) -> str:
     # Its smallest blocks: a short sample would hold only one or two of the usual size.
-    name = f"/tmp/numbers-{run.amount}"
-    return (f"{{ [[ -e {name} ]] || {{ seq inf | head -c {run.amount}K >{name}.new && "
-            f"mv {name}.new {name}; }} }} && "
-            + _timed(f"pbzip2 -p{run.cpus} -b1 -c {name} >/dev/null"))
+    return _timed(f"pbzip2 -p{run.cpus} -b1 -c {NUMBERS}-{run.amount} >/dev/null")
+
+
+def _make_numbers(kib: int) -> str:
+    return f"[[ -e {NUMBERS}-{kib} ]] || seq inf | head -c {kib}K >{NUMBERS}-{kib}"
 
 
 def _read_sysbench(run: Run, output: str) -> Metrics:
@@ -90,7 +93,8 @@ OWN = r"^rate=([\d.]+)"
 COMPILE_DIR = "/tmp/kvmsched-bench-compile"
 
 PROGRAMS = {
-    "pbzip2": Program("KiB/s", _pbzip2, _amount_over(TIMED), least_amount=400),
+    "pbzip2": Program("KiB/s", _pbzip2, _amount_over(TIMED), least_amount=400,
+                      setup=_make_numbers),
     "dbench": Program(
         "MB/s", lambda run: f"dbench -D /tmp -t {_whole(run.seconds)} {run.cpus}",
         _rate(r"^Throughput ([\d.]+)")),

@@ -31,7 +31,7 @@ def _earlier_run(paths: Sequence[Path], about: Manifest) -> tuple[Manifest, Resu
     if not path:
         return about, Results()
     earlier, results = record.load(path)
-    for key in ("commit", "seed", "plan", "cpus", "seconds", "real_cpus", "peers"):
+    for key in ("commit", "digest", "seed", "plan", "cpus", "seconds", "real_cpus", "peers"):
         if earlier.get(key) != about[key]:
             raise LabError(f"cannot resume {path}: its '{key}' differs from this run's. Repeat "
                            f"its command, or leave out --resume: {earlier.get('command')}")
@@ -58,6 +58,9 @@ def _add_boot(about: Manifest, boot: Manifest) -> None:
     """The first boot is described in full, and later ones where they differ."""
     if "versions" not in about:
         about |= boot
+    elif boot["versions"] != about["versions"]:
+        raise LabError(f"cannot go on with {boot['versions']}: the run began with "
+                       f"{about['versions']}. Leave out --resume")
     else:
         about.setdefault("later_boots", []).append(
             {key: value for key, value in boot.items() if value != about.get(key)})
@@ -67,7 +70,7 @@ def run(scenario: Scenario, sides: Sequence[Side], options: Options) -> tuple[Ma
     """Returns the manifest and the report."""
     partial = list(sides) != narrow(scenario.sides, None, None, None)
     stem = options.output / (scenario.name + "-partial" * partial)
-    checkpoint = options.output / f"{scenario.name}-aborted.json"
+    checkpoint = Path(f"{stem}-aborted.json")
     size = options.size if scenario.scales else LAB_SIZE
     results = Results()
     about: Manifest = manifest.provenance() | size._asdict() | {
@@ -91,6 +94,8 @@ def run(scenario: Scenario, sides: Sequence[Side], options: Options) -> tuple[Ma
                 results.samples += samples
                 record.save(checkpoint, scenario.name, about | {"partial": True}, results, Report())
 
+    if not results.samples:
+        raise LabError(f"{scenario.name}: those cases need more CPUs than KVMSCHED_REAL_HOST lists")
     report, about["partial"] = Report(), partial
     scenario.judge(results, report)
     text = record.publish(stem, scenario.name, about, results, report,

@@ -106,6 +106,11 @@ def judge(results: Results, report: Report) -> None:
     def growth(side: str, small: str, large: str) -> Estimate:
         return geomean(quotient(*(results.series(side, case, "ns") for case in (large, small))))
 
+    def own_growth(small: str, large: str) -> Estimate:
+        """The machine's speed drifts between boots. scx_simple knows no VMs, and stands for it."""
+        return geomean(quotient(*(results.ratio(case, "ns", base=examples.NAMES[0])
+                                  for case in (large, small))))
+
     _tabulate(results, report)
     for case in BY_VMS:
         report.target(f"{case}: over scx_flatcg's or twice scx_simple's, whichever is higher",
@@ -115,6 +120,8 @@ def judge(results: Results, report: Report) -> None:
         small, large = (f"{host}-{count}-vms" for count in NR_VMS)
         table.row(f"{small} to {large}", TIMES, *(growth(side, small, large) for side in SIDES))
         report.target(f"{large} over {small}", TIMES, growth(KVMSCHED, small, large), at_most=1.2)
+        report.target(f"{large} over {small}, each over scx_simple's in its boot", TIMES,
+                      own_growth(small, large), at_most=1.2)
     for case in BY_CPUS:
         table.row(f"{FEWEST} to {case}", TIMES, *(growth(side, FEWEST, case) for side in SIDES))
     report.target("the idle daemon's part of a CPU", FINE_PERCENT,

@@ -41,13 +41,13 @@ class Bench:
             raise KeyboardInterrupt
         return {"rate": 1, "boot": self.boots, "work": rig.work}
 
-    def run(self, **options):
+    def run(self, sides=SIDES, **options):
         def judge(results, report):
             report.target("a", TIMES, geomean(results.ratio("a", "rate")), at_least=1)
 
         return runner.run(Scenario("toy", 0, dict.fromkeys("ab", self.sample), SIDES, judge,
                                    side=lambda rig, name: nullcontext()),
-                          SIDES, self.options._replace(**options))
+                          sides, self.options._replace(**options))
 
 
 @pytest.fixture
@@ -87,6 +87,22 @@ def test_another_command_cannot_resume_it_and_loses_nothing(interrupted, tmp_pat
     with pytest.raises(LabError, match="'seed' differs"):
         interrupted.run(resume=True, seed=2)
     assert (tmp_path / "toy-aborted.json").read_text() == before
+
+
+def test_a_tuning_run_leaves_the_checkpoint_of_a_whole_one(interrupted, tmp_path):
+    before = (tmp_path / "toy-aborted.json").read_text()
+    interrupted.run(SIDES[:1])
+    assert (tmp_path / "toy-aborted.json").read_text() == before
+
+
+def test_another_build_or_kernel_cannot_resume_it(interrupted, tmp_path, monkeypatch):
+    monkeypatch.setitem(BOOT, "versions", {"kernel": "7.4"})
+    with pytest.raises(LabError, match="cannot go on with .*7.4"):
+        interrupted.run(resume=True)
+    (tmp_path / "kvmsched").write_text("rebuilt")
+    monkeypatch.setattr(manifest.image, "BUILD", tmp_path)
+    with pytest.raises(LabError, match="'digest' differs"):
+        interrupted.run(resume=True)
 
 
 @pytest.mark.parametrize("text, cause", [
