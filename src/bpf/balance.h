@@ -58,9 +58,9 @@ INLINE void push(struct task_struct *p, const struct task *t, __u32 cpu, __u64 n
 }
 
 /* Finds a waiting task somewhere better to be, if there is such a place. */
-INLINE void offer(struct task_struct *p, const struct task *t, __u32 cpu, __u64 now)
+INLINE void offer(struct task_struct *p, const struct task *t, __u32 cpu, bool only_idle, __u64 now)
 {
-	if (p->nr_cpus_allowed > 1 && !wake_idle_cpu_for(p, t, cpu, now) &&
+	if (p->nr_cpus_allowed > 1 && !wake_idle_cpu_for(p, t, cpu, now) && !only_idle &&
 	    !unstack(p, t, cpu, now))
 		push(p, t, cpu, now);
 }
@@ -77,7 +77,7 @@ SUBPROG int offer_waiting(__u32 cpu, __u64 now)
 		struct task *t = task_in_queue(p);
 
 		if (t)
-			offer(p, t, cpu, now);
+			offer(p, t, cpu, false, now);
 		if (++c->nr_offered >= QUEUE_WINDOW)
 			break;
 	}

@@ -117,7 +117,7 @@ SUBPROG __u64 queue_key(const struct task *t __arg_nonnull, __u32 cpu, __u64 now
 	__u32 nr_waiting = nr_waiting_on(cpu);
 	struct cpu *c = cpu_of(cpu);
 	struct match match = {};
-	__u64 lag_permille = 1000;
+	__u64 lag_permille = 1000, key;
 
 	if (!c)
 		return now;
@@ -128,7 +128,6 @@ SUBPROG __u64 queue_key(const struct task *t __arg_nonnull, __u32 cpu, __u64 now
 		match_gather(&t->self.claim, &c->current.claim, now, &match);
 		lag_permille = match_lag_permille(&match);
 	}
-	if (t->capped)
-		lag_permille = quota_lag_permille(lag_permille);
-	return turn_queue_key(t->self.claim.usage, lag_permille, nr_waiting, c->edge_key, now);
+	key = turn_queue_key(t->self.claim.usage, lag_permille, nr_waiting, c->edge_key, now);
+	return t->capped ? quota_queue_key(key, lag_permille, c->edge_key, now) : key;
 }

@@ -140,7 +140,7 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	set_crowded(cpu, true);
 	scx_bpf_dsq_insert_vtime(p, run_queue(cpu), TURN_NS, queue_key(t, cpu, now), 0);
 	if (!placed)
-		offer(p, t, cpu, now);
+		offer(p, t, cpu, preempted && balance_may_wait_for(&c->current, now), now);
 }
 
 /* The bounds on waiting come before other CPUs' requests. */

@@ -34,7 +34,13 @@ POLICY __u32 balance_push_draws(const struct contender *task, __u32 nr_cpus, __u
 
 	if (!quarters)
 		return 0;
-	return lesser(quarters >= 3 ? 24 : 4, 2ULL * nr_cpus - 2);
+	return lesser(quarters >= 3 ? 24 : 4, excess(2ULL * nr_cpus, 3));
+}
+
+/* A light task that has woken will soon sleep: the one that it preempts need displace nobody. */
+POLICY bool balance_may_wait_for(const struct contender *preemptor, __u64 now)
+{
+	return preemptor->just_woken && usage_is_light(preemptor->claim.usage, now);
 }
 
 struct pull {

@@ -114,12 +114,12 @@ POLICY __u64 bucket_empty_at(const struct bucket *bucket, __u64 now)
 }
 
 /*
- * The lag by which a task under a quota joins a long queue. Its bucket overflows while it waits, so
- * one that is behind could never make up for a place at the back.
+ * Amends turn_queue_key() for a task under a quota. Its bucket overflows while it waits, so one
+ * that is behind could never make up for a place at the back. It passes all that are not yet due.
  */
-POLICY __u64 quota_lag_permille(__u64 lag_permille)
+POLICY __u64 quota_queue_key(__u64 key, __u64 lag_permille, __u64 edge_key, __u64 now)
 {
-	return lag_permille < 1000 ? 0 : lag_permille;
+	return lag_permille < 1000 ? lesser(key, greater(edge_key, now) - 1) : key;
 }
 
 /* Until when a task stays parked; 0 if it may run. It has been off a CPU since waiting_since. */

@@ -145,13 +145,13 @@ static void enqueue(struct model *model, struct model_task *task, unsigned int r
 		struct match match = match_of(model, task, cpu->current);
 
 		lag_permille = match_lag_permille(&match);
-		if (is_capped(model, task))
-			lag_permille = quota_lag_permille(lag_permille);
 	}
 	task->key = cpu->nr_waiting < QUEUE_WINDOW
 			    ? greater(model->now, cpu->edge_key)
 			    : turn_queue_key(task->self.claim.usage, lag_permille, cpu->nr_waiting,
 					     cpu->edge_key, model->now);
+	if (cpu->nr_waiting >= QUEUE_WINDOW && is_capped(model, task))
+		task->key = quota_queue_key(task->key, lag_permille, cpu->edge_key, model->now);
 	while (*link && (*link)->key <= task->key)
 		link = &(*link)->next;
 	task->next = *link;
@@ -244,7 +244,7 @@ static bool unstack(struct model *model, struct model_task *task)
 	return true;
 }
 
-static void offer(struct model *model, struct model_task *task)
+static void offer(struct model *model, struct model_task *task, bool only_idle)
 {
 	int idle = nearest_idle(model, task);
 
@@ -252,7 +252,7 @@ static void offer(struct model *model, struct model_task *task)
 		return;
 	if (idle >= 0)
 		model->cpus[idle].kicked = true;
-	else if (!unstack(model, task))
+	else if (!only_idle && !unstack(model, task))
 		push(model, task);
 }
 
@@ -274,7 +274,7 @@ void model_wake(struct model *model, struct model_task *task)
 	if (is_idle(cpu))
 		cpu->kicked = true;
 	else
-		offer(model, task);
+		offer(model, task, false);
 	cpu->kicked = true;
 }
 
@@ -406,6 +406,7 @@ void model_dispatch(struct model *model, unsigned int rank)
 	bool turn_over = !holder || model->now >= holder->self.turn_end;
 	bool survey = turn_over && model->now - cpu->surveyed_at >= SURVEY_EVERY_NS;
 	enum need need = NEED_NONE;
+	bool is_brief;
 
 	if (holder && model_parks_until(model, holder)) {
 		enqueue(model, holder, rank);
@@ -414,6 +415,7 @@ void model_dispatch(struct model *model, unsigned int rank)
 		look_at_window(model, holder);
 	}
 	next = choose(model, rank, survey, &need);
+	is_brief = next && balance_may_wait_for(&next->self, model->now);
 	if (holder && next != holder)
 		enqueue(model, holder, rank);
 	if (next && next != holder) {
@@ -424,14 +426,14 @@ void model_dispatch(struct model *model, unsigned int rank)
 		begin_turn(model, next, need);
 	cpu->kicked = false;
 	if (holder && next != holder)
-		offer(model, holder);
+		offer(model, holder, is_brief);
 	if (survey) {
 		struct model_task *task = cpu->queue;
 
 		cpu->surveyed_at = model->now;
 		for (int i = 0; task && i < QUEUE_WINDOW; i++, task = next) {
 			next = task->next;
-			offer(model, task);
+			offer(model, task, false);
 		}
 	}
 }

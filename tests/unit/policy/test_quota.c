@@ -91,6 +91,16 @@ static void deep_debt_still_lets_a_task_run(void **state)
 	assert_int_equal(quota_parks_until(closed_until, START, START + SLIVER_AFTER_NS), 0);
 }
 
+static void a_capped_task_passes_only_those_that_are_not_due(void **state)
+{
+	const __u64 back = START + SECOND, edge = START + 20 * MSEC;
+
+	assert_true(quota_queue_key(back, 999, edge, START) < edge);
+	assert_int_equal(quota_queue_key(back, 1000, edge, START), back);
+	/* A stream of them would otherwise keep the rest of the queue out of the window. */
+	assert_true(quota_queue_key(back, 999, edge, edge + TURN_NS) > edge);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -99,6 +109,7 @@ int main(void)
 		cmocka_unit_test(a_quota_that_is_not_reached_never_stops),
 		cmocka_unit_test(the_largest_quota_does_not_overflow),
 		cmocka_unit_test(deep_debt_still_lets_a_task_run),
+		cmocka_unit_test(a_capped_task_passes_only_those_that_are_not_due),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
