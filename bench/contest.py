@@ -66,9 +66,10 @@ def prepare(names: Sequence[str], everywhere: bool, rig: Rig) -> None:
 
     rig.host.cgroup(CLIENTS)
     guests = [*(rig.guests if everywhere else rig.guests[:1]), *rig.spares.values()]
-    for server in filter(None, (PROGRAMS[name].server for name in names)):
+    for program in (PROGRAMS[name] for name in names if PROGRAMS[name].server):
         for guest in guests:
-            guest.start(f"exec {server} >/dev/null")
+            guest.start(f"exec {program.server} >/dev/null")
+            guest.run(f"until grep -qs ':{program.port:04X} ' /proc/net/tcp*; do sleep 0.1; done")
     for name in names:
         calibrate(rig, name, functools.partial(rate_of, name))
         cold = guests[1:] if PROGRAMS[name].least_amount else guests

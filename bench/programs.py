@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from lab import LabError, root
+from lab import LabError, real_cpus, root
 
 from .rig import Metrics
 
@@ -38,6 +38,7 @@ class Program(NamedTuple):
     read: Callable[[Run, str], Metrics]
     least_amount: int = 0  # 0 if it watches the clock.
     server: str = ""  # Runs in the guest, and the command on the host.
+    port: int = 0  # Of the server.
     stands_in_for: str = ""
     setup: Callable[[int], str] | None = None  # Makes its input, given the amount.
 
@@ -73,6 +74,12 @@ def _make_numbers(kib: int) -> str:
     return f"[[ -e {NUMBERS}-{kib} ]] || seq inf | head -c {kib}K >{NUMBERS}-{kib}"
 
 
+def _linpack(run: Run) -> str:
+    # OpenBLAS takes the emulated CPU for an Opteron, and would use instructions that it lacks.
+    core = "" if real_cpus() else "OPENBLAS_CORETYPE=Nehalem "
+    return f"{core}linpack --order {100 * run.cpus} --seconds {run.seconds}"
+
+
 def _read_sysbench(run: Run, output: str) -> Metrics:
     return {"rate": _figure(r"number of events:\s+(\d+)", output)
             / _figure(r"total time:\s+([\d.]+)", output)}
@@ -104,16 +111,14 @@ PROGRAMS = {
     "sysbench": Program(
         "events/s", lambda run: f"sysbench threads --threads={4 * run.cpus} --thread-yields=100 "
                                 f"--time={_whole(run.seconds)} run", _read_sysbench),
-    "linpack": Program(
-        "flop/s", lambda run: f"linpack --order {100 * run.cpus} --seconds {run.seconds}",
-        _rate(OWN)),
+    "linpack": Program("flop/s", _linpack, _rate(OWN)),
     "iperf3": Program(
         "Mbit/s", lambda run: f"iperf3 -c {run.address} -R -l 1K -t {_whole(run.seconds)} -J",
-        _read_iperf3, server="iperf3 -s"),
+        _read_iperf3, server="iperf3 -s", port=5201),
     "redis": Program(
         "requests/s", lambda run: f"redis-benchmark -h {run.address} -t get -c 1 -n {run.amount} "
                                   "--csv", _read_redis, least_amount=150,
-        server="redis-server --protected-mode no --save ''"),
+        server="redis-server --protected-mode no --save ''", port=6379),
     "barrier": Program(
         "meetings/s", lambda run: f"barrier block --work {run.amount} --seconds {run.seconds}",
         _rate(OWN), stands_in_for="PARSEC"),

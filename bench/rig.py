@@ -38,7 +38,7 @@ def parse_metrics(text: str) -> Metrics:
 def output_of(job: Job) -> str:
     status, stdout, stderr = job.wait(PATIENCE_S)
     if status:
-        raise LabError(f"a workload ended with status {status}: {stderr or stdout}")
+        raise LabError(f"'{job.command}' ended with status {status}: {stderr or stdout}")
     return stdout
 
 

@@ -120,6 +120,7 @@ class Job:
 
     def __init__(self, channel: Channel, cmd: str) -> None:
         self._channel = channel
+        self.command = cmd
         self._request = channel.send(f"'{cmd}'", Kind.RUN, cmd)
         channel.await_event(self._request, self._request.started, REPLY_TIMEOUT_S)
         self.pid = self._request.pid
