@@ -3,180 +3,125 @@
 #include "report/metrics.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "report/series.h"
 #include "stats/names.h"
-
-struct writer {
-	FILE *out;
-	const struct snapshot *snapshot;
-	const char *name;	      /* of the metric being written */
-	const struct snapshot_vm *vm; /* whose labels each sample gets, or NULL */
-	bool has_labels;
-	bool failed;
-};
-
-static void label(struct writer *w, const char *key, const char *value)
-{
-	AUTO_FREE char *escaped = text_escaped(value);
-
-	w->failed |= !escaped;
-	fprintf(w->out, "%c%s=\"", w->has_labels ? ',' : '{', key);
-	for (const char *at = escaped; at && *at; at++) {
-		if (*at == '"' || *at == '\\')
-			fputc_unlocked('\\', w->out);
-		fputc_unlocked(*at, w->out);
-	}
-	fputc('"', w->out);
-	w->has_labels = true;
-}
-
-static void number_label(struct writer *w, const char *key, unsigned int number)
-{
-	fprintf(w->out, ",%s=\"%u\"", key, number);
-}
-
-/* Names may repeat, so the pid goes with them. */
-static void begin(struct writer *w, const char *suffix)
-{
-	fprintf(w->out, "kvmsched_%s%s", w->name, suffix);
-	w->has_labels = false;
-	if (w->vm) {
-		label(w, "vm", w->vm->identity.name);
-		number_label(w, "pid", w->vm->pid);
-	}
-}
-
-static void end(struct writer *w, double value)
-{
-	fprintf(w->out, "%s %.15g\n", w->has_labels ? "}" : "", value);
-}
-
-/* With one label of its own, or with key NULL none. */
-static void sample(struct writer *w, const char *key, const char *text, double value)
-{
-	begin(w, "");
-	if (key)
-		label(w, key, text);
-	end(w, value);
-}
 
 static double seconds(uint64_t ns)
 {
 	return (double)ns / 1e9;
 }
 
-static void write_build(struct writer *w)
+static void write_build(struct metrics_writer *w)
 {
-	sample(w, "version", KVMSCHED_VERSION, 1);
+	series_write(w, "version", KVMSCHED_VERSION, 1);
 }
 
-static void write_active(struct writer *w)
+static void write_active(struct metrics_writer *w)
 {
-	sample(w, NULL, NULL, snapshot_is_active(w->snapshot));
+	series_write(w, NULL, NULL, snapshot_is_active(w->snapshot));
 }
 
-static void write_daemon_up(struct writer *w)
+static void write_daemon_up(struct metrics_writer *w)
 {
-	sample(w, NULL, NULL, w->snapshot->has_daemon);
+	series_write(w, NULL, NULL, w->snapshot->has_daemon);
 }
 
-static void write_vms(struct writer *w)
+static void write_vms(struct metrics_writer *w)
 {
-	sample(w, NULL, NULL, w->snapshot->nr_vms);
+	series_write(w, NULL, NULL, w->snapshot->nr_vms);
 }
 
-static void write_denied(struct writer *w)
+static void write_denied(struct metrics_writer *w)
 {
-	sample(w, NULL, NULL, w->snapshot->nr_denied);
+	series_write(w, NULL, NULL, w->snapshot->nr_denied);
 }
 
-static void write_ejections(struct writer *w)
+static void write_ejections(struct metrics_writer *w)
 {
-	sample(w, NULL, NULL, w->snapshot->daemon.ejections);
+	series_write(w, NULL, NULL, w->snapshot->daemon.ejections);
 }
 
-static void write_reloads(struct writer *w)
+static void write_reloads(struct metrics_writer *w)
 {
-	sample(w, NULL, NULL, w->snapshot->daemon.reloads);
+	series_write(w, NULL, NULL, w->snapshot->daemon.reloads);
 }
 
-static void write_config_ok(struct writer *w)
+static void write_config_ok(struct metrics_writer *w)
 {
-	sample(w, NULL, NULL, !w->snapshot->daemon.config_error[0]);
+	series_write(w, NULL, NULL, !w->snapshot->daemon.config_error[0]);
 }
 
-static void write_backend(struct writer *w)
+static void write_backend(struct metrics_writer *w)
 {
-	sample(w, "backend", w->snapshot->daemon.backend, 1);
+	series_write(w, "backend", w->snapshot->daemon.backend, 1);
 }
 
-static void write_narrowed(struct writer *w)
-{
-	if (w->snapshot->sched.affinity.on)
-		sample(w, NULL, NULL, w->snapshot->sched.affinity.nr_narrowed);
-}
-
-static void write_changes(struct writer *w)
+static void write_narrowed(struct metrics_writer *w)
 {
 	if (w->snapshot->sched.affinity.on)
-		sample(w, NULL, NULL, w->snapshot->sched.affinity.nr_changes);
+		series_write(w, NULL, NULL, w->snapshot->sched.affinity.nr_narrowed);
 }
 
-static void write_undone(struct writer *w)
+static void write_changes(struct metrics_writer *w)
 {
 	if (w->snapshot->sched.affinity.on)
-		sample(w, NULL, NULL, w->snapshot->sched.affinity.nr_undone);
+		series_write(w, NULL, NULL, w->snapshot->sched.affinity.nr_changes);
 }
 
-static void write_probes(struct writer *w)
+static void write_undone(struct metrics_writer *w)
+{
+	if (w->snapshot->sched.affinity.on)
+		series_write(w, NULL, NULL, w->snapshot->sched.affinity.nr_undone);
+}
+
+static void write_probes(struct metrics_writer *w)
 {
 	const struct sched_report *sched = &w->snapshot->sched;
 
 	for (size_t i = 0; i < sched->nr_probes; i++)
-		sample(w, "probe", sched->probes[i].name, sched->probes[i].live);
+		series_write(w, "probe", sched->probes[i].name, sched->probes[i].live);
 }
 
-static void write_overflows(struct writer *w)
+static void write_overflows(struct metrics_writer *w)
 {
 	for (int i = 0; i < NR_OVERFLOWS; i++)
-		sample(w, "limit", overflow_name(i), w->snapshot->sched.overflows[i]);
+		series_write(w, "limit", overflow_name(i), w->snapshot->sched.overflows[i]);
 }
 
-static void write_info(struct writer *w)
+static void write_info(struct metrics_writer *w)
 {
 	const struct snapshot_vm *vm = w->vm;
 
-	begin(w, "");
-	label(w, "vmm", vm->identity.vmm);
-	label(w, "manager", manager_names[vm->identity.manager]);
-	label(w, "id", vm->identity.id);
-	label(w, "class", vm_terms(vm) ? class_names[vm_terms(vm)->class] : "");
-	end(w, 1);
+	series_begin(w, "");
+	series_label(w, "vmm", vm->identity.vmm);
+	series_label(w, "manager", manager_names[vm->identity.manager]);
+	series_label(w, "id", vm->identity.id);
+	series_label(w, "class", vm_terms(vm) ? class_names[vm_terms(vm)->class] : "");
+	series_end(w, 1);
 }
 
-static void write_vcpus(struct writer *w)
+static void write_vcpus(struct metrics_writer *w)
 {
-	sample(w, NULL, NULL, w->vm->nr_vcpus);
+	series_write(w, NULL, NULL, w->vm->nr_vcpus);
 }
 
-static void write_unavailable(struct writer *w)
+static void write_unavailable(struct metrics_writer *w)
 {
 	const struct snapshot_vm *vm = w->vm;
 
 	if (vm->nr_unknown_vcpus)
-		sample(w, "source", "vcpu_threads", 1);
+		series_write(w, "source", "vcpu_threads", 1);
 	if (vm->nr_threads && !vm->threads[0].look.has_times)
-		sample(w, "source", "schedstat", 1);
+		series_write(w, "source", "schedstat", 1);
 	if (vm->cgroups_unreadable)
-		sample(w, "source", "cgroups", 1);
+		series_write(w, "source", "cgroups", 1);
 	if (!vm->polling.known)
-		sample(w, "source", "kvm_counters", 1);
+		series_write(w, "source", "kvm_counters", 1);
 	if (!vm->sched)
-		sample(w, "source", "scheduler", 1);
+		series_write(w, "source", "scheduler", 1);
 }
 
 static double run_of(const struct look *look)
@@ -195,77 +140,78 @@ static double runnable_of(const struct look *look)
 }
 
 /* Other threads come and go: a sum over them would fall, and a series for each would pile up. */
-static void write_threads(struct writer *w, bool vcpus, double (*value_of)(const struct look *))
+static void write_threads(struct metrics_writer *w, bool vcpus,
+			  double (*value_of)(const struct look *))
 {
 	array_for_each(thread, w->vm->threads, w->vm->nr_threads) {
 		if ((thread->kind == THREAD_VCPU) != vcpus || thread->kind == THREAD_OTHER ||
 		    !thread->look.has_times)
 			continue;
-		begin(w, "");
+		series_begin(w, "");
 		if (vcpus) {
-			number_label(w, "vcpu", w->vm->vcpus[thread->vcpu].index);
+			series_number_label(w, "vcpu", w->vm->vcpus[thread->vcpu].index);
 		} else {
-			label(w, "kind", thread_kind_names[thread->kind]);
-			number_label(w, "tid", thread->tid);
+			series_label(w, "kind", thread_kind_names[thread->kind]);
+			series_number_label(w, "tid", thread->tid);
 		}
-		end(w, value_of(&thread->look));
+		series_end(w, value_of(&thread->look));
 	}
 }
 
-static void write_vcpu_run(struct writer *w)
+static void write_vcpu_run(struct metrics_writer *w)
 {
 	write_threads(w, true, run_of);
 }
 
-static void write_vcpu_delay(struct writer *w)
+static void write_vcpu_delay(struct metrics_writer *w)
 {
 	write_threads(w, true, delay_of);
 }
 
-static void write_vcpu_runnable(struct writer *w)
+static void write_vcpu_runnable(struct metrics_writer *w)
 {
 	write_threads(w, true, runnable_of);
 }
 
-static void write_io_run(struct writer *w)
+static void write_io_run(struct metrics_writer *w)
 {
 	write_threads(w, false, run_of);
 }
 
-static void write_io_delay(struct writer *w)
+static void write_io_delay(struct metrics_writer *w)
 {
 	write_threads(w, false, delay_of);
 }
 
-static void write_io_runnable(struct writer *w)
+static void write_io_runnable(struct metrics_writer *w)
 {
 	write_threads(w, false, runnable_of);
 }
 
-static void write_polling(struct writer *w)
+static void write_polling(struct metrics_writer *w)
 {
 	if (w->vm->polling.known)
-		sample(w, NULL, NULL, seconds(w->vm->polling.ns));
+		series_write(w, NULL, NULL, seconds(w->vm->polling.ns));
 }
 
-static void write_quotas(struct writer *w)
+static void write_quotas(struct metrics_writer *w)
 {
 	array_for_each(group, w->vm->cgroups, w->vm->nr_cgroups)
 		if (group->quota_us)
-			sample(w, "cgroup", group->path,
-			       (double)group->quota_us / (double)group->period_us);
+			series_write(w, "cgroup", group->path,
+				     (double)group->quota_us / (double)group->period_us);
 }
 
-static void write_throttled_by(struct writer *w, const char *path, const char *enforcer,
+static void write_throttled_by(struct metrics_writer *w, const char *path, const char *enforcer,
 			       uint64_t ns)
 {
-	begin(w, "");
-	label(w, "cgroup", path);
-	label(w, "enforcer", enforcer);
-	end(w, seconds(ns));
+	series_begin(w, "");
+	series_label(w, "cgroup", path);
+	series_label(w, "enforcer", enforcer);
+	series_end(w, seconds(ns));
 }
 
-static void write_throttled(struct writer *w)
+static void write_throttled(struct metrics_writer *w)
 {
 	array_for_each(group, w->vm->cgroups, w->vm->nr_cgroups) {
 		if (group->quota_us && !w->vm->cgroups_unreadable)
@@ -276,26 +222,26 @@ static void write_throttled(struct writer *w)
 	}
 }
 
-static void write_held(struct writer *w)
+static void write_held(struct metrics_writer *w)
 {
 	for (int i = 0; i < NR_ROLES; i++)
-		sample(w, "role", role_names[i],
-		       seconds(w->vm->sched->counters.roles[i].throttled_ns));
+		series_write(w, "role", role_names[i],
+			     seconds(w->vm->sched->counters.roles[i].throttled_ns));
 }
 
-static void write_spins(struct writer *w)
+static void write_spins(struct metrics_writer *w)
 {
 	if (sched_report_probe_is_live(&w->snapshot->sched, "spin"))
-		sample(w, NULL, NULL, w->vm->sched->counters.spins);
+		series_write(w, NULL, NULL, w->vm->sched->counters.spins);
 }
 
-static void write_boosts(struct writer *w)
+static void write_boosts(struct metrics_writer *w)
 {
 	for (int i = 0; i < NR_BOOST_REASONS; i++)
-		sample(w, "reason", boost_reason_names[i], w->vm->sched->counters.boosts[i]);
+		series_write(w, "reason", boost_reason_names[i], w->vm->sched->counters.boosts[i]);
 }
 
-static void write_waits(struct writer *w)
+static void write_waits(struct metrics_writer *w)
 {
 	const struct vm_counters *counters = &w->vm->sched->counters;
 	uint64_t count = 0;
@@ -306,14 +252,14 @@ static void write_waits(struct writer *w)
 		if (i < NR_WAIT_BUCKETS - 1)
 			snprintf(bound, sizeof(bound), "%g", seconds(wait_bound_ns(i)));
 		count += counters->waits[i];
-		begin(w, "_bucket");
-		label(w, "le", bound);
-		end(w, count);
+		series_begin(w, "_bucket");
+		series_label(w, "le", bound);
+		series_end(w, count);
 	}
-	begin(w, "_sum");
-	end(w, seconds(counters->roles[ROLE_VCPU].wait_ns));
-	begin(w, "_count");
-	end(w, count);
+	series_begin(w, "_sum");
+	series_end(w, seconds(counters->roles[ROLE_VCPU].wait_ns));
+	series_begin(w, "_count");
+	series_end(w, count);
 }
 
 static const struct metric {
@@ -325,7 +271,7 @@ static const struct metric {
 		OF_VM,
 		OF_SCHEDULED_VM
 	} scope;
-	void (*write)(struct writer *w);
+	void (*write)(struct metrics_writer *w);
 	const char *help;
 } metrics[] = {
 	{ "build_info", "gauge", OF_HOST, write_build, "The version of kvmsched." },
@@ -378,7 +324,7 @@ static const struct metric {
 	  "Each wait of a vCPU in a run queue." },
 };
 
-static void write_metric(struct writer *w, const struct metric *metric)
+static void write_metric(struct metrics_writer *w, const struct metric *metric)
 {
 	fprintf(w->out, "# HELP kvmsched_%s %s\n# TYPE kvmsched_%s %s\n", metric->name,
 		metric->help, metric->name, metric->type);
@@ -397,7 +343,7 @@ char *report_metrics(const struct snapshot *snapshot)
 {
 	AUTO_FREE char *text = NULL;
 	size_t size;
-	struct writer w = { .out = open_memstream(&text, &size), .snapshot = snapshot };
+	struct metrics_writer w = { .out = open_memstream(&text, &size), .snapshot = snapshot };
 
 	if (!w.out)
 		return NULL;
