@@ -21,6 +21,11 @@ static int fake_start(const struct backend_settings *settings, struct backend **
 	return 0;
 }
 
+static unsigned int fake_lacks(const struct backend *backend)
+{
+	return backend->lacks;
+}
+
 static int fake_event_fd(const struct backend *backend)
 {
 	return -1;
@@ -63,7 +68,9 @@ static void fake_stop(struct backend *backend)
 
 static const struct backend_ops fake_ops = {
 	.name = "fake",
+	.mechanisms = ALL_MECHANISMS,
 	.start = fake_start,
+	.lacks = fake_lacks,
 	.event_fd = fake_event_fd,
 	.poll = fake_poll,
 	.set_terms = fake_set_terms,

@@ -11,6 +11,7 @@
 struct backend {
 	/* Set by the test. */
 	int start_error;
+	unsigned int lacks;
 	struct backend_exit next_exit;
 	pid_t first_vm; /* the pids of the others follow */
 	size_t nr_vms;

@@ -48,6 +48,16 @@ static void routine_exits_reload_at_once(void **state)
 	assert_int_equal(supervisor.state.ejections, 0);
 }
 
+static void a_mechanism_that_the_kernel_refuses_is_reported(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = start();
+
+	fake.lacks = MECHANISM_BIT(MECHANISM_IO);
+	assert_int_equal(end_with(&supervisor, hotplug), 0);
+	assert_int_equal(supervisor.state.lacks, MECHANISM_BIT(MECHANISM_IO));
+	assert_int_equal(supervisor.state.mechanisms, MECHANISM_BIT(MECHANISM_SCATTER));
+}
+
 static void an_operator_is_obeyed(void **state)
 {
 	AUTO(supervisor_stop) struct supervisor supervisor = start();
@@ -177,6 +187,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fake_host_test(routine_exits_reload_at_once),
+		fake_host_test(a_mechanism_that_the_kernel_refuses_is_reported),
 		fake_host_test(an_operator_is_obeyed),
 		fake_host_test(ejections_back_off_and_then_give_up),
 		fake_host_test(rare_ejections_are_forgiven),
