@@ -222,13 +222,20 @@ static int rehearse(const struct daemon_settings *settings, unsigned int duratio
 {
 	AUTO(supervisor_stop) struct supervisor supervisor = { 0 };
 	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
-	int err = supervisor_start(&supervisor, settings, clock_now_ms());
+	AUTO_CLOSE int signal_fd = signals_catch((int[]){ 0 });
+	int err =
+		signal_fd < 0 ? signal_fd : supervisor_start(&supervisor, settings, clock_now_ms());
 	const int64_t end_ms = clock_now_ms() + duration_ms;
 
 	while (!err && clock_ms_until(end_ms)) {
-		struct pollfd due = { .fd = supervisor_fd(&supervisor), .events = POLLIN };
+		struct pollfd fds[] = { { .fd = signal_fd, .events = POLLIN },
+					{ .fd = supervisor_fd(&supervisor), .events = POLLIN } };
 
-		poll(&due, 1, clock_ms_until(end_ms));
+		poll(fds, 2, clock_ms_until(end_ms));
+		if (fds[0].revents) {
+			duration_ms -= clock_ms_until(end_ms);
+			break;
+		}
 		err = supervisor_step(&supervisor, clock_now_ms());
 	}
 	err = err ?: supervisor_describe(&supervisor, &snapshot);

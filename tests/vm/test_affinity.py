@@ -116,8 +116,11 @@ def test_a_change_that_hurts_a_neighbour_is_undone(stage, kernel):
 @on_kernels("6.1")
 def test_a_dry_run_and_a_full_disk_change_nothing(stage, kernel):
     vm = beside_a_pinned_vm(stage)
-    log = stage.host.run(f"{RUN} --dry-run --duration 2s --state-dir /run/dry").stderr
-    assert f"to vCPU 1 of tinyvm (thread {vm.tids[1]})" in log
+    stage.host.write("/tmp/dry.log", "")
+    daemon = launch(stage, f"{RUN} --dry-run --duration 100s --state-dir /run/dry 2>/tmp/dry.log")
+    until(lambda: f"to vCPU 1 of tinyvm (thread {vm.tids[1]})" in stage.host.read("/tmp/dry.log"),
+          "the dry run to name a change")
+    assert all_free(stage, [vm]) and stop(daemon).status == 0
     stage.host.run("test ! -e /run/dry")
 
     # There is room for the empty journal, and not for the one that is to replace it.

@@ -27,6 +27,7 @@ DOMAIN = """\
 </domain>
 """
 NAMES = ("web", "db-1")
+CGROUP_MODE = "/sys/kernel/debug/sched/cgroup_mode"
 PINS = [f"vcpupin {name} {vcpu}" for name in NAMES for vcpu in (0, 1)]
 UNPIN = [f"{pin} 1-2" for pin in PINS]
 RESET = [*UNPIN, "emulatorpin web 1-2",
@@ -130,11 +131,14 @@ def test_pins_hold_even_where_they_stack_siblings(virt):
 def test_shares_and_quotas_hold_and_the_tools_name_the_domain(virt):
     virt.virsh("schedinfo web --live cpu_shares=300", "schedinfo db-1 --live cpu_shares=100")
     if virt.backend == "affinity":
-        # The weights are the kernel's. Across CPUs, the shares vary with where the vCPUs are.
+        # The weights are the kernel's. Its default mode scales each by one or two busy vCPUs, even
+        # on one CPU and with no daemon, which gives 0.6 to 0.86. Only the older mode is exact.
         web, db = virt.used(*NAMES, seconds=6)
         assert web / (web + db) > 0.55
         virt.virsh(*(f"{pin} 1" for pin in PINS))
+    virt.host.write(CGROUP_MODE, "smp")
     web, db = virt.used(*NAMES, seconds=6)
+    virt.host.write(CGROUP_MODE, "concur")
     assert web / (web + db) == pytest.approx(0.75, abs=0.06)
     virt.virsh(*UNPIN)
 
