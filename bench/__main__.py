@@ -2,13 +2,17 @@
 """Runs scenarios in the lab, or on the CPUs of this machine that KVMSCHED_REAL_HOST lists."""
 
 import argparse
+import functools
 import sys
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lab import LabError, real_cpus
 
 from . import mail, observe, peers, runner
 from .experiment import Scenario, Side, narrow
+from .manifest import Manifest
 from .rig import LAB_SIZE, Size
 from .scenarios import SCENARIOS
 
@@ -27,7 +31,9 @@ def _parser() -> argparse.ArgumentParser:
                         help="keep the rounds that the same command has finished")
     parser.add_argument("--peer", action="append", default=[], metavar="NAME=COMMAND",
                         help="one more sched_ext scheduler to compare with")
-    size = parser.add_argument_group("size", "Each guest has as many vCPUs as the host has CPUs.")
+    size = parser.add_argument_group(
+        "size", "Each guest has as many vCPUs as the host has CPUs. These keep their size: "
+        + ", ".join(name for name, scenario in SCENARIOS.items() if not scenario.scales) + ".")
     size.add_argument("--full", action="store_true",
                       help=f"every CPU of KVMSCHED_REAL_HOST, and samples of {FULL_SECONDS} s")
     size.add_argument("--cpus", type=int, metavar="N", help=f"{LAB_SIZE.cpus} by default")
@@ -68,6 +74,22 @@ def _sides(scenario: Scenario, args: argparse.Namespace) -> list[Side]:
     return sides
 
 
+def run_all(jobs: Sequence[Callable[[], tuple[Manifest, str]]], output: Path) -> bool:
+    """A scenario that fails does not cost the hours of the others. Returns whether none did."""
+    runs, ok = [], True
+    letter = output / time.strftime("mail-%Y%m%d-%H%M%S.txt")
+    for job in jobs:
+        try:
+            runs.append(job())
+            letter.write_text(mail.compose(runs))
+        except (LabError, OSError) as error:
+            print(f"bench: {error}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
+            ok = False
+    if letter.exists():
+        print(f"All reports as one message: {letter}", file=sys.stderr)
+    return ok
+
+
 def main() -> int:
     parser = _parser()
     args = parser.parse_args()
@@ -82,18 +104,14 @@ def main() -> int:
         plans = [(scenario, _sides(scenario, args)) for scenario in scenarios]
     except (ValueError, LabError) as error:
         parser.error(str(error))
+    jobs = [functools.partial(runner.run, scenario, sides, options) for scenario, sides in plans]
+    if observe.NAME in args.scenarios:
+        jobs.append(functools.partial(observe.run, args.output))
     try:
-        runs = [runner.run(scenario, sides, options) for scenario, sides in plans]
-        if observe.NAME in args.scenarios:
-            runs.append(observe.run(args.output))
-        (args.output / "mail.txt").write_text(mail.compose(runs))
-    except (LabError, OSError) as error:
-        print(f"bench: {error}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
-        return 1
+        return 0 if run_all(jobs, args.output) else 1
     except KeyboardInterrupt:
         print("bench: interrupted; --resume goes on from here", file=sys.stderr)
         return 130
-    return 0
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ set terminal svg size 760,{height} background "white" font "sans,12" noenhanced
 set title {title}
 set xlabel "throughput over the default scheduler's, with 95% intervals"
 set logscale x 2
-set xrange [0.25:8]
+set xrange [{least}:{most}]
 set yrange [{count}:-1]
 set format x "%gx"
 set ytics scale 0
@@ -38,8 +38,10 @@ def draw(path: Path, title: str, bars: Sequence[tuple[str, Estimate]]) -> None:
     rows = [f"{_quoted(label)} {value} {low if low > 0 else value} "
             f"{high if high < math.inf else value} {GAIN if value >= 1 else LOSS}"
             for label, (value, low, high, _) in bars]
+    values = [1, *(estimate.value for _, estimate in bars)]
     with tempfile.NamedTemporaryFile("w") as script:
         script.write(SCRIPT.format(height=110 + 17 * len(rows), title=_quoted(title),
-                                   count=len(rows), rows="\n".join(rows)))
+                                   count=len(rows), rows="\n".join(rows),
+                                   least=min(values) / 2, most=max(values) * 2))
         script.flush()
         path.write_text(cache.run_tool("gnuplot", script.name))

@@ -16,6 +16,7 @@ from .sharing import with_shares
 SYNCHRONISING = ("pbzip2", "dbench", "hackbench", "sysbench", "linpack")
 CLIENTS = "clients"
 MOSTLY_IDLE = ("redis",)
+RETRIES = 20
 
 
 def sized(rig: Rig, name: str, load: int, address: str = "") -> Run:
@@ -36,16 +37,17 @@ def calibrate(rig: Rig, name: str, rate_of: Callable[[], float]) -> None:
         rig.calibration[name] = rate_of()
 
 
-def _start(rig: Rig, guest: Guest, name: str, run: Run, forever: bool = False) -> Job:
+def _start(rig: Rig, guest: Guest, name: str, run: Run, forever: bool = False,
+           alone: bool = True) -> Job:
     command = PROGRAMS[name].command(run)
     if forever:
         # A server may still be busy with the client that was last killed.
-        on_failure = "sleep 0.1" if run.address else "exit"
-        command = f"while :; do {{ {command}; }} >/dev/null || {on_failure}; done"
+        command = (f"for ((n = 0; n < {RETRIES if run.address else 1}; n++)); do "
+                   f"{{ {command}; }} >/dev/null && n=-1 || sleep 0.1; done")
     if not PROGRAMS[name].server:
         return guest.start(command)
     # A client stands for another machine. On the harness's CPU, a busy one would take a real CPU.
-    if name in MOSTLY_IDLE:
+    if name in MOSTLY_IDLE and alone:
         return rig.host.start(command)
     return rig.host.start_in(CLIENTS, command)
 
@@ -54,7 +56,7 @@ def _sized_for(rig: Rig, guest: Guest, name: str, load: int) -> Run:
     """Also makes the input, so call it before anything is measured."""
     run = sized(rig, name, load, guest.address if PROGRAMS[name].server else "")
     if setup := PROGRAMS[name].setup:
-        guest.run(setup(run.amount), PATIENCE_S)
+        guest.run(setup(run), PATIENCE_S)
     return run
 
 
@@ -83,13 +85,14 @@ def measure(name: str, load: int, like: bool, rig: Rig) -> Metrics:
     computing = [] if like else list(range(1, load))
     run = _sized_for(rig, first, name, load)
     runs = {guest: _sized_for(rig, guest, name, 1) for guest in others if like}
-    rivals = [_start(rig, guest, name, theirs, forever=True) for guest, theirs in runs.items()]
+    rivals = [_start(rig, guest, name, theirs, forever=True, alone=False)
+              for guest, theirs in runs.items()]
     # A guest that came from idling would begin with credit.
     rig.keep_busy(computing if name in MOSTLY_IDLE else [0, *computing])
     rig.host.run(rig.shuffle_command(load))
     time.sleep(WARMUP_S)
 
-    job = _start(rig, first, name, run)
+    job = _start(rig, first, name, run, alone=not rivals)
     rig.keep_busy(computing)
     used = rig.meter([guest.cgroup for guest in (first, *others)])
     output = output_of(job)

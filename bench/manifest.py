@@ -34,7 +34,7 @@ def _commit() -> str:
 def _digest() -> str:
     """Tells builds apart where the commit cannot: with uncommitted changes, or outside git."""
     files = [*image.BUILD.glob("kvmsched"), *image.TOOLS.glob("*"),
-             *Path(__file__).parent.rglob("*.py")]
+             *Path(__file__).parent.rglob("*.py"), *Path(image.__file__).parent.glob("*.py")]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]
 
 
@@ -101,4 +101,5 @@ def heading(name: str, about: Manifest) -> list[str]:
     lines = [f"{name}: {where}, Linux {about['versions']['kernel']}",
              f"{guests} on {len(about['guest_cpus'])} CPUs; samples of about "
              f"{about['seconds']:g} s or more; 95% intervals in brackets."]
+    lines += [f"Without {side}: {why}." for side, why in about.get("left_out", {}).items()]
     return lines + ["PARTIAL run: not the scenario's fixed plan."] * about["partial"]

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lab import LabError
+from lab.image import BUILD
 
 from . import crowd, manifest, record
 from .experiment import Results, Sample
@@ -23,7 +24,6 @@ ROUNDS = 5
 SIZES = (100, 1000)
 REFRESHES = 16
 MAX_DESCRIPTORS = 16
-BUILD = Path(__file__).parent.parent / "build"
 MS = "{:.1f} ms"
 # For each: whether its VMs are processes rather than files, and the options of `top`.
 SIDES: dict[str, tuple[bool, list[str]]] = {

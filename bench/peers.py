@@ -47,8 +47,11 @@ def _pinned(packed: bool, rig: Rig) -> Iterator[None]:
     rig.pin(None)
 
 
-def prepare_twin(rig: Rig) -> None:
-    """Exits are settled when a VM is created, so a twin stands in for the guest under test."""
+def prepare(rig: Rig) -> None:
+    rig.notes["left_out"] = {
+        side: f"the kernel has no {DEBUGFS}/{name}" for side, (name, _) in TUNINGS.items()
+        if rig.host.run(f"test -e {DEBUGFS}/{name}", check=False).status}
+    # Exits are settled when a VM is created, so a twin stands in for the guest under test.
     spec = dataclasses.replace(rig.guests[0].spec, name="twin", pause_exits=False)
     (rig.spares[NO_PAUSE_EXITS],) = rig.host.start_guests([spec])
 
@@ -66,12 +69,14 @@ def _loaded(command: str, rig: Rig) -> AbstractContextManager[object]:
 
 PINNINGS: dict[str, Peer] = {"spread": functools.partial(_pinned, False),
                              "packed": functools.partial(_pinned, True)}
+TUNINGS: dict[str, tuple[str, Callable[[str], object]]] = {
+    "short-slice": ("base_slice_ns", lambda ns: int(ns) // 4),
+    "cgroup-smp": ("cgroup_mode", lambda _: "smp")}
 EXAMPLES: dict[str, Peer] = {name: functools.partial(_loaded, name) for name in examples.NAMES}
 PEERS: dict[str, Peer] = {
     AGAIN: lambda rig: nullcontext(),
     **PINNINGS,
-    "short-slice": functools.partial(_tuned, "base_slice_ns", lambda ns: int(ns) // 4),
-    "cgroup-smp": functools.partial(_tuned, "cgroup_mode", lambda _: "smp"),
+    **{side: functools.partial(_tuned, *tuning) for side, tuning in TUNINGS.items()},
     NO_PAUSE_EXITS: _twin,
     **EXAMPLES,
 }

@@ -2,6 +2,7 @@
 """Debian's programs: how to run each for about a given time, and how to read its figure."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from .rig import Metrics
 PACKAGES = ("dbench", "rt-tests", "sysbench", "libopenblas0-openmp", "iperf3", "redis-server",
             "linux-perf", "gcc", "libc6-dev", "make")
 NUMBERS = "/tmp/numbers"
+NUMBERS_KIB_PER_CPU = 2048  # A guest keeps them in memory, so a long sample repeats them.
 
 
 def layer() -> Path:
@@ -40,7 +42,7 @@ class Program(NamedTuple):
     server: str = ""  # Runs in the guest, and the command on the host.
     port: int = 0  # Of the server.
     stands_in_for: str = ""
-    setup: Callable[[int], str] | None = None  # Makes its input, given the amount.
+    setup: Callable[[Run], str] | None = None  # Makes its input.
 
 
 def _figure(pattern: str, output: str) -> float:
@@ -65,12 +67,20 @@ def _whole(seconds: float) -> int:
     return max(1, round(seconds))
 
 
+def _numbers(run: Run) -> tuple[int, int]:
+    """A file's KiB, and how often it is compressed."""
+    times = math.ceil(run.amount / (NUMBERS_KIB_PER_CPU * run.cpus))
+    return run.amount // times, times
+
+
 def _pbzip2(run: Run) -> str:
+    kib, times = _numbers(run)
     # Its smallest blocks: a short sample would hold only one or two of the usual size.
-    return _timed(f"pbzip2 -p{run.cpus} -b1 -c {NUMBERS}-{run.amount} >/dev/null")
+    return _timed(f"pbzip2 -p{run.cpus} -b1 -c {f'{NUMBERS}-{kib} ' * times}>/dev/null")
 
 
-def _make_numbers(kib: int) -> str:
+def _make_numbers(run: Run) -> str:
+    kib, _ = _numbers(run)
     return f"[[ -e {NUMBERS}-{kib} ]] || seq inf | head -c {kib}K >{NUMBERS}-{kib}"
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lab import GuestSpec, LabError, Machine, open_host, real_cpus
 
 from . import manifest, record
-from .experiment import Boot, Results, Scenario, Side, narrow, plan, take_samples, unfinished
+from .experiment import Boot, Results, Scenario, Side, Turn, narrow, plan, take_samples, unfinished
 from .manifest import Manifest
 from .report import Report
 from .rig import LAB_SIZE, Metrics, Rig, Size
@@ -31,7 +31,7 @@ def _earlier_run(paths: Sequence[Path], about: Manifest) -> tuple[Manifest, Resu
     if not path:
         return about, Results()
     earlier, results = record.load(path)
-    for key in ("commit", "digest", "seed", "plan", "cpus", "seconds", "real_cpus", "peers"):
+    for key in ("digest", "seed", "plan", "cpus", "seconds", "real_cpus", "peers"):
         if earlier.get(key) != about[key]:
             raise LabError(f"cannot resume {path}: its '{key}' differs from this run's. Repeat "
                            f"its command, or leave out --resume: {earlier.get('command')}")
@@ -66,6 +66,10 @@ def _add_boot(about: Manifest, boot: Manifest) -> None:
             {key: value for key, value in boot.items() if value != about.get(key)})
 
 
+def _possible(turns: Sequence[Turn], about: Manifest) -> list[Turn]:
+    return [turn for turn in turns if turn.side not in about.get("left_out", {})]
+
+
 def run(scenario: Scenario, sides: Sequence[Side], options: Options) -> tuple[Manifest, str]:
     """Returns the manifest and the report."""
     partial = list(sides) != narrow(scenario.sides, None, None, None)
@@ -82,7 +86,8 @@ def run(scenario: Scenario, sides: Sequence[Side], options: Options) -> tuple[Ma
 
     for boot in scenario.boots or [Boot(scenario.cases, scenario.prepare)]:
         own_sides = narrow(sides, None, boot.cases, None)
-        turns = unfinished(plan(own_sides, options.seed), results.samples) if own_sides else []
+        turns = plan(own_sides, options.seed) if own_sides else []
+        turns = unfinished(_possible(turns, about), results.samples)
         if not turns or (boot.cpus and 0 < len(real_cpus()) < boot.cpus):
             continue
         redone = {(turn.round, case) for turn in turns for case in turn.cases}
@@ -90,7 +95,7 @@ def run(scenario: Scenario, sides: Sequence[Side], options: Options) -> tuple[Ma
                            if (each.round, each.case) not in redone]
         with _open_rig(scenario, boot, size, about["calibration"]) as rig:
             _add_boot(about, manifest.describe(rig))
-            for samples in take_samples(scenario, rig, turns, options.seed):
+            for samples in take_samples(scenario, rig, _possible(turns, about), options.seed):
                 results.samples += samples
                 record.save(checkpoint, scenario.name, about | {"partial": True}, results, Report())
 

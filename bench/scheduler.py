@@ -19,11 +19,11 @@ class SchedulerError(LabError):
     """A scheduler did not load, did not stay loaded, or did not end cleanly."""
 
 
-def _enabled(host: System) -> bool:
+def is_enabled(host: System) -> bool:
     return host.read(f"{SYSFS}/state").strip() == "enabled"
 
 
-def _times_loaded(host: System) -> int:
+def times_loaded(host: System) -> int:
     return int(host.read(f"{SYSFS}/enable_seq"))
 
 
@@ -70,12 +70,12 @@ def _daemon(host: System, command: str, lingers: Callable[[], bool]) -> Iterator
 @contextmanager
 def sched_ext(host: System, command: str) -> Iterator[Job]:
     """Runs a scheduler around a block. Afterwards, the job's wait() has its log."""
-    loads = _times_loaded(host)
-    with _daemon(host, command, lingers=lambda: _enabled(host)) as daemon:
-        _await("load", lambda: _times_loaded(host) > loads and _enabled(host), daemon)
+    loads = times_loaded(host)
+    with _daemon(host, command, lingers=lambda: is_enabled(host)) as daemon:
+        _await("load", lambda: times_loaded(host) > loads and is_enabled(host), daemon)
         yield daemon
         # The daemon reloads after an ejection, so the state alone would not tell.
-        if daemon.done() or not _enabled(host) or _times_loaded(host) != loads + 1:
+        if daemon.done() or not is_enabled(host) or times_loaded(host) != loads + 1:
             raise SchedulerError(f"{command} did not stay loaded")
 
 

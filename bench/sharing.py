@@ -11,7 +11,7 @@ from .experiment import DEFAULT, KVMSCHED, Results
 from .ideal import Claim, max_min_shares
 from .report import PERCENT, PLAIN, TIMES, WHOLE, Report
 from .rig import LEAD_S, SKEW_S, Metrics, Rig, finish
-from .stats import Series, geomean, mean, quotient
+from .stats import Series, geomean, mean, pool, quotient
 
 WINDOW = "--warmup {lead:g} --seconds {seconds} --linger {linger}"
 WORKLOADS = {
@@ -63,6 +63,10 @@ def efficiency(results: Results, side: str, workload: str, load: int) -> Series:
     return quotient(kept(workload), kept("compute"))
 
 
+def pooled(results: Results, names: Sequence[str], load: int, metric: str = "rate") -> Series:
+    return pool(results.ratio(f"{name}-{load}x", metric) for name in names)
+
+
 def tabulate_throughput(results: Results, report: Report, names: Sequence[str]) -> None:
     table = report.table("throughput, per second", DEFAULT, KVMSCHED, "ratio", "per CPU-second")
     for case in names:
@@ -70,6 +74,17 @@ def tabulate_throughput(results: Results, report: Report, names: Sequence[str]) 
                   geomean(results.series(KVMSCHED, case, "rate")),
                   geomean(results.ratio(case, "rate")),
                   geomean(results.ratio(case, "rate_per_cpu")), ratios=2)
+
+
+def tabulate_by_load(results: Results, report: Report, rows: dict[str, Sequence[str]],
+                     loads: Sequence[int]) -> None:
+    """Takes each row's label, and the workloads that it pools."""
+    for title, metric in (("throughput over the default's", "rate"),
+                          ("the same per CPU-second", "rate_per_cpu")):
+        table = report.table(title, *(f"{load}x" for load in loads))
+        for label, names in rows.items():
+            table.row(label, TIMES,
+                      *(geomean(pooled(results, names, load, metric)) for load in loads))
 
 
 def tabulate_shares(results: Results, report: Report, cases: dict[str, str]) -> None:

@@ -4,10 +4,10 @@
 import json
 from typing import Any
 
+from bench.scheduler import SYSFS, is_enabled, times_loaded
 from lab import Host, LabError
 from lab.wait import until
 
-SYSFS = "/sys/kernel/sched_ext"
 PROGRAM = "/run/kvmsched-installed"  # A copy, which an upgrade can replace.
 CONFIG = "/run/kvmsched.conf"
 LOG = "/run/kvmsched.log"
@@ -57,10 +57,10 @@ class Daemon:
         return until(answer, "the daemon to answer", self._patience_s)
 
     def enabled(self) -> bool:
-        return self._host.read(f"{SYSFS}/state") == "enabled\n"
+        return is_enabled(self._host)
 
     def times_loaded(self) -> int:
-        return int(self._host.read(f"{SYSFS}/enable_seq"))
+        return times_loaded(self._host)
 
     def log(self) -> str:
         return self._host.read(LOG)

@@ -4,7 +4,7 @@
 import re
 from abc import ABC, abstractmethod
 
-from lab import Guest, GuestSpec, Host
+from lab import Guest, GuestSpec, Host, firmware
 from lab.wait import until
 
 FIRMWARE = "/run/busy.rom"
@@ -44,8 +44,7 @@ class Bare(Qemu):
     """Runs two instructions, and so starts and migrates in a moment."""
 
     def __init__(self, host: Host, name: str, patience_s: float) -> None:
-        code = "".join(f"\\x{byte:02x}" for byte in BUSY_LOOP.ljust(16, b"\0"))
-        host.run(f"truncate -s {0xfff0} {FIRMWARE} && printf '{code}' >>{FIRMWARE}")
+        firmware.at_reset(host, FIRMWARE, BUSY_LOOP)
         spec = GuestSpec(name, vcpus=1, max_vcpus=2, memory_mib=4, firmware=FIRMWARE)
         super().__init__(host, host.start_guests([spec])[0], patience_s)
 

@@ -50,12 +50,7 @@ def _prepare(rig: Rig) -> None:
 
 
 def judge(results: Results, report: Report) -> None:
-    for title, metric in (("throughput over the default's", "rate"),
-                          ("the same per CPU-second", "rate_per_cpu")):
-        table = report.table(title, *(f"{load}x" for load in LOADS))
-        for name in NAMES:
-            table.row(name, TIMES,
-                      *(geomean(results.ratio(f"{name}-{load}x", metric)) for load in LOADS))
+    sharing.tabulate_by_load(results, report, {name: [name] for name in NAMES}, LOADS)
     sharing.tabulate_shares(results, report, {
         f"{case}, {PROGRAMS[case.partition('-')[0]].unit}": case for case in CASES})
     pools = {f"all at {load}x": [f"{name}-{load}x" for name in NAMES] for load in LOADS} | {

@@ -9,7 +9,7 @@ from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..programs import PROGRAMS
 from ..report import PLAIN, TIMES, Report
 from ..rig import Rig
-from ..stats import Series, geomean, pool
+from ..stats import geomean, pool
 
 ROUNDS = 3
 NAMES = (*SYNCHRONISING, "iperf3", "redis", "barrier", "shootdown")
@@ -23,20 +23,10 @@ def _label(name: str) -> str:
     return f"{name} (stand-in for {original})" if original else name
 
 
-def _pooled(results: Results, names: list[str], load: int, metric: str = "rate") -> Series:
-    return pool(results.ratio(f"{name}-{load}x", metric) for name in names)
-
-
 def _tabulate(loads: list[int], results: Results, report: Report) -> None:
     columns = [f"{load}x" for load in loads]
-    for title, metric in (("throughput over the default's", "rate"),
-                          ("the same per CPU-second", "rate_per_cpu")):
-        table = report.table(title, *columns)
-        for name in NAMES:
-            table.row(_label(name), TIMES,
-                      *(geomean(results.ratio(f"{name}-{load}", metric)) for load in columns))
-        table.row("geometric mean of the first five", TIMES,
-                  *(geomean(_pooled(results, list(SYNCHRONISING), load, metric)) for load in loads))
+    sharing.tabulate_by_load(results, report, {**{_label(name): [name] for name in NAMES},
+                                               "the first five": SYNCHRONISING}, loads)
     report.table("99th percentile over the default's", *columns).row(
         "redis", TIMES, *(geomean(results.ratio(f"redis-{load}", "p99_ms")) for load in columns))
     sharing.tabulate_shares(results, report, {
@@ -57,7 +47,7 @@ def _judge_gain(results: Results, report: Report, load: int) -> None:
         report.target(f"{claim}: efficiency", PLAIN, ours, at_least=0.95)
     else:
         sharing.judge_gain(report, claim, GAINS[load],
-                           functools.partial(_pooled, results, list(SYNCHRONISING), load))
+                           functools.partial(sharing.pooled, results, SYNCHRONISING, load))
 
 
 def _judge(loads: list[int], results: Results, report: Report) -> None:
@@ -66,7 +56,7 @@ def _judge(loads: list[int], results: Results, report: Report) -> None:
         _judge_gain(results, report, load)
     for load in loads:
         report.target(f"all but shootdown at {load}x, pooled: throughput over the default's", TIMES,
-                      geomean(_pooled(results, JUDGED, load)), at_least=0.97)
+                      geomean(sharing.pooled(results, JUDGED, load)), at_least=0.97)
     for name in JUDGED:
         report.target(f"{name}, its overcommits pooled: throughput over the default's", TIMES,
                       geomean(pool(results.ratio(f"{name}-{load}x", "rate") for load in loads)),

@@ -46,6 +46,7 @@ def trace_timers(rig: Rig) -> None:
     """BPF's own statistics leave timers out."""
     rig.host.run(f"mkdir {TRACE}")
     rig.cleanups.callback(rig.host.run, f"rmdir {TRACE}")
+    rig.host.write(f"{TRACE}/tracing_on", "0")
     rig.host.write(f"{TRACE}/set_ftrace_filter", "bpf_timer_cb")
     rig.host.write(f"{TRACE}/current_tracer", "function_graph")
 
@@ -61,8 +62,8 @@ def cost(busy: bool, rig: Rig) -> Metrics:
     rig.keep_small_busy(BUSY_VMS * busy)
     time.sleep(SETTLE_S)
     figures, trace = rig.host.run(
-        f": >{TRACE}/trace && bpftime --seconds {rig.seconds} && cat {TRACE}/trace",
-        PATIENCE_S).stdout.split("#", 1)
+        f": >{TRACE}/trace && bpftime --seconds {rig.seconds} {TRACE}/tracing_on && "
+        f"cat {TRACE}/trace", PATIENCE_S).stdout.split("#", 1)
     raw = parse_metrics(figures)
     switches = raw.pop("switches")
     if not raw:

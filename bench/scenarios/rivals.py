@@ -21,7 +21,7 @@ def _judge(cases: list[str], results: Results, report: Report) -> None:
     def share(metric: str, side: str) -> Series:
         return pool(results.series(side, case, metric) for case in cases)
 
-    sides = list(dict.fromkeys([*SIDES, *results.sides()]))
+    sides = [side for side in dict.fromkeys([*SIDES, *results.sides()]) if side in results.sides()]
     table = report.table("geometric mean", "its CPUs", "worst neighbour's", "over the default",
                          "per CPU-second")
     each = report.table("over the default", *cases)
@@ -48,7 +48,7 @@ def _judge(cases: list[str], results: Results, report: Report) -> None:
 
 def _prepare(rig: Rig) -> None:
     rig.notes["programs"] = programs.versions()
-    peers.prepare_twin(rig)
+    peers.prepare(rig)
     contest.prepare(SYNCHRONISING, False, rig)
 
 

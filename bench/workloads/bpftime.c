@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Prints the run time of each scheduling or tracing BPF program, and the context switches
- * meanwhile. */
+/*
+ * Prints the run time of each scheduling or tracing BPF program, and the context switches
+ * meanwhile. A tracer's tracing_on file is switched on for just as long.
+ */
 #include "program.h"
 
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
-#define USAGE "bpftime [--seconds S]"
+#define USAGE "bpftime [--seconds S] [TRACING_ON]"
 #define MAX_PROGRAMS 256
 
 static int bpf(enum bpf_cmd command, union bpf_attr *attr)
@@ -62,6 +64,15 @@ static double context_switches(int stat_fd)
 	return strtod(line + strlen("\nctxt "), NULL);
 }
 
+static void set_tracing(const char *path, const char *state)
+{
+	int fd = open(path, O_WRONLY);
+
+	if (fd < 0 || write(fd, state, 1) != 1)
+		err(EXIT_FAILURE, "%s", path);
+	close(fd);
+}
+
 int main(int argc, char **argv)
 {
 	static struct bpf_prog_info before[MAX_PROGRAMS];
@@ -71,7 +82,7 @@ int main(int argc, char **argv)
 	union bpf_attr attr = { 0 };
 
 	argc = parse_knobs(argv, knobs, USAGE);
-	if (argc)
+	if (argc > 1)
 		errx(EXIT_USAGE, "usage: " USAGE);
 	/* The kernel counts for as long as we hold this descriptor. */
 	attr.enable_stats.type = BPF_STATS_RUN_TIME;
@@ -81,7 +92,11 @@ int main(int argc, char **argv)
 	switches = -context_switches(stat_fd);
 	for (int i = 0; i < count; i++)
 		before[i] = describe(fds[i]);
+	if (argc)
+		set_tracing(argv[0], "1");
 	sleep_for(seconds);
+	if (argc)
+		set_tracing(argv[0], "0");
 	switches += context_switches(stat_fd);
 	for (int i = 0; i < count; i++) {
 		struct bpf_prog_info after = describe(fds[i]);

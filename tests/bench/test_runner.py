@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from bench import chart, mail, manifest, record, runner
+from bench.__main__ import run_all
 from bench.experiment import DEFAULT, KVMSCHED, Scenario, Side
 from bench.report import TIMES
 from bench.rig import LAB_SIZE
@@ -133,3 +134,26 @@ def test_a_label_stays_text_in_the_chart(tmp_path):
                                                  ("lone", Estimate(0.5, samples=1))])
     svg = (tmp_path / "chart.svg").read_text()
     assert "aecho b&lt;c>" in svg and "lone" in svg
+
+
+def test_the_chart_has_room_for_the_worst_loss(tmp_path):
+    chart.draw(tmp_path / "chart.svg", "title", [("loss", Estimate(0.1, 0.05, 0.2, 3))])
+    assert "0.125x" in (tmp_path / "chart.svg").read_text()
+
+
+def test_a_side_that_the_host_lacks_is_named_and_left_out(bench, monkeypatch):
+    monkeypatch.setitem(BOOT, "left_out", {"other": "the kernel has no such knob"})
+    sides = [*SIDES, Side("other", 3, ["a"])]
+    assert "Without other: the kernel has no such knob" in bench.run(sides)[1]
+    bench.run(sides, resume=True)
+    assert (bench.boots, bench.taken) == (1, 12)
+
+
+def test_a_scenario_that_fails_spares_the_others(bench, tmp_path, capsys):
+    def broken():
+        raise LabError("the peer was ejected")
+
+    assert not run_all([broken, bench.run], tmp_path)
+    assert "the peer was ejected" in capsys.readouterr().err
+    (letter,) = tmp_path.glob("mail-*.txt")
+    assert "n=3: met" in letter.read_text()

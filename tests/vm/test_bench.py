@@ -8,13 +8,11 @@ import pytest
 from bench import peers
 from bench.rig import Rig
 from bench.scenarios import overhead
-from lab import GuestSpec
+from lab import GuestSpec, firmware
 
 pytestmark = pytest.mark.long
 
-# At the reset vector, PAUSE and a jump back to it.
-PAUSING_BIOS = (r"{ head -c 65520 /dev/zero; printf '\xf3\x90\xeb\xfc'; head -c 12 /dev/zero; } "
-                ">/tmp/pausing")
+PAUSE_LOOP = b"\xf3\x90\xeb\xfc"
 
 
 @pytest.fixture
@@ -33,7 +31,7 @@ def test_pause_exits_can_be_switched_off(stage):
         guest.stop()
         return count
 
-    stage.host.run(PAUSING_BIOS)
+    firmware.at_reset(stage.host, "/tmp/pausing", PAUSE_LOOP)
     assert exits(True) > 5 * exits(False) > 0
 
 

@@ -10,12 +10,11 @@ from support import until
 
 from bench.rig import finish
 from bench.scheduler import await_probes, kvmsched
-from lab import Machine
+from lab import Machine, firmware
 
 VERIFIER_LIMIT = 1_000_000
 OLDER = os.environ.get("KVMSCHED_OLDER_KERNELS", "6.16 6.18").split()
-# At the reset vector, 16 bytes before the end, a jump to itself.
-BUSY_BIOS = r"{ head -c 65520 /dev/zero; printf '\xeb\xfe'; head -c 14 /dev/zero; } >/tmp/bios"
+JUMP_TO_SELF = b"\xeb\xfe"
 CPUS = "/sys/devices/system/cpu"
 TRACING = "/sys/kernel/tracing"
 
@@ -75,7 +74,7 @@ def test_guests_are_scheduled(stage, scaled_clocks, series):
 
 
 def start_vm_with_memory_on(stage, node):
-    stage.host.run(BUSY_BIOS)
+    firmware.at_reset(stage.host, "/tmp/bios", JUMP_TO_SELF)
     vm = stage.process(
         "exec qemu-system-x86_64 -nodefaults -display none -accel kvm -bios /tmp/bios -m 64 "
         "-name numa,debug-threads=on -machine microvm,memory-backend=ram -object "
