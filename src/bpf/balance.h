@@ -23,8 +23,8 @@ SUBPROG __u32 weaker_cpu(const struct task *t __arg_nonnull, __u32 n, __u32 best
 	struct pull pull = pull_between(t, cpu, nearby_distance(&place, n));
 	struct match match = {};
 
-	if (!c || !c->current.claim.tid || !balance_may_push(&c->current, &pull, now) ||
-	    is_left_to_finish(&c->current, &t->self.claim, now))
+	if (!c || !c->current.claim.tid ||
+	    !balance_may_push(&t->self.claim, &c->current, &pull, now))
 		return best;
 	match_gather(&t->self.claim, &c->current.claim, now, &match);
 	if (!balance_pulls(&t->self, &c->current, &pull, &match, now))

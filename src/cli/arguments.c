@@ -377,5 +377,6 @@ void arguments_print_help(const struct command *command, FILE *out)
 		fprintf(out, "  %-25s%s\n", usage, options[id].help);
 	}
 	if (options_of(command) & TAKES(DISABLE))
-		fprintf(out, "\nMechanisms: %s.\n", mechanism_list(command_run_mechanisms()).text);
+		fprintf(out, "\nMechanisms: %s.\n",
+			mechanism_list(command_mechanisms(command->run == command_guest)).text);
 }

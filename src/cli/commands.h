@@ -22,4 +22,4 @@ struct backend_ops;
 int run_backend(const struct arguments *args, const struct backend_ops *backend);
 
 /* MECHANISM_BIT() of each mechanism that is on unless it is disabled. */
-unsigned int command_run_mechanisms(void);
+unsigned int command_mechanisms(bool in_guest);

@@ -13,7 +13,6 @@
 #include "host/schedstat.h"
 #include "host/survey.h"
 
-#define MIN_GAP_MS 43
 /* Keeps the glances to about a tenth of a CPU. */
 #define THREADS_PER_MS 10
 #define TAIL_PERCENTILE 95
@@ -146,7 +145,7 @@ static int glance_throughout(struct period period, struct progress *progress,
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
 		nr_threads += vm->nr_threads;
 	/* Odd, so that the glances fall into step with no tick and no quota's period. */
-	gap_ms = greater(nr_threads / THREADS_PER_MS, MIN_GAP_MS) | 1;
+	gap_ms = greater(nr_threads / THREADS_PER_MS, SURVEY_MIN_GAP_MS) | 1;
 	while (!err && clock_ms_until(end_ms)) {
 		err = progress_sleep(progress, lesser(gap_ms, clock_ms_until(end_ms)));
 		survey_glance(period.root, snapshot);

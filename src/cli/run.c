@@ -6,9 +6,9 @@
 
 #define DRY_RUN_MS 3000
 
-unsigned int command_run_mechanisms(void)
+unsigned int command_mechanisms(bool in_guest)
 {
-	return backend_scx.mechanisms;
+	return (in_guest ? &backend_guest : &backend_scx)->mechanisms;
 }
 
 int run_backend(const struct arguments *args, const struct backend_ops *backend)

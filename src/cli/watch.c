@@ -8,15 +8,14 @@
 #include "cli/observe.h"
 #include "host/survey.h"
 
-#define MIN_GAP_MS 43
-
 static unsigned int glances_wanted(const struct watch *watch)
 {
 	size_t nr_threads = 0;
 
 	array_for_each(vm, watch->snapshot.vms, watch->snapshot.nr_vms)
 		nr_threads += vm->nr_threads;
-	return nr_threads ? lesser(watch->budget / nr_threads, watch->interval_ms / MIN_GAP_MS - 1)
+	return nr_threads ? lesser(watch->budget / nr_threads,
+				   watch->interval_ms / SURVEY_MIN_GAP_MS - 1)
 			  : 0;
 }
 

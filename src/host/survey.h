@@ -12,6 +12,8 @@ void survey_kernel(const char *root, struct snapshot *snapshot);
  */
 int survey_host(const char *root, const struct snapshot *before, struct snapshot *snapshot);
 
+#define SURVEY_MIN_GAP_MS 43 /* between glances */
+
 /* Looks at every thread again, which makes the next snapshot's figures finer. */
 void survey_glance(const char *root, struct snapshot *snapshot);
 

@@ -73,10 +73,12 @@ POLICY bool balance_may_pull(const struct contender *remote, const struct conten
 	       excess(local_since, remote->waiting_since) > 4 * TURN_NS;
 }
 
-POLICY bool balance_may_push(const struct contender *rival, const struct pull *pull, __u64 now)
+POLICY bool balance_may_push(const struct claim *pushed, const struct contender *rival,
+			     const struct pull *pull, __u64 now)
 {
 	return scatter_allows(pull->siblings_there, pull->siblings_here) &&
-	       !contender_is_protected(rival, now);
+	       !contender_is_protected(rival, now) &&
+	       !contender_is_left_to_finish(rival, pushed, now);
 }
 
 POLICY bool balance_pulls(const struct contender *remote, const struct contender *local,

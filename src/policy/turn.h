@@ -16,13 +16,13 @@
 
 /*
  * Turns end at a timer tick, which needs no interrupt of our own. All CPUs tick at multiples of
- * tick_ns, so they choose at the same moments. A turn lasts at least a quarter of TURN_NS.
- * turn_us is the length that a VM's class asks for, or 0.
+ * tick_ns, so they choose at the same moments. turn_us is the length that a VM's class asks for,
+ * or 0. A turn lasts at least a quarter of that, or of TURN_NS if that is less.
  */
 POLICY __u64 turn_end(__u16 turn_us, __u64 now, __u64 tick_ns)
 {
-	__u64 earliest =
-		now + greater(TURN_NS / 4, excess(turn_us ? turn_us * USEC : TURN_NS, tick_ns));
+	__u64 turn_ns = turn_us ? turn_us * USEC : TURN_NS;
+	__u64 earliest = now + greater(lesser(turn_ns, TURN_NS) / 4, excess(turn_ns, tick_ns));
 
 	return earliest + tick_ns - earliest % tick_ns;
 }

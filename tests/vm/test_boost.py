@@ -58,6 +58,12 @@ def test_a_sibling_that_holds_nothing_is_left_waiting(stage, scheduler, sibling)
     assert boosts < misses / 3
 
 
+def test_a_receiver_is_boosted_although_its_sender_never_spins(stage, scheduler):
+    vm = apart(stage, "0=flood:1 1=busy-user")
+    assert main_reason(boosts_after_a_while(stage, vm)) == "ipi"
+    assert stage.counters(vm)["spins"] == 0
+
+
 def test_the_unhalt_kick_counts_as_an_ipi(stage, scheduler):
     vm = apart(stage, "0=kick:1 1=busy-user")
     until(lambda: stage.counters(vm)["ipis"] > 10, "kicks to be counted")

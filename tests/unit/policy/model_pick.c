@@ -217,7 +217,7 @@ static void push(struct model *model, struct model_task *task)
 		struct match match;
 
 		if (!n || !rival || !model_allows(task, rank) ||
-		    !balance_may_push(&rival->self, &pull, model->now))
+		    !balance_may_push(&task->self.claim, &rival->self, &pull, model->now))
 			continue;
 		match = match_of(model, task, rival);
 		if (!balance_pulls(&task->self, &rival->self, &pull, &match, model->now))

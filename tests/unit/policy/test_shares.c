@@ -5,7 +5,7 @@
 #include "check.h"
 #include "ideal.h"
 
-static void reported_case_is_exact(void **state)
+static void weights_beside_a_quota_are_exact(void **state)
 {
 	AUTO_FREE struct model *model = model_new(40, 1);
 	const struct model_task *light = add_guest(model, 40, 1024, 0);
@@ -156,7 +156,7 @@ static void endless_favours_gain_under_three_percent(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(reported_case_is_exact),
+		cmocka_unit_test(weights_beside_a_quota_are_exact),
 		cmocka_unit_test(random_trees_get_max_min_shares),
 		cmocka_unit_test(a_quota_on_an_ancestor_holds),
 		cmocka_unit_test(more_vcpus_buy_nothing),

@@ -51,12 +51,19 @@ static void turns_end_at_a_tick_whatever_its_rate(void **state)
 	}
 }
 
+static void the_shortest_turn_is_one_tick(void **state)
+{
+	assert_int_equal(turn_end(1000, SECOND + 20 * USEC, MSEC), SECOND + MSEC);
+	assert_int_equal(turn_end(1000, SECOND + 20 * USEC, 4 * MSEC), SECOND + 4 * MSEC);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_busy_task_settles_at_the_memory),
 		cmocka_unit_test(usage_halves_with_each_epoch),
 		cmocka_unit_test(turns_end_at_a_tick_whatever_its_rate),
+		cmocka_unit_test(the_shortest_turn_is_one_tick),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
