@@ -126,7 +126,7 @@ SUBPROG __u64 queue_key(const struct task *t __arg_nonnull, __u32 cpu, __u64 now
 	/* Between two tasks, the CPU still has the standing of the last. */
 	if (t->capped || (t->self.just_woken && c->current.claim.tid)) {
 		match_gather(&t->self.claim, &c->current.claim, now, &match);
-		lag_permille = match_lag_permille(&match);
+		lag_permille = contest_lag_permille(&t->self, &c->current, &match, now);
 	}
 	key = turn_queue_key(t->self.claim.usage, lag_permille, nr_waiting, c->edge_key, now);
 	return t->capped ? quota_queue_key(key, lag_permille, c->edge_key, now) : key;

@@ -128,3 +128,15 @@ POLICY __u64 match_lag_permille(const struct match *match)
 
 	return lesser(mine / (theirs / 1000 + 1), 1000);
 }
+
+/* A waker that is behind, and was only made to let the holder finish, comes next. */
+POLICY __u64 contest_lag_permille(const struct contender *challenger,
+				  const struct contender *holder, const struct match *match,
+				  __u64 now)
+{
+	__u64 lag_permille = match_lag_permille(match);
+	bool deferred = challenger->just_woken && lag_permille < 1000 &&
+			contender_is_left_to_finish(holder, &challenger->claim, now);
+
+	return deferred ? 0 : lag_permille;
+}

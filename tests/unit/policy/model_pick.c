@@ -144,7 +144,8 @@ static void enqueue(struct model *model, struct model_task *task, unsigned int r
 	if ((task->self.just_woken || is_capped(model, task)) && cpu->current) {
 		struct match match = match_of(model, task, cpu->current);
 
-		lag_permille = match_lag_permille(&match);
+		lag_permille =
+			contest_lag_permille(&task->self, &cpu->current->self, &match, model->now);
 	}
 	task->key = cpu->nr_waiting < QUEUE_WINDOW
 			    ? greater(model->now, cpu->edge_key)
