@@ -67,6 +67,9 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 /* Whether a task that has woken takes the CPU, and on what terms. */
 INLINE bool preempts(struct task *t, const struct cpu *c, __u64 now)
 {
+	if (!t->kvm_vcpu && enabled(t, MECHANISM_IO) && c->current.claim.tid &&
+	    io_worker_waits(&t->self.claim, &c->current, now))
+		return false;
 	if (beats_current(&t->self, c, now))
 		return true;
 	if (!c->current.claim.tid || c->current.out_of_turn ||

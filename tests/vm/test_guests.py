@@ -70,3 +70,28 @@ def test_a_guest_boots_grows_and_streams_with_vhost_as_its_thread(stage):
         check_charges(stage, guest, int(comm.split("/")[4]))
         guest.stop()
         until(lambda: not stage.ask("vms")["vms"], "the VM to be forgotten")
+
+
+@pytest.mark.long
+def test_a_streaming_worker_lets_its_sender_run(stage):
+    def preemptions():
+        status = host.read(f"/proc/{vcpu}/status")
+        return [int(status.split("nonvoluntary_ctxt_switches:")[1].split()[0])]
+
+    def while_streaming(*args):
+        with kvmsched(host, *args):
+            sink = host.start(f"tcp-stream sink {endpoint} --warmup 2 --seconds 2")
+            sender = guest.start(f"tcp-stream send {endpoint}")
+            host.run("sleep 2")
+            (count,) = stage.during(1.5, preemptions)
+            finish(sender)
+            finish(sink)
+        return count
+
+    host = stage.host
+    (guest,) = host.start_guests([GuestSpec("sender", vcpus=1, net=True)])
+    (vcpu,), endpoint = guest.vcpu_tids(), f"{guest.host_address}:5001"
+    host.run(f"taskset -apc {stage.cpus[0]} {guest.pid}")
+    counts = while_streaming(), while_streaming("--disable", "io")
+    guest.stop()
+    assert counts[0] < counts[1] / 2

@@ -2,6 +2,7 @@
 /* The rules for waiting and moving that a model's shares would not miss. */
 #include "check.h"
 #include "policy/balance.h"
+#include "policy/io.h"
 
 #define NOW (100 * SECOND)
 
@@ -65,10 +66,24 @@ static void no_task_passes_one_that_has_waited_four_seconds(void **state)
 	assert_true(turn_queue_key(0, 0, 100000, 0, NOW + 4001 * MSEC) > old_key);
 }
 
+static void only_a_busy_worker_waits_and_only_for_its_own_vm(void **state)
+{
+	struct contender vcpu = task_using(0.6), busy = task_using(0.2), idle = task_using(0.1);
+
+	vcpu.turn_end = NOW + MSEC;
+	vcpu.claim.vm = busy.claim.vm = idle.claim.vm = 1;
+	assert_true(io_worker_waits(&busy.claim, &vcpu, NOW));
+	assert_false(io_worker_waits(&busy.claim, &vcpu, vcpu.turn_end));
+	assert_false(io_worker_waits(&idle.claim, &vcpu, NOW));
+	vcpu.claim.vm = 2;
+	assert_false(io_worker_waits(&busy.claim, &vcpu, NOW));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_a_light_waker_is_waited_for),
+		cmocka_unit_test(only_a_busy_worker_waits_and_only_for_its_own_vm),
 		cmocka_unit_test(no_task_is_pushed_at_a_light_one_of_its_cgroup),
 		cmocka_unit_test(a_distant_task_must_be_further_behind),
 		cmocka_unit_test(
