@@ -83,14 +83,19 @@ def test_without_ipi_nobody_is_boosted_for_one(stage):
 
 
 def test_a_boost_ends_the_receivers_wait(stage):
-    """With all on one CPU, each IPI otherwise waits out the siblings' turns."""
-    def answers(*args):
+    """With all on one CPU, the sender otherwise spins to the end of its turn."""
+    def figures():
+        counters = stage.counters(vm)
+        return counters["spins"], counters["ipis"]
+
+    def spins_per_answer(*args):
         with kvmsched(stage.host, *args):
             await_probes(stage.host)
-            return stage.during(1, lambda: [stage.counters(vm)["ipis"]])[0]
+            spins, answers = stage.during(2, figures)
+        return spins / answers
 
     vm = together(stage, 6, "0=ipi:5 1-5=busy-user")
-    assert answers() > 1.5 * answers("--disable", "boost")
+    assert spins_per_answer() < spins_per_answer("--disable", "boost") / 2
 
 
 @pytest.mark.parametrize("nr_vcpus, target", [(96, 95),

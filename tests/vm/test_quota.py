@@ -26,7 +26,9 @@ def test_ancestors_and_ordinary_processes(stage):
     stage.group("slice", cpu_max="60000 100000")
     inner = stage.hog(stage.group("slice/a/b", cpu_max="10000 100000"))
     other = stage.hog(stage.group("slice/c"))
-    assert stage.cpus_used(inner.pid, other.pid) == cpus(0.1, 0.5)
+    used = stage.cpus_used(inner.pid, other.pid)
+    assert [sum(used)] == cpus(0.6)
+    assert 0.08 < used[0] < 0.103  # Its bucket overflows a little while the ancestor's is closed.
 
 
 def test_a_quota_for_each_vcpu(stage):
