@@ -12,10 +12,10 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from lab import LabError
+from lab.image import BUILD
 
 from .. import crowd
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
-from ..observe import BUILD
 from ..peers import PINNINGS, over_best_pinning
 from ..report import FINE_PERCENT, PERCENT, TIMES, WHOLE, Report
 from ..rig import LAB_SIZE, SKEW_S, Metrics, Rig, finish
