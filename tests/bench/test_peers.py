@@ -31,8 +31,9 @@ def test_each_peer_is_a_target_of_its_own():
         Sample(n, side, f"{name}-2x", 0, {"rate": rate})
         for n in range(3) for side, rate in rates.items() for name in SYNCHRONISING]))
     assert [found[f"throughput over {name}"]
-            for name in (DEFAULT, "the best pinning", "scx_simple", "added", "scx_flatcg")] == [
-        "met", "missed", "met", "missed", "undecided"]
+            for name in (DEFAULT, "the best pinning", "scx_simple", "added")] == [
+        "met", "missed", "met", "missed"]
+    assert "throughput over scx_flatcg" not in found, "it did not run"
 
 
 @pytest.mark.parametrize("simple, flatcg, verdict", [(6, 5, "met"), (4, 11, "met"),
