@@ -24,6 +24,7 @@ struct kvm_vcpu {
 	struct preempt_notifier preempt_notifier;
 	int vcpu_id;
 	int vcpu_idx;
+	unsigned int halt_poll_ns;
 	struct {
 		bool in_spin_loop;
 	} spin_loop;
@@ -114,4 +115,10 @@ static __always_inline bool kvm_preempted_in_kernel(struct kvm_vcpu *vcpu)
 static __always_inline bool kvm_in_spin_loop(struct kvm_vcpu *vcpu)
 {
 	return kvm_is_known() && BPF_CORE_READ(vcpu, spin_loop.in_spin_loop);
+}
+
+/* KVM stops polling for a vCPU that sleeps for long. */
+static __always_inline bool kvm_will_poll(struct kvm_vcpu *vcpu)
+{
+	return BPF_CORE_READ(vcpu, halt_poll_ns);
 }

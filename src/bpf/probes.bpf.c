@@ -203,20 +203,34 @@ int BPF_PROG(avic, __u32 vcpu_id, __u16 mode)
 /* Where the waiting tasks are pinned elsewhere, each look is in vain. */
 #define POLL_CHECK_NS (500 * USEC)
 
+/* A CPU stays marked as crowded while its last task runs, and a look costs less than an alarm. */
+INLINE bool any_waiting(void)
+{
+	__u32 cpu;
+
+	bpf_for(cpu, 0, settings.nr_cpu_ids) {
+		if (is_crowded(cpu) && nr_waiting_on(cpu))
+			return true;
+	}
+	return false;
+}
+
 /* KVM stops polling for a task that waits on this CPU. Fetch one that waits on another. */
 SEC("fentry/" HALT_HOOK)
-int BPF_PROG(halt)
+int BPF_PROG(halt, struct kvm_vcpu *vcpu)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
 	struct cpu *c = cpu_of(cpu);
 	__u64 now;
 
-	if (!c || !any_crowded() || nr_waiting_on(cpu))
+	if (!c || !any_crowded() || !kvm_will_poll(vcpu) || nr_waiting_on(cpu))
 		return 0;
 	now = bpf_ktime_get_ns();
 	if (now < c->poll_checked_at + POLL_CHECK_NS)
 		return 0;
 	c->poll_checked_at = now;
+	if (!any_waiting())
+		return 0;
 	c->polling = true;
 	reconsider_soon();
 	return 0;
