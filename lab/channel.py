@@ -130,7 +130,20 @@ class Job:
 
     def wait(self, timeout: float = 60) -> Result:
         """Returns the result, whatever the status. After a timeout the command runs on."""
-        return self._channel.result(self._request, timeout)
+        try:
+            return self._channel.result(self._request, timeout)
+        except LabTimeout as error:
+            error.add_note(self._threads())
+            raise
+
+    def _threads(self) -> str:
+        """Tells a command that hangs from a machine that does."""
+        request = self._channel.send(
+            "listing its threads", Kind.RUN,
+            f"ps -L --sid {self.pid} -o tid,stat,psr,time,wchan:32,comm")
+        if request.ended.wait(10):
+            return request.stdout.decode(errors="replace")
+        return f"{self._channel.name} does not answer"
 
     def signal(self, sig: int) -> None:
         """Signals the command's process group, unless the command has ended."""

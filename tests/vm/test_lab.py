@@ -35,8 +35,9 @@ class TestPlainHost:
     def test_timeout_kills_only_its_own_command(self, host: Host,
                                                 capsys: pytest.CaptureFixture[str]) -> None:
         bystander = host.start("sleep 1000")
-        with pytest.raises(LabTimeout):
+        with pytest.raises(LabTimeout) as caught:
             host.run("sleep 2000", timeout=1)
+        assert "nanosleep" in caught.value.__notes__[0]
         assert "console of host" in capsys.readouterr().err
         assert host.run("pgrep -x sleep").stdout.split() == [str(bystander.pid)]
         bystander.signal(signal.SIGTERM)
