@@ -2,7 +2,7 @@
 # The Debian package, and the cross build for arm64.
 
 DEB_STAGE  := $(BUILD)/deb
-DEB_INPUTS := Makefile README.md $(wildcard mk/*.mk scripts/* lab/*.py man/* docs/*.md) \
+DEB_INPUTS := Makefile README.md $(wildcard mk/*.mk scripts/* lab/*.py man/* docs/*) \
 	      $(call files,src,*.[ch]) $(shell find data debian -type f)
 
 .PHONY: deb arm64
