@@ -3,7 +3,6 @@
 #pragma once
 
 #include "bpf/scatter.h"
-#include "policy/cosched.h"
 
 INLINE struct vm *coscheduled_vm(const struct task *t)
 {
@@ -16,6 +15,21 @@ INLINE void cosched_look(struct task *t, __u64 now)
 	struct vm *vm = coscheduled_vm(t);
 
 	t->self.window = vm ? window_seen_at(&vm->window, now) : (struct window){};
+}
+
+/* After a task has run. A class's length of turn stands, as does a quota's. */
+SUBPROG int cosched_size_turn(struct task *t __arg_nonnull, __u64 now)
+{
+	struct vm *vm = t->class == CLASS_NORMAL && !t->capped ? coscheduled_vm(t) : NULL;
+	__u64 contact_ns = t->contact.unbilled_ns;
+
+	t->contact.unbilled_ns = 0;
+	if (!vm || vm->nr_vcpus < 2)
+		return 0;
+	if (contact_ns)
+		usage_charge(&vm->contact, contact_ns, now);
+	t->self.turn_us = cosched_turn_us(vm->contact, vm->usage, t->self.claim.usage, now);
+	return 0;
 }
 
 /* The opener stands in for its siblings, so that no CPU is interrupted only to refuse. */
@@ -44,7 +58,7 @@ INLINE void cosched_answer(struct cpu *c, __u32 cpu)
 /* For a task whose turn begins. Returns when that turn ends. */
 SUBPROG __u64 cosched_join(struct task *t __arg_nonnull, __u64 now)
 {
-	__u64 end = turn_end(t->self.turn_us, now, settings.tick_ns);
+	__u64 end = contender_turn_end(&t->self, now, settings.tick_ns);
 	struct vm *vm = coscheduled_vm(t);
 	__u32 word;
 

@@ -134,6 +134,7 @@ int BPF_PROG(spin)
 	now = bpf_ktime_get_ns();
 	spin_note(&spinner->spin, now);
 	spinner->unbilled_spins++;
+	contact_note(&spinner->contact, now);
 	if (!vm->nr_waiting || !enabled(spinner, MECHANISM_BOOST) || now < spinner->backoff.until)
 		return 0;
 
@@ -178,6 +179,7 @@ INLINE int note_ipi(__u32 receiver_id, __u16 mode)
 		bool first = !ipi_is_unanswered(&vcpu->ipi, receiver->last_ran_at, now);
 
 		ipi_note(&vcpu->ipi, sender->vcpu_id, receiver->last_ran_at, now);
+		contact_note(&sender->contact, now);
 		sender->last_receiver = receiver_id;
 		if (first && is_worth_hurrying(sender, receiver, now))
 			boost(sender, p, BOOST_IPI, false, now);

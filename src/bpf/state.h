@@ -4,6 +4,7 @@
 
 #include "bpf/compat.h"
 #include "policy/boost.h"
+#include "policy/cosched.h"
 #include "policy/mechanism.h"
 #include "policy/overdue.h"
 #include "policy/records.h"
@@ -63,6 +64,7 @@ struct task {
 	__u64 kvm_vcpu; /* 0 unless it is a vCPU */
 	__u64 last_ran_at;
 	struct spin spin;
+	struct contact contact;
 	__u64 unbilled_spins;
 	__u64 unbilled_ipis;
 	struct backoff backoff;

@@ -36,7 +36,7 @@ struct contender {
 	bool just_woken;
 	bool background;
 	__u16 deficit; /* see deficit.h */
-	__u16 turn_us; /* see terms.h */
+	__u16 turn_us; /* see terms.h and cosched.h */
 };
 
 _Static_assert(sizeof(struct contender) == 104, "no implicit padding");
@@ -45,6 +45,13 @@ _Static_assert(sizeof(struct contender) == 104, "no implicit padding");
 POLICY bool contender_is_protected(const struct contender *task, __u64 now)
 {
 	return task->out_of_turn && now < task->turn_end;
+}
+
+/* For a turn that begins. One that is granted out of turn is never longer than usual. */
+POLICY __u64 contender_turn_end(const struct contender *task, __u64 now, __u64 tick_ns)
+{
+	return turn_end(task->out_of_turn ? lesser(task->turn_us, TURN_NS / USEC) : task->turn_us,
+			now, tick_ns);
 }
 
 /*

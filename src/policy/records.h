@@ -49,6 +49,7 @@ struct exit_record {
 /* Keyed by the address of its struct kvm. */
 struct vm {
 	__u64 usage;
+	__u64 contact; /* see cosched.h */
 	struct window window;
 	__u64 born_at; /* tells it from an earlier VM at the same address */
 	__u64 mm;

@@ -16,8 +16,8 @@
 
 /*
  * Turns end at a timer tick, which needs no interrupt of our own. All CPUs tick at multiples of
- * tick_ns, so they choose at the same moments. turn_us is the length that a VM's class asks for,
- * or 0. A turn lasts at least a quarter of that, or of TURN_NS if that is less.
+ * tick_ns, so they choose at the same moments. turn_us is the length asked for, or 0.
+ * A turn lasts at least a quarter of that, or of TURN_NS if that is less.
  */
 POLICY __u64 turn_end(__u16 turn_us, __u64 now, __u64 tick_ns)
 {

@@ -111,7 +111,16 @@ def overlap(switches, tids):
     return every / some
 
 
+def _spells(switches, tid, running):
+    own = [(at, is_running) for at, who, is_running in switches if who == tid]
+    return [end - start for (start, state), (end, _) in itertools.pairwise(own) if state == running]
+
+
 def absences(switches, tid):
     """How long the thread was off a CPU each time, in seconds."""
-    own = [(at, is_running) for at, who, is_running in switches if who == tid]
-    return [back - left for (left, running), (back, _) in itertools.pairwise(own) if not running]
+    return _spells(switches, tid, False)
+
+
+def stays(switches, tid):
+    """How long it was on one each time."""
+    return _spells(switches, tid, True)

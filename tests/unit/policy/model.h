@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 
+#include "policy/cosched.h"
 #include "policy/mechanism.h"
 #include "policy/overdue.h"
 #include "policy/records.h"
@@ -30,6 +31,7 @@ struct model_group {
 
 struct model_vm {
 	__u64 usage;
+	__u64 contact;
 	struct window window;
 	struct seats seats;
 	__u64 ran_ns;
@@ -48,9 +50,11 @@ struct model_task {
 	__u64 burst_ns;	      /* mean time between sleeps; 0 for never */
 	__u64 sleep_ns;
 	__u64 wakes_at;
-	bool cheats; /* has itself favoured whenever it waits */
+	bool cheats;	    /* has itself favoured whenever it waits */
+	__u64 ipi_every_ns; /* of its run time; 0 for never */
 
 	struct contender self;
+	struct contact contact;
 	enum model_state state;
 	unsigned int rank;
 	bool on_relief;

@@ -2,7 +2,6 @@
 /* The model's counterpart of src/bpf. Kicks take effect within the step. */
 #include "model.h"
 #include "policy/balance.h"
-#include "policy/cosched.h"
 
 #define for_each_queued(task, cpu) \
 	for (struct model_task *task = (cpu)->queue; task; task = task->next)
@@ -389,7 +388,7 @@ static void begin_turn(struct model *model, struct model_task *task, enum need n
 	task->self.just_woken = false;
 	look_at_window(model, task);
 	task->self.turn_end =
-		task->self.window.end ?: turn_end(task->self.turn_us, model->now, MODEL_TICK_NS);
+		task->self.window.end ?: contender_turn_end(&task->self, model->now, MODEL_TICK_NS);
 	if (need == NEED_STARVED)
 		task->self.turn_end = model->now + SHORT_TURN_NS;
 	if (task->self.window.end || task->self.claim.vm == NO_VM ||

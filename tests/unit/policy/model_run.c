@@ -70,6 +70,18 @@ static void update_deficit(struct model *model, struct model_task *task)
 	}
 }
 
+static void size_turn(struct model *model, struct model_task *task)
+{
+	struct model_vm *vm = &model->vms[task->self.claim.vm];
+
+	if (task->ran_ns % task->ipi_every_ns == 0)
+		contact_note(&task->contact, model->now);
+	vm->contact = usage_add(vm->contact, task->contact.unbilled_ns, model->now);
+	task->contact.unbilled_ns = 0;
+	task->self.turn_us =
+		cosched_turn_us(vm->contact, vm->usage, task->self.claim.usage, model->now);
+}
+
 static void charge(struct model *model, struct model_task *task)
 {
 	struct model_vm *vm = &model->vms[task->self.claim.vm];
@@ -89,6 +101,8 @@ static void charge(struct model *model, struct model_task *task)
 	task->ran_ns += MODEL_STEP_NS;
 	task->burst_left_ns -= MODEL_STEP_NS;
 	update_deficit(model, task);
+	if (task->ipi_every_ns)
+		size_turn(model, task);
 	if (task->on_relief)
 		cpu->relief_spent_until =
 			relief_spend(cpu->relief_spent_until, MODEL_STEP_NS, model->now);
