@@ -17,18 +17,14 @@ INLINE void cosched_look(struct task *t, __u64 now)
 	t->self.window = vm ? window_seen_at(&vm->window, now) : (struct window){};
 }
 
-/* After a task has run. A class's length of turn stands, as does a quota's. */
-SUBPROG int cosched_size_turn(struct task *t __arg_nonnull, __u64 now)
+/* A class's length of turn stands, as does a quota's. */
+SUBPROG int cosched_size_turn(struct task *t __arg_nonnull, struct vm *vm __arg_nonnull, __u64 now)
 {
-	struct vm *vm = t->class == CLASS_NORMAL && !t->capped ? coscheduled_vm(t) : NULL;
-	__u64 contact_ns = t->contact.unbilled_ns;
-
+	if (t->contact.unbilled_ns)
+		usage_charge(&vm->contact, t->contact.unbilled_ns, now);
 	t->contact.unbilled_ns = 0;
-	if (!vm || vm->nr_vcpus < 2)
-		return 0;
-	if (contact_ns)
-		usage_charge(&vm->contact, contact_ns, now);
-	t->self.turn_us = cosched_turn_us(vm->contact, vm->usage, t->self.claim.usage, now);
+	if (t->class == CLASS_NORMAL && !t->capped)
+		t->self.turn_us = cosched_turn_us(vm->contact, vm->usage, t->self.claim.usage, now);
 	return 0;
 }
 
@@ -58,10 +54,13 @@ INLINE void cosched_answer(struct cpu *c, __u32 cpu)
 /* For a task whose turn begins. Returns when that turn ends. */
 SUBPROG __u64 cosched_join(struct task *t __arg_nonnull, __u64 now)
 {
-	__u64 end = contender_turn_end(&t->self, now, settings.tick_ns);
 	struct vm *vm = coscheduled_vm(t);
 	__u32 word;
+	__u64 end;
 
+	if (vm && vm->nr_vcpus > 1)
+		cosched_size_turn(t, vm, now);
+	end = contender_turn_end(&t->self, now, settings.tick_ns);
 	t->self.window = vm ? window_seen_at(&vm->window, now) : (struct window){};
 	if (t->self.window.end)
 		return t->self.window.end;

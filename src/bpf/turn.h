@@ -25,10 +25,8 @@ SUBPROG int turn_settle(struct task *t __arg_nonnull, __u32 cpu, __u64 exec_ns, 
 		c->busy_ns += ran_ns;
 	if (t->grant == GRANT_RELIEF)
 		c->relief_spent_until = relief_spend(c->relief_spent_until, ran_ns, now);
-	if (bill_is_due(t)) {
+	if (bill_is_due(t))
 		bill(t, now);
-		cosched_size_turn(t, now);
-	}
 	return 0;
 }
 
