@@ -23,8 +23,10 @@ SUBPROG int cosched_size_turn(struct task *t __arg_nonnull, struct vm *vm __arg_
 	if (t->contact.unbilled_ns)
 		usage_charge(&vm->contact, t->contact.unbilled_ns, now);
 	t->contact.unbilled_ns = 0;
-	if (t->class == CLASS_NORMAL && !t->capped)
-		t->self.turn_us = cosched_turn_us(vm->contact, vm->usage, t->self.claim.usage, now);
+	if (t->class == CLASS_NORMAL)
+		t->self.turn_us = t->capped ? 0
+					    : cosched_turn_us(vm->contact, vm->usage,
+							      t->self.claim.usage, now);
 	return 0;
 }
 
@@ -60,11 +62,10 @@ SUBPROG __u64 cosched_join(struct task *t __arg_nonnull, __u64 now)
 
 	if (vm && vm->nr_vcpus > 1)
 		cosched_size_turn(t, vm, now);
-	end = contender_turn_end(&t->self, now, settings.tick_ns);
 	t->self.window = vm ? window_seen_at(&vm->window, now) : (struct window){};
-	if (t->self.window.end)
-		return t->self.window.end;
-	if (!vm || vm->nr_vcpus < 2 || !cosched_opens_window(&t->self, now))
+	end = contender_turn_end(&t->self, now, settings.tick_ns);
+	/* An exception does not bring its siblings along. */
+	if (t->self.window.end || !vm || vm->nr_vcpus < 2 || contender_is_exception(&t->self, now))
 		return end;
 
 	t->self.window = (struct window){ now, end };

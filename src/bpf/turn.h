@@ -58,7 +58,8 @@ SUBPROG __u64 turn_run(struct task *t __arg_nonnull, __u32 cpu, __u64 now)
 	cosched_answer(c, cpu);
 	if (t->capped)
 		meters_switch(t, cpu, true, 0, now);
-	return turn_slice(t->self.turn_end, now, settings.tick_ns);
+	return turn_slice(turn_part_end(t->self.turn_end, now, settings.tick_ns), now,
+			  settings.tick_ns);
 }
 
 INLINE void turn_leave(struct task *t, __u32 cpu, __u64 now)

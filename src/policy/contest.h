@@ -47,13 +47,6 @@ POLICY bool contender_is_protected(const struct contender *task, __u64 now)
 	return task->out_of_turn && now < task->turn_end;
 }
 
-/* For a turn that begins. One that is granted out of turn is never longer than usual. */
-POLICY __u64 contender_turn_end(const struct contender *task, __u64 now, __u64 tick_ns)
-{
-	return turn_end(task->out_of_turn ? lesser(task->turn_us, TURN_NS / USEC) : task->turn_us,
-			now, tick_ns);
-}
-
 /*
  * Light tasks of one cgroup do not interrupt each other. The holder will soon sleep anyway, and if
  * it feeds the other, each message would cost two switches.
@@ -75,6 +68,24 @@ POLICY enum favour favour_of(const struct contender *task, __u64 now)
 	return now < task->window.end ? FAVOUR_WINDOW : FAVOUR_NONE;
 }
 
+/* Whether a task runs only because it was overdue, or because something is waiting for it. */
+POLICY bool contender_is_exception(const struct contender *task, __u64 now)
+{
+	return task->out_of_turn || favour_of(task, now) == FAVOUR_PROMPT;
+}
+
+/* For a turn that begins. It ends with its VM's window, and an exception's is never a long one. */
+POLICY __u64 contender_turn_end(const struct contender *task, __u64 now, __u64 tick_ns)
+{
+	__u16 turn_us = task->turn_us;
+	__u64 end;
+
+	if (contender_is_exception(task, now))
+		turn_us = lesser(turn_us, TURN_NS / USEC);
+	end = turn_end(turn_us, now, tick_ns);
+	return task->window.end ? lesser(task->window.end, end) : end;
+}
+
 /* Of two windows the older counts, so that CPUs which choose at once come to agree. */
 POLICY bool favour_outranks(const struct contender *a, const struct contender *b, __u64 now)
 {
@@ -88,20 +99,23 @@ POLICY bool favour_outranks(const struct contender *a, const struct contender *b
 /*
  * A contender's standing for a contest. Usage rises during a turn, so it is taken at the middle
  * of the coming one; otherwise small shares would come out too large. A task that is in its turn,
- * or favoured, is spared that half.
+ * or favoured, is spared that half. One that has waited for a long turn is given the time to take
+ * it.
  */
 POLICY struct standing contest_standing(struct standing standing, const struct contender *task,
 					const struct contender *rival, __u64 now)
 {
+	__u64 overhang = turn_overhang(task->turn_us, task->claim.usage, standing.value, now);
+	bool favoured = favour_outranks(task, rival, now);
 	__u64 lead = task->deficit;
 
-	if (favour_outranks(task, rival, now))
+	if (favoured)
 		lead = greater(lead,
 			       favour_of(task, now) == FAVOUR_PROMPT ? PROMPT_LEAD : WINDOW_LEAD);
-	else if (now >= task->turn_end || favour_outranks(rival, task, now))
-		standing.value +=
-			usage_worth(TURN_NS / 2, now) +
-			turn_overhang(task->turn_us, task->claim.usage, standing.value, now);
+	if (!favoured && (now >= task->turn_end || favour_outranks(rival, task, now)))
+		standing.value += usage_worth(TURN_NS / 2, now) + overhang;
+	else if (now >= task->prompt_until)
+		standing.value = excess(standing.value, overhang);
 	standing.value -= standing.value * lead / 1024;
 	return standing;
 }

@@ -41,7 +41,8 @@ POLICY void contact_note(struct contact *contact, __u64 now)
 	if (now < contact->until)
 		return;
 	contact->until = now + TURN_NS;
-	contact->unbilled_ns += TURN_NS;
+	/* Nothing bills it while cosched leaves the VM alone. */
+	contact->unbilled_ns = lesser(contact->unbilled_ns + TURN_NS, WINDOW_MAX_TURNS * TURN_NS);
 }
 
 /*
@@ -56,10 +57,4 @@ POLICY __u16 cosched_turn_us(__u64 contact, __u64 vm_usage, __u64 own_usage, __u
 	__u64 nr_turns = lesser(lesser(wanted, affordable), WINDOW_MAX_TURNS);
 
 	return nr_turns > 1 ? nr_turns * TURN_NS / USEC : 0;
-}
-
-/* A vCPU that runs only as an exception or a favour does not bring its siblings along. */
-POLICY bool cosched_opens_window(const struct contender *vcpu, __u64 now)
-{
-	return !vcpu->out_of_turn && favour_of(vcpu, now) != FAVOUR_PROMPT;
 }

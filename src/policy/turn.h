@@ -41,7 +41,13 @@ POLICY __u64 turn_overhang(__u16 turn_us, __u64 own_usage, __u64 value, __u64 no
 	       1024;
 }
 
-/* The kernel's slice for a turn: it must have run out by that tick, whatever interrupts took. */
+/* A long turn is run in parts of the usual length, so that accounts, quotas and hints keep up. */
+POLICY __u64 turn_part_end(__u64 end, __u64 now, __u64 tick_ns)
+{
+	return lesser(end, turn_end(0, now, tick_ns));
+}
+
+/* The kernel's slice for that: it must have run out by the tick, whatever interrupts took. */
 POLICY __u64 turn_slice(__u64 end, __u64 now, __u64 tick_ns)
 {
 	return greater(excess(end, now + tick_ns / 2), 20 * USEC);

@@ -73,6 +73,7 @@ struct model_cpu {
 	struct model_task *queue;
 	unsigned int nr_waiting;
 	bool kicked;
+	__u64 part_end; /* of the current turn */
 	__u64 relief_spent_until;
 	__u64 surveyed_at;
 	__u64 edge_key;

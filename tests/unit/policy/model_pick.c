@@ -387,12 +387,11 @@ static void begin_turn(struct model *model, struct model_task *task, enum need n
 	task->on_relief = need == NEED_RELIEF;
 	task->self.just_woken = false;
 	look_at_window(model, task);
-	task->self.turn_end =
-		task->self.window.end ?: contender_turn_end(&task->self, model->now, MODEL_TICK_NS);
+	task->self.turn_end = contender_turn_end(&task->self, model->now, MODEL_TICK_NS);
 	if (need == NEED_STARVED)
 		task->self.turn_end = model->now + SHORT_TURN_NS;
 	if (task->self.window.end || task->self.claim.vm == NO_VM ||
-	    !enabled(model, MECHANISM_COSCHED) || !cosched_opens_window(&task->self, model->now))
+	    !enabled(model, MECHANISM_COSCHED) || contender_is_exception(&task->self, model->now))
 		return;
 	vm->window = task->self.window = (struct window){ model->now, task->self.turn_end };
 	for (unsigned int rank = 0; rank < model->settings.nr_cpus; rank++)
@@ -424,6 +423,8 @@ void model_dispatch(struct model *model, unsigned int rank)
 	}
 	if (next && (next != holder || turn_over))
 		begin_turn(model, next, need);
+	if (next)
+		cpu->part_end = turn_part_end(next->self.turn_end, model->now, MODEL_TICK_NS);
 	cpu->kicked = false;
 	if (holder && next != holder)
 		offer(model, holder, is_brief);

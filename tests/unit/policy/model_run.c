@@ -18,7 +18,7 @@ static void dispatch_all(struct model *model)
 			const struct model_task *task = model->cpus[rank].current;
 
 			if (model->cpus[rank].kicked ||
-			    (task && (model->now >= task->self.turn_end ||
+			    (task && (model->now >= model->cpus[rank].part_end ||
 				      model_parks_until(model, task)))) {
 				model_dispatch(model, rank);
 				again = true;

@@ -18,7 +18,7 @@ static struct model_task *add_talker(struct model *model, __u64 weight)
 	return vcpus;
 }
 
-static void a_burst_counts_once(void **state)
+static void a_burst_counts_once_and_no_backlog_grows(void **state)
 {
 	struct contact contact = {};
 
@@ -27,6 +27,9 @@ static void a_burst_counts_once(void **state)
 	assert_int_equal(contact.unbilled_ns, TURN_NS);
 	contact_note(&contact, SECOND + TURN_NS);
 	assert_int_equal(contact.unbilled_ns, 2 * TURN_NS);
+	for (__u64 now = 2 * SECOND; now < 3 * SECOND; now += MSEC)
+		contact_note(&contact, now);
+	assert_int_equal(contact.unbilled_ns, 16 * MSEC);
 }
 
 static void windows_grow_with_contact(void **state)
@@ -51,6 +54,23 @@ static void an_overdue_task_gets_no_long_turn(void **state)
 	assert_int_equal(contender_turn_end(&task, SECOND, MODEL_TICK_NS), SECOND + 16 * MSEC);
 	task.out_of_turn = true;
 	assert_int_equal(contender_turn_end(&task, SECOND, MODEL_TICK_NS), SECOND + TURN_NS);
+}
+
+static void a_window_lends_no_length(void **state)
+{
+	struct contender task = { .window = { SECOND, SECOND + 12 * MSEC } };
+
+	assert_int_equal(contender_turn_end(&task, SECOND, MODEL_TICK_NS), SECOND + TURN_NS);
+	task.turn_us = 16000;
+	assert_int_equal(contender_turn_end(&task, SECOND, MODEL_TICK_NS), task.window.end);
+	task.out_of_turn = true;
+	assert_int_equal(contender_turn_end(&task, SECOND, MODEL_TICK_NS), SECOND + TURN_NS);
+}
+
+static void a_long_turn_is_run_in_parts(void **state)
+{
+	assert_int_equal(turn_part_end(SECOND + 16 * MSEC, SECOND, MSEC), SECOND + TURN_NS);
+	assert_int_equal(turn_part_end(SECOND + MSEC, SECOND, MSEC), SECOND + MSEC);
 }
 
 static void they_buy_no_share(void **state)
@@ -105,10 +125,12 @@ static void waits_stay_bounded_at_any_load(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_burst_counts_once),
+		cmocka_unit_test(a_burst_counts_once_and_no_backlog_grows),
 		cmocka_unit_test(windows_grow_with_contact),
 		cmocka_unit_test(a_small_share_cannot_afford_them),
 		cmocka_unit_test(an_overdue_task_gets_no_long_turn),
+		cmocka_unit_test(a_window_lends_no_length),
+		cmocka_unit_test(a_long_turn_is_run_in_parts),
 		cmocka_unit_test(they_buy_no_share),
 		cmocka_unit_test(a_neighbour_keeps_its_quota),
 		cmocka_unit_test(waits_stay_bounded_at_any_load),
