@@ -52,7 +52,8 @@ def test_pinned_and_unpinned_mix(stage):
 def test_a_sleeper_hardly_waits_behind_a_crowd(stage):
     group = stage.group()
     hogs = [stage.hog(group) for _ in range(16)]
-    sleeper = stage.process("while :; do read -t 0.05 <> <(:); done", group)
+    # It must not fork for each nap: on a slow machine that costs as much as a hog's share.
+    sleeper = stage.process("exec 3<> <(:); while :; do read -t 0.05 -u 3; done", group)
     stage.cpus_used(sleeper.pid, warmup=0)
 
     def mean_wait(process):
