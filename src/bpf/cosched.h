@@ -17,7 +17,7 @@ INLINE void cosched_look(struct task *t, __u64 now)
 	t->self.window = vm ? window_seen_at(&vm->window, now) : (struct window){};
 }
 
-/* A class's length of turn stands, as does a quota's. */
+/* A class sets its own length of turn, and a quota allows none longer than usual. */
 SUBPROG int cosched_size_turn(struct task *t __arg_nonnull, struct vm *vm __arg_nonnull, __u64 now)
 {
 	if (t->contact.unbilled_ns)

@@ -29,8 +29,7 @@ POLICY struct window window_seen_at(const struct window *window, __u64 now)
 /* A longer window is paid for with a longer wait, which must not make the vCPU overdue. */
 #define WINDOW_MAX_WAIT_NS (12 * TURN_NS)
 
-/* An IPI or a spin counts as a usual turn spent in contact. They come in bursts, which count once.
- */
+/* An IPI or a spin counts as a usual turn spent in contact. A burst of them counts once. */
 struct contact {
 	__u64 until;
 	__u64 unbilled_ns;

@@ -41,7 +41,6 @@ def test_a_full_size_run_writes_a_mail_and_leaves_nothing_behind(booted):
         results = json.loads(host.read("/tmp/build/bench/scatter-partial.json"))
         mail = host.run("cat /tmp/build/bench/mail-*.txt").stdout
         left = host.run("ls /sys/fs/cgroup; ps -eo comm").stdout
-        print(mail)
 
     assert (results["manifest"]["real_cpus"], results["manifest"]["seconds"]) == ([1, 2], 10)
     assert {sample["side"] for sample in results["samples"]
