@@ -9,6 +9,8 @@
 #include "bpf/balance.h"
 #include "bpf/boost.h"
 #include "bpf/hint.h"
+#include "bpf/relay.h"
+#include "bpf/solo.h"
 #include "bpf/speed.h"
 #include "policy/io.h"
 
@@ -56,6 +58,8 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 	if (cpu != NO_CPU) {
 		t->state = TASK_CHOSEN;
 		scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, ENQ_OR_HAND_BACK);
+	} else if (relay_join(p, t, wake_flags, now)) {
+		cpu = bpf_get_smp_processor_id();
 	} else {
 		cpu = place_among_busy(p, t, search_origin(p, t, prev_cpu, now), now);
 	}
@@ -95,14 +99,16 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	struct task *t = task_of(p);
 	__u32 cpu = task_cpu(p);
 	struct cpu *c = cpu_of(cpu);
-	bool preempted, placed = false;
+	bool preempted, follows, placed = false;
 
 	if (!t || !c) {
 		scx_bpf_dsq_insert(p, DSQ_LOCAL, TURN_NS, 0);
 		return;
 	}
 	preempted = t->preempted;
+	follows = t->follows_waker;
 	t->preempted = false;
+	t->follows_waker = false;
 	if (enq_flags & ENQ(REENQ))
 		t->grant = GRANT_TURN;
 	task_refresh(p, t, now);
@@ -122,8 +128,9 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	}
 	task_set_state(t, TASK_WAITING, now);
 	hint_tell(t, now);
+	solo_end(c, now);
 
-	if (woken && preempts(t, c, now)) {
+	if (woken && !follows && preempts(t, c, now)) {
 		/* The short way skips the queue's contest, so not for long, and one at a time. */
 		if (c->current.turn_end && excess(now, c->picked_at) < 2 * TURN_NS) {
 			c->current = t->self;
@@ -143,7 +150,8 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	set_crowded(cpu, true);
 	scx_bpf_dsq_insert_vtime(p, run_queue(cpu), TURN_NS, queue_key(t, cpu, now), 0);
 	if (!placed)
-		offer(p, t, cpu, preempted && balance_may_wait_for(&c->current, now), now);
+		offer(p, t, cpu, follows || (preempted && balance_may_wait_for(&c->current, now)),
+		      now);
 }
 
 /* The bounds on waiting come before other CPUs' requests. */
@@ -231,7 +239,7 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 			pull_for_idle(cpu, now);
 		if (now >= holder->self.turn_end)
 			holder->grant = GRANT_TURN;
-		set_slice(prev, turn_run(holder, cpu, now));
+		set_slice(prev, solo_begin(holder, c, turn_run(holder, cpu, now), now));
 		hint_tell(holder, now);
 	}
 	if (settings.sets_speed)

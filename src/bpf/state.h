@@ -57,6 +57,7 @@ struct task {
 	bool preempted;
 	bool cut_short; /* by a task of ours that woke */
 	bool boosted;
+	bool follows_waker;
 
 	/* The rest is for the threads of VMs. */
 	__u64 vm_born_at;
@@ -97,6 +98,7 @@ struct cpu {
 	struct contender current; /* tid 0 while the CPU runs no task of ours */
 	__u64 settled_at;	  /* the current task is charged up to here */
 	__u64 picked_at;
+	__u64 woken_at; /* when the current task began to run, if it had slept */
 	__u64 surveyed_at;
 	__u64 edge_key; /* of the last task in the window */
 	__u64 relief_spent_until;
@@ -106,9 +108,9 @@ struct cpu {
 	__u64 poll_checked_at;
 	__u64 load_at;
 	__u64 busy_ns; /* since then */
+	bool solo;     /* its slice runs past the turn */
 	__u32 load;
-	__u32 nr_offered; /* The verifier would follow a counter on the stack through every value.
-			   */
+	__u32 nr_offered; /* On the stack, the verifier would follow it through every value. */
 	/* Requests. */
 	struct invitation invitation;
 	__u64 called_by;   /* a VM whose window has opened */

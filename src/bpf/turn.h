@@ -51,6 +51,7 @@ SUBPROG __u64 turn_run(struct task *t __arg_nonnull, __u32 cpu, __u64 now)
 		}
 		t->boosted = false;
 	}
+	c->woken_at = t->self.just_woken ? now : 0;
 	t->self.yielded = false;
 	t->self.just_woken = false;
 	c->current = t->self;
@@ -69,6 +70,7 @@ INLINE void turn_leave(struct task *t, __u32 cpu, __u64 now)
 	if (c) {
 		t->cut_short = c->current.just_woken;
 		c->current.claim.tid = 0;
+		c->solo = false;
 	}
 	if (t->grant != GRANT_PASSAGE) {
 		t->self.prompt_until = 0;

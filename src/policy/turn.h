@@ -8,6 +8,8 @@
 #define TURN_NS (4 * MSEC)
 /* Time to answer or to unlock: for a starved task, and a boosted one outside its VM's window. */
 #define SHORT_TURN_NS (500 * USEC)
+/* Accounts and balancing lag by this much at most while a task runs alone. */
+#define SOLO_MAX_NS (4 * TURN_NS)
 
 /* A CPU compares this many tasks from the head of its queue. */
 #define QUEUE_WINDOW 6
@@ -51,6 +53,15 @@ POLICY __u64 turn_part_end(__u64 end, __u64 now, __u64 tick_ns)
 POLICY __u64 turn_slice(__u64 end, __u64 now, __u64 tick_ns)
 {
 	return greater(excess(end, now + tick_ns / 2), 20 * USEC);
+}
+
+/*
+ * How long a task that nobody waits for may go on unwatched, after it has run for ran_ns. That
+ * grows by degrees, so that the clock speed and the task's place are settled first.
+ */
+POLICY __u64 turn_solo_ns(__u64 ran_ns)
+{
+	return ran_ns > TURN_NS ? lesser(ran_ns, SOLO_MAX_NS) : 0;
 }
 
 /* How long a task with this usage has been waiting between turns, if it always wanted to run. */

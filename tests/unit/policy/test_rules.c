@@ -3,6 +3,7 @@
 #include "check.h"
 #include "policy/balance.h"
 #include "policy/io.h"
+#include "policy/relay.h"
 
 #define NOW (100 * SECOND)
 
@@ -79,6 +80,37 @@ static void only_a_busy_worker_waits_and_only_for_its_own_vm(void **state)
 	assert_false(io_worker_waits(&busy.claim, &vcpu, NOW));
 }
 
+static void only_a_waker_that_has_just_woken_is_followed(void **state)
+{
+	struct claim task = task_using(0.1).claim, waker = task;
+
+	assert_true(relay_goes_on(&task, &waker, NOW - 100 * USEC, 0, NOW));
+	assert_false(relay_goes_on(&task, &waker, NOW - MSEC, 0, NOW));
+	assert_false(relay_goes_on(&task, &waker, 0, 0, NOW));
+	assert_false(relay_goes_on(&task, &waker, NOW, QUEUE_WINDOW, NOW));
+}
+
+static void no_vm_stranger_or_heavier_task_joins_a_relay(void **state)
+{
+	struct claim plain = task_using(0.1).claim, vcpu = plain, stranger = plain, heavy = plain;
+
+	vcpu.vm = 1;
+	stranger.path[0] = 7;
+	heavy.weight *= 2;
+	assert_false(relay_goes_on(&vcpu, &plain, NOW, 0, NOW));
+	assert_false(relay_goes_on(&plain, &vcpu, NOW, 0, NOW));
+	assert_false(relay_goes_on(&stranger, &plain, NOW, 0, NOW));
+	assert_false(relay_goes_on(&heavy, &plain, NOW, 0, NOW));
+	assert_true(relay_goes_on(&plain, &heavy, NOW, 0, NOW));
+}
+
+static void a_solo_grows_by_degrees_to_its_limit(void **state)
+{
+	assert_int_equal(turn_solo_ns(TURN_NS), 0);
+	assert_int_equal(turn_solo_ns(8 * MSEC), 8 * MSEC);
+	assert_int_equal(turn_solo_ns(SECOND), 16 * MSEC);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -89,6 +121,9 @@ int main(void)
 		cmocka_unit_test(
 			starving_takes_longer_in_a_long_queue_but_stays_under_the_watchdog),
 		cmocka_unit_test(no_task_passes_one_that_has_waited_four_seconds),
+		cmocka_unit_test(only_a_waker_that_has_just_woken_is_followed),
+		cmocka_unit_test(no_vm_stranger_or_heavier_task_joins_a_relay),
+		cmocka_unit_test(a_solo_grows_by_degrees_to_its_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
