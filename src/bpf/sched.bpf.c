@@ -128,7 +128,7 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	}
 	task_set_state(t, TASK_WAITING, now);
 	hint_tell(t, now);
-	solo_end(c, now);
+	solo_end(c, cpu, now);
 
 	if (woken && !follows && preempts(t, c, now)) {
 		/* The short way skips the queue's contest, so not for long, and one at a time. */
