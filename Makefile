@@ -44,6 +44,7 @@ $(DEPS): deps-%:
 	$(Q)scripts/install-deps $*
 
 lab-tools: deps-lab
+	$(if $(filter-out build,$(BUILD)),$(error the lab runs what is in build/, so leave out BUILD=$(BUILD)))
 
 # Make brings an included file up to date first, so the tools exist before any other rule runs.
 $(BUILD)/config.mk: scripts/configure scripts/install-deps
