@@ -22,6 +22,20 @@ static bool set_affinity(pid_t tid, const cpu_set_t *cpus)
 	return false;
 }
 
+/* The kernel remembers a list as a pin, even if it was only the cpuset's, which may yet grow. */
+static bool give_back(const struct thread *thread)
+{
+	cpu_set_t cpus;
+
+	memset(&cpus, 0xff, sizeof(cpus));
+	if (!set_affinity(thread->tid, &cpus))
+		return false;
+	if (!sched_getaffinity(thread->tid, sizeof(cpus), &cpus) &&
+	    CPU_EQUAL(&cpus, &thread->before))
+		return true;
+	return set_affinity(thread->tid, &thread->before);
+}
+
 int main(int argc, char **argv)
 {
 	double hold_s = 0.1;
@@ -44,7 +58,7 @@ int main(int argc, char **argv)
 		ok &= set_affinity(threads[i].tid, &threads[i].during);
 	sleep_for(hold_s);
 	for (int i = 0; i < argc; i++)
-		ok &= set_affinity(threads[i].tid, &threads[i].before);
+		ok &= give_back(&threads[i]);
 	free(threads);
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

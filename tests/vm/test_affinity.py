@@ -89,6 +89,16 @@ def test_a_cpuset_shrinks_and_grows_meanwhile(stage, kernel):
     assert all_free(stage, vms)
 
 
+def test_placing_a_thread_neither_adds_a_pin_nor_removes_one(stage):
+    first, second = stage.cpus
+    free = stage.hog(stage.group(cpuset_cpus=str(first)))
+    pinned = stage.hog(prefix=f"taskset -c {second}")
+    until(lambda: masks(stage, [pinned.pid]) == [{second}], "taskset")
+    stage.place({free.pid: first, pinned.pid: first})
+    stage.host.write(f"{free.group}/cpuset.cpus", f"{first},{second}")
+    assert masks(stage, [free.pid, pinned.pid]) == [{first, second}, {second}]
+
+
 @pytest.mark.machine(cpus=8, threads=2, caches=2)
 def test_the_next_start_restores_and_a_cpuset_can_still_grow(stage):
     """That start uses scx. This kernel would remember a restored list of CPUs as a pin."""
