@@ -16,6 +16,13 @@ def test_nice_levels(stage):
     assert stage.shares(*hogs) == near(1024, 1024, 335, 335)
 
 
+def test_sched_idle_gets_what_is_left(stage):
+    group = stage.group()
+    background = stage.hog(group, "chrt --idle 0")
+    assert stage.shares(background, stage.hog(group)) == near(1, 1)
+    assert stage.shares(background, stage.hog(group))[0] < 0.03
+
+
 def test_three_tasks_share_two_cpus(stage):
     group = stage.group()
     assert stage.shares(*(stage.hog(group) for _ in range(3))) == near(1, 1, 1)
