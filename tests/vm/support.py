@@ -114,7 +114,8 @@ def overlap(switches, tids):
 def spans(switches, tid, running=True):
     """When each of a thread's stays on a CPU began and ended, or each of its absences."""
     own = [(at, is_running) for at, who, is_running in switches if who == tid]
-    return [(start, end) for (start, state), (end, _) in itertools.pairwise(own) if state == running]
+    return [(start, end) for (start, state), (end, _) in itertools.pairwise(own)
+            if state == running]
 
 
 def _spells(switches, tid, running):
