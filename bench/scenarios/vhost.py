@@ -2,6 +2,7 @@
 """Do vhost-net workers share a CPU fairly, and does an idle guest answer promptly?"""
 
 import functools
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,11 +10,10 @@ from lab import LabError
 
 from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
 from ..report import PLAIN, TIMES, WHOLE, Report
-from ..rig import LEAD_S, WARMUP_S, Metrics, Rig, finish
+from ..rig import FOREVER, LEAD_S, PATIENCE_S, WARMUP_S, Metrics, Rig, finish
 from ..stats import geomean, mean, pool, quotient, spread_ratio
 
 ROUNDS = 6
-ROUNDS_WITHOUT = 2
 GUESTS = 3
 SECONDS = 4
 STREAM_PORT = 5001
@@ -67,6 +67,17 @@ def _round_trip(busy: bool, rig: Rig) -> Metrics:
                                  f"--warmup {WARMUP_S} --seconds {SECONDS}"))
 
 
+def _round_trip_at_share(rig: Rig) -> Metrics:
+    """One thread uses up the guest's share, so fairness alone gives its wakers no head start."""
+    load = rig.guests[0].start(f"compute --threads 1 {FOREVER}")
+    metrics = _round_trip(True, rig)
+    if load.done():
+        raise LabError("the guest's own load has ended")
+    load.signal(signal.SIGKILL)
+    load.wait(PATIENCE_S)
+    return metrics
+
+
 def _judge_streams(results: Results, report: Report) -> None:
     table = report.table("1 KiB TCP messages, workers on one CPU", DEFAULT, KVMSCHED, "ratio")
     for case in STREAMS:
@@ -88,7 +99,7 @@ def _judge_streams(results: Results, report: Report) -> None:
 
 
 def _judge_round_trips(results: Results, report: Report) -> None:
-    table = report.table("round trip to an idle guest, us", DEFAULT, KVMSCHED, "ratio")
+    table = report.table("round trip to a guest, us", DEFAULT, KVMSCHED, "ratio")
     for case in ROUND_TRIPS:
         for label, metric in (("median", "p50_us"), ("99th percentile", "p99_us")):
             table.row(f"{case}: {label}", WHOLE, *(geomean(results.series(side, case, metric))
@@ -108,15 +119,19 @@ def judge(results: Results, report: Report) -> None:
     for label, case, metric in (("Mbit/s in all", "stream-2", "mbit"),
                                 ("slowest over fastest", "stream-2", "evenness"),
                                 ("median", "rtt-busy", "p50_us"),
-                                ("99th percentile", "rtt-busy", "p99_us")):
+                                ("99th percentile", "rtt-busy", "p99_us"),
+                                ("median", "rtt-at-share", "p50_us"),
+                                ("99th percentile", "rtt-at-share", "p99_us")):
         table.row(f"{case}: {label}", TIMES, *(geomean(results.ratio(case, metric, "no-io", base))
                                                for base in (DEFAULT, KVMSCHED)))
 
 
 STREAMS = {f"stream-{n}": functools.partial(_stream, n) for n in range(1, GUESTS + 1)}
-ROUND_TRIPS = {"rtt-quiet": functools.partial(_round_trip, False),
-               "rtt-busy": functools.partial(_round_trip, True)}
+ROUND_TRIPS: dict[str, Callable[[Rig], Metrics]] = {
+    "rtt-quiet": functools.partial(_round_trip, False),
+    "rtt-busy": functools.partial(_round_trip, True),
+    "rtt-at-share": _round_trip_at_share}
 CASES: dict[str, Callable[[Rig], Metrics]] = {**STREAMS, **ROUND_TRIPS}
 SCENARIO = Scenario("vhost", guests=GUESTS, net=True, cases=CASES, judge=judge, prepare=_prepare,
                     sides=[*(Side(name, ROUNDS, list(CASES)) for name in (DEFAULT, KVMSCHED)),
-                           Side("no-io", ROUNDS_WITHOUT, ["stream-2", "rtt-busy"])])
+                           Side("no-io", ROUNDS, ["stream-2", "rtt-busy", "rtt-at-share"])])
