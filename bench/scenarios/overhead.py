@@ -26,6 +26,7 @@ IDLE_S = 8
 NR_VMS = (10, 1000)
 NR_CPUS = (8, 64)
 TRACE = "/sys/kernel/tracing/instances/kvmsched-bench-timers"
+STATISTICS = "/proc/sys/kernel/bpf_stats_enabled"
 SIDES = (KVMSCHED, *examples.NAMES)
 
 
@@ -51,7 +52,14 @@ def trace_timers(rig: Rig) -> None:
     rig.host.write(f"{TRACE}/current_tracer", "function_graph")
 
 
+def _keep_statistics_on(rig: Rig) -> None:
+    """Switching them for each sample patches running code, which can crash the emulator."""
+    rig.cleanups.callback(rig.host.write, STATISTICS, rig.host.read(STATISTICS).strip())
+    rig.host.write(STATISTICS, "1")
+
+
 def _prepare(nr_vms: int, busy_too: bool, rig: Rig) -> None:
+    _keep_statistics_on(rig)
     trace_timers(rig)
     _start_vms(nr_vms, rig)
     rig.add_small_vms(BUSY_VMS * busy_too)
