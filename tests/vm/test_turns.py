@@ -33,16 +33,15 @@ def test_a_newcomer_waits_for_a_turn_and_not_for_a_solo(stage):
     assert naps > 20 and long_waits < 0.15 * naps
 
 
-def test_the_ends_of_a_pipe_do_not_stop_a_guest_at_each_message(stage):
-    vms = [stage.busy_vm(2) for _ in range(2)]
-    nr_trips = 1000
-
-    def switches():
-        return sum(stage.schedstat(tid)[2] for vm in vms for tid in vm.tids)
-
-    before = switches()
-    assert stage.process(
-        "coproc cat; "
-        f"for ((i = 0; i < {nr_trips}; i++)); do echo >&${{COPROC[1]}}; read -u $COPROC; done"
-    ).job.wait().status == 0
-    assert switches() - before < nr_trips
+def test_one_end_of_a_pipe_follows_the_other_on_a_busy_host(stage):
+    """Left alone, the ends often meet by chance, so one of them is moved again and again."""
+    for _ in range(2):
+        stage.busy_vm(2)
+    moves = [str(cpu) for cpu in stage.cpus] * 60
+    seen_on = stage.process(
+        f"coproc {{ exec cat; }}; for cpu in {' '.join(moves)}; do "
+        "taskset -pc $cpu $COPROC_PID >/dev/null; "
+        "for trip in 1 2; do echo >&${COPROC[1]}; read -u $COPROC; done; "
+        "read -a stat </proc/$BASHPID/stat; echo ${stat[38]}; done").job.wait().stdout.split()
+    followed = sum(seen == moved for seen, moved in zip(seen_on, moves, strict=True))
+    assert followed > 0.4 * len(moves)
