@@ -23,6 +23,36 @@ def test_sched_idle_gets_what_is_left(stage):
     assert stage.shares(background, stage.hog(group))[0] < 0.03
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("prefix", ["nice -n 19", "chrt --idle 0"])
+def test_background_work_gets_its_weight_and_no_relief(stage, prefix):
+    """It weighs a hundredth. Relief would give it a fortieth of the CPU."""
+    group, pin = stage.group(), f"taskset -c {stage.cpus[0]}"
+    hogs = stage.hog(group, f"{pin} {prefix}"), stage.hog(group, pin)
+    share = stage.shares(*hogs, warmup=5, seconds=5)[0]
+    assert 0.005 < share < 0.018
+
+
+@pytest.fixture
+def autogroups(stage):
+    knob = "/proc/sys/kernel/sched_autogroup_enabled"
+    before = stage.host.read(knob).strip()
+    stage.host.write(knob, "1")
+    yield
+    stage.host.write(knob, before)
+
+
+@pytest.mark.long
+def test_an_autogroup_counts_as_the_root(stage, autogroups):
+    """Were the session a group, its three hogs would leave half to the cgroup's one."""
+    pin = f"taskset -c {stage.cpus[0]}"
+    hog = f"{pin} dash -c 'while :; do :; done'"
+    session = stage.process(f"echo $$ >/sys/fs/cgroup/cgroup.procs; {hog} & {hog} & exec {hog}")
+    assert stage.host.read(f"/proc/{session.pid}/autogroup").startswith("/autogroup-")
+    used = stage.cpus_used(stage.hog(stage.group(), pin).pid)[0]
+    assert used == pytest.approx(1 / 4, abs=0.05)
+
+
 def test_three_tasks_share_two_cpus(stage):
     group = stage.group()
     assert stage.shares(*(stage.hog(group) for _ in range(3))) == near(1, 1, 1)

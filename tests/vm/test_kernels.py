@@ -4,6 +4,7 @@
 import os
 import re
 import signal
+import time
 
 import pytest
 from support import until
@@ -126,3 +127,21 @@ def test_nodes_and_clocks(stage, scaled_clocks):
     with kvmsched(stage.host):
         check_the_clock_follows_the_load(stage)
         check_a_vm_runs_near_its_memory_unless_a_cpu_would_idle(stage)
+
+
+@pytest.mark.long
+@pytest.mark.machine(nodes=2)
+def test_on_a_busy_host_a_waking_vcpu_queues_at_home(stage, scheduler):
+    """It would preempt on either CPU, so nothing else makes it leave the one that it was on."""
+    home, away = stage.cpus
+    for cpu in stage.cpus:
+        stage.hog(prefix=f"taskset -c {cpu}")
+    vm = stage.vm("--vcpus 1 0=nap:20000", stage.group(cpuset_mems=0))
+
+    def comes_back():
+        stage.place({vm.tids[0]: away})
+        time.sleep(0.1)
+        return cpu_of(stage, vm.tids[0]) == home
+
+    until(comes_back, "the vCPU to have a home", 20)
+    assert sum(comes_back() for _ in range(10)) >= 8

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Work that the scheduler spares itself: solos and relays."""
+"""Work that the scheduler spares itself: solos, relays and interludes."""
+
+import re
 
 import pytest
 from support import absences
@@ -31,6 +33,24 @@ def test_a_newcomer_waits_for_a_turn_and_not_for_a_solo(stage):
     naps = sum(gap > 0.05 for gap in gaps)
     long_waits = sum(2.5 * TURN_S < gap <= 0.05 for gap in gaps)
     assert naps > 20 and long_waits < 0.15 * naps
+
+
+@pytest.mark.long
+def test_a_task_waits_out_a_per_cpu_kernel_thread_although_a_cpu_is_idle(stage):
+    """Each write has a worker run on every CPU."""
+    hog, nr_writes = stage.hog(), 600
+
+    def figures():
+        text = stage.host.read(f"/proc/{hog.pid}/sched")
+        return [int(re.search(rf"{name} *: *(\d+)", text)[1])
+                for name in ("nr_involuntary_switches", "nr_migrations")]
+
+    stage.cpus_used(hog.pid, warmup=0, seconds=1)
+    before = figures()
+    stage.host.run(f"exec 3<> <(:); for ((n = 0; n < {nr_writes}; n++)); do "
+                   "echo 1 >/proc/sys/vm/stat_refresh; read -t 0.02 -u 3 || :; done")
+    preemptions, moves = (late - early for early, late in zip(before, figures()))
+    assert preemptions > nr_writes / 2 and moves < 0.03 * preemptions
 
 
 def test_one_end_of_a_pipe_follows_the_other_on_a_busy_host(stage):
