@@ -10,6 +10,8 @@ from bench.rig import parse_metrics
 from lab.process import Process, TinyVm
 from lab.wait import until
 
+HOG = "dash -c 'while :; do :; done'"
+
 _numbers = itertools.count()
 
 
@@ -37,7 +39,7 @@ class Stage:
         return self._processes[-1]
 
     def hog(self, group=None, prefix=""):
-        return self.process(f"exec {prefix} dash -c 'while :; do :; done'", group)
+        return self.process(f"exec {prefix} {HOG}", group)
 
     def clear(self):
         while self._processes:

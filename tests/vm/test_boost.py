@@ -18,8 +18,12 @@ def apart(stage, behaviours, nr_vcpus=2, target=1):
     return stage.vm(f"--vcpus {nr_vcpus} --pin 0={first} --pin {target}={second} {behaviours}")
 
 
+def pinned(vcpus, cpu):
+    return " ".join(f"--pin {n}={cpu}" for n in vcpus)
+
+
 def together(stage, nr_vcpus, behaviours):
-    pins = " ".join(f"--pin {n}={stage.cpus[0]}" for n in range(nr_vcpus))
+    pins = pinned(range(nr_vcpus), stage.cpus[0])
     return stage.vm(f"--vcpus {nr_vcpus} {pins} {behaviours}")
 
 
@@ -113,7 +117,7 @@ def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, scheduler, nr_vcpus, 
 @pytest.mark.long
 def test_a_search_goes_on_where_the_last_one_ended(stage, scheduler):
     """More siblings wait before the lock holder than one search looks at."""
-    pins = " ".join(f"--pin {n}={stage.cpus[1]}" for n in range(1, 48))
+    pins = pinned(range(1, 48), stage.cpus[1])
     vm = stage.vm(f"--vcpus 48 --pin 0={stage.cpus[0]} {pins} 0=pause 1-46=busy-user 47=busy")
     await_probes(stage.host)
     (boosts,) = stage.during(3, lambda: [stage.seen(vm)["vcpus"][47]["boosts"]])

@@ -2,6 +2,7 @@
 """Nice levels, weights, sleepers and host services."""
 
 import pytest
+from support import HOG
 
 pytestmark = pytest.mark.usefixtures("scheduler")
 
@@ -46,7 +47,7 @@ def autogroups(stage):
 def test_an_autogroup_counts_as_the_root(stage, autogroups):
     """Were the session a group, its three hogs would leave half to the cgroup's one."""
     pin = f"taskset -c {stage.cpus[0]}"
-    hog = f"{pin} dash -c 'while :; do :; done'"
+    hog = f"{pin} {HOG}"
     session = stage.process(f"echo $$ >/sys/fs/cgroup/cgroup.procs; {hog} & {hog} & exec {hog}")
     assert stage.host.read(f"/proc/{session.pid}/autogroup").startswith("/autogroup-")
     used = stage.cpus_used(stage.hog(stage.group(), pin).pid)[0]

@@ -4,7 +4,7 @@
 import json
 
 import pytest
-from support import until
+from support import HOG, until
 
 from lab import GuestSpec
 
@@ -151,7 +151,7 @@ def test_wait_is_the_steal_time_that_a_guest_reports(stage):
 
     (guest,) = stage.host.start_guests([GuestSpec("steal", net=True)])
     tids = guest.vcpu_tids()
-    guest.start("taskset -c 1 dash -c 'while :; do :; done'")
+    guest.start(f"taskset -c 1 {HOG}")
     stage.host.run(" && ".join(f"taskset -pc {cpu} {tid}" for cpu, tid in zip(stage.cpus, tids)))
     for _ in range(2):
         stage.hog(guest.cgroup, prefix=f"taskset -c {stage.cpus[1]}")
