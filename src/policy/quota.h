@@ -85,18 +85,23 @@ POLICY bool bucket_advance(struct bucket *bucket, __u64 now)
 	__u64 filled_ns = (elapsed_ns >> RATE_SHIFT) * bucket->rate +
 			  ((elapsed_ns % RATE_ONE_CPU) * bucket->rate >> RATE_SHIFT);
 	bool was_closed = bucket_is_closed(bucket, now);
+	__s64 lacking_ns;
 
 	bucket->throttled_ns += excess(lesser(now, bucket->closed_until), bucket->updated_at);
 	bucket->updated_at += elapsed_ns;
 	bucket->level_ns += (__s64)(filled_ns - elapsed_ns * bucket->nr_running);
 	if (bucket->level_ns > (__s64)bucket->depth_ns)
 		bucket->level_ns = (__s64)bucket->depth_ns;
-	if (bucket->level_ns > 0)
+	if (bucket->level_ns > 0 && !was_closed)
 		return false;
 
-	bucket->level_ns = -(__s64)lesser(-(__u64)bucket->level_ns, QUOTA_DEBT_MAX_NS);
-	bucket->closed_until =
-		now + ((bucket->stretch_ns - (__u64)bucket->level_ns) << RATE_SHIFT) / bucket->rate;
+	if (bucket->level_ns < -(__s64)QUOTA_DEBT_MAX_NS)
+		bucket->level_ns = -(__s64)QUOTA_DEBT_MAX_NS;
+	/* Anew while it is closed: after a refund, it would overflow before the time first set. */
+	lacking_ns = (__s64)bucket->stretch_ns - bucket->level_ns;
+	bucket->closed_until = now;
+	if (lacking_ns > 0)
+		bucket->closed_until += ((__u64)lacking_ns << RATE_SHIFT) / bucket->rate;
 	bucket->nr_throttled += !was_closed;
 	return !was_closed;
 }

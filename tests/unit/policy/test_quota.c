@@ -64,6 +64,29 @@ static void overshoot_is_repaid(void **state)
 	assert_near((double)run.bucket.throttled_ns, 100.0 * SECOND, 0.02);
 }
 
+/* Time that cpu.stat leaves out is given back when a task stops, which may be after closing. */
+static void a_refund_shortens_the_stop(void **state)
+{
+	/* The bucket gains 1 ms in 4 ms, and opens at 2.5 ms. Each case starts 1 ms in debt. */
+	const struct {
+		__s64 refund_ns;
+		__u64 stop_ns;
+	} cases[] = {
+		{ 0, 14 * MSEC }, { MSEC, 10 * MSEC }, { 2 * MSEC, 6 * MSEC }, { 4 * MSEC, 0 }
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct bucket bucket = run_new(PERIOD / 4, 0).bucket;
+
+		bucket.level_ns = -(__s64)MSEC;
+		assert_true(bucket_advance(&bucket, START));
+		bucket.level_ns += cases[i].refund_ns;
+		assert_false(bucket_advance(&bucket, START));
+		assert_int_equal(bucket.closed_until - START, cases[i].stop_ns);
+		assert_int_equal(bucket.nr_throttled, 1);
+	}
+}
+
 static void a_quota_that_is_not_reached_never_stops(void **state)
 {
 	struct run run = run_new(2 * PERIOD, 0);
@@ -106,6 +129,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(ten_periods_hold_quota_and_burst),
 		cmocka_unit_test(overshoot_is_repaid),
+		cmocka_unit_test(a_refund_shortens_the_stop),
 		cmocka_unit_test(a_quota_that_is_not_reached_never_stops),
 		cmocka_unit_test(the_largest_quota_does_not_overflow),
 		cmocka_unit_test(deep_debt_still_lets_a_task_run),
