@@ -5,9 +5,9 @@ from .channel import Job, Result, System
 from .emulated import boot
 from .guest import Guest, GuestSpec
 from .host import Host
-from .machine import Machine
+from .machine import Lockstep, Machine
 from .real import open_host, real_cpus, real_host
 from .report import LabError, LabTimeout
 
-__all__ = ["Guest", "GuestSpec", "Host", "Job", "LabError", "LabTimeout", "Machine", "Result",
-           "System", "boot", "open_host", "real_cpus", "real_host"]
+__all__ = ["Guest", "GuestSpec", "Host", "Job", "LabError", "LabTimeout", "Lockstep", "Machine",
+           "Result", "System", "boot", "open_host", "real_cpus", "real_host"]

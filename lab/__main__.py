@@ -4,7 +4,7 @@
 import argparse
 import sys
 
-from . import GuestSpec, LabError, Machine, boot
+from . import GuestSpec, LabError, Lockstep, Machine, boot
 from .report import progress
 
 
@@ -31,6 +31,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m lab", description=__doc__)
     parser.add_argument("--kernel", default=Machine.kernel, metavar="SERIES")
     parser.add_argument("--cpus", type=int, default=Machine.cpus)
+    parser.add_argument("--lockstep", action="store_true", help="exact time, on one real CPU")
     commands = parser.add_subparsers(required=True, dest="command")
     boots = commands.add_parser("boots", help="boot a host with two guests, again and again")
     boots.add_argument("count", type=int)
@@ -39,7 +40,8 @@ def main() -> int:
     run.add_argument("cmd")
     args = parser.parse_args()
     try:
-        machine = Machine(cpus=args.cpus, kernel=args.kernel)
+        machine = Machine(cpus=args.cpus, kernel=args.kernel,
+                          lockstep=Lockstep() if args.lockstep else None)
         if args.command == "boots":
             return _boots(machine, args.count)
         return _run(machine, args.guests, args.cmd)

@@ -56,12 +56,13 @@ def mirror() -> str:
 class Archive:
     """Some suites of Debian, seen through an apt state in which nothing is installed."""
 
-    def __init__(self, *suites: str, architecture: str = "amd64") -> None:
+    def __init__(self, *suites: str, architecture: str = "amd64", sources: bool = False) -> None:
         if not KEYRING.exists():
             raise LabError(f"{KEYRING} is missing: install debian-archive-keyring")
         self._suites = suites
+        self._kind = "deb-src" if sources else "deb"
         self._mirror = mirror()
-        self._name = f"apt-{cache.key(self._mirror, suites, architecture)}"
+        self._name = f"apt-{cache.key(self._kind, self._mirror, suites, architecture)}"
         self._state = cache.directory() / self._name
         with cache.locked(self._name):
             stamp = self._state / "updated"
@@ -80,7 +81,8 @@ class Archive:
         (self._state / "apt.conf").write_text(
             APT_CONF.format(state=self._state, architecture=architecture))
         (self._state / "sources.list").write_text("".join(
-            f"deb [signed-by={KEYRING}] {self._mirror} {suite} main\n" for suite in self._suites))
+            f"{self._kind} [signed-by={KEYRING}] {self._mirror} {suite} main\n"
+            for suite in self._suites))
         try:
             self._apt("apt-get", "update", "--error-on=any")
         except LabError as error:
@@ -117,3 +119,15 @@ class Archive:
         into.mkdir(parents=True, exist_ok=True)
         with self.download(packages) as debs, ThreadPoolExecutor(os.cpu_count()) as pool:
             return dict(pool.map(extract, debs))
+
+    def unpack_source(self, package: str, into: Path) -> str:
+        """Unpacks a source package without Debian's patches, and returns its upstream version."""
+        progress(f"downloading the source of {package}")
+        into.mkdir(parents=True)
+        with tempfile.TemporaryDirectory(dir=cache.directory()) as files:
+            with cache.locked(self._name):
+                self._apt("apt-get", "source", "--download-only", "--tar-only", package,
+                          cwd=Path(files))
+            (tarball,) = Path(files).glob("*.orig.tar.*z")
+            cache.run_tool("tar", "-xf", tarball, "--strip-components=1", "-C", into)
+        return tarball.name.removeprefix(f"{package}_").partition(".orig")[0]

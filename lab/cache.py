@@ -14,7 +14,8 @@ from .report import LabError, LabTimeout, progress
 
 TOOL_TIMEOUT_S = 1800
 TOOL_PACKAGES = {"mke2fs": "e2fsprogs", "setpriv": "util-linux", "gnuplot": "gnuplot-nox",
-                 "apt-get": "apt", "apt-cache": "apt", "dpkg-deb": "dpkg"}
+                 "ninja": "ninja-build", "apt-get": "apt", "apt-cache": "apt",
+                 "dpkg-deb": "dpkg"}
 
 
 def directory() -> Path:

@@ -18,6 +18,7 @@ from .report import LabError, LabTimeout
 
 HEADER = struct.Struct("<IIiI")
 REPLY_TIMEOUT_S = 60
+POLL_S = 0.1
 
 
 class Kind(enum.IntEnum):
@@ -52,6 +53,7 @@ class Channel:
 
     def __init__(self, link: Link, consoles: Callable[[], str]) -> None:
         self.name = link.name
+        self.clock = link.clock
         self.boot = Request("booting")
         self._link = link
         self._consoles = consoles
@@ -101,7 +103,9 @@ class Channel:
         return request
 
     def await_event(self, request: Request, event: threading.Event, timeout: float) -> None:
-        in_time = event.wait(timeout)
+        is_late = self.clock.deadline(timeout)
+        while not (in_time := event.wait(POLL_S)) and not is_late():
+            pass
         if not in_time or (request.error and self._lost):
             print(self._consoles(), file=sys.stderr)
         if not in_time:
@@ -162,10 +166,11 @@ class Job:
 
 
 class System:
-    """What hosts and guests have in common: commands and files."""
+    """What hosts and guests have in common: commands, files and a clock."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self.clock = channel.clock
 
     def start(self, cmd: str) -> Job:
         return Job(self._channel, cmd)

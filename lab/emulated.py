@@ -9,12 +9,13 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from . import cache, image
+from . import cache, emulator, image
 from .guest import Platform
 from .host import Host
 from .link import Console, Link, Qmp, socket_link
 from .machine import Machine
 from .report import LabError, progress
+from .wait import NANOSECONDS, REAL_TIME, Clock, LockstepClock
 
 NR_PORTS = 64  # The first two are taken; each guest needs three.
 GUEST_INITRAMFS = "/run/initramfs"
@@ -35,7 +36,7 @@ class Ports:
         if not self._free:
             raise LabError(f"the host has ports for {(NR_PORTS - 2) // 3} guests: stop() some")
         number, ident = self._free.pop(0), f"port{next(self._serials)}"
-        link, far = socket_link(name)
+        link, far = socket_link(name, self.host.clock)
         with far:
             self._monitor.execute("getfd", {"fdname": ident}, far.fileno())
         self._monitor.execute("chardev-add", {"id": ident, "backend": {"type": "socket", "data": {
@@ -58,13 +59,16 @@ def _command(machine: Machine, boot_image: image.Image, fds: dict[str, int]) -> 
     cmdline = f"{image.CMDLINE} hostname=host lab_cpus=0"
     if machine.cgroup_v1:
         cmdline += " lab_cgroup=v1"
+    if machine.lockstep:
+        cmdline += " tsc_early_khz=1000000"
     initramfs = f"/proc/self/fd/{fds['initramfs']}"
     return [
         # With the signal, QEMU ends even if the driver is killed.
-        cache.find_tool("setpriv"), "--pdeathsig", "KILL", *boot_image.root.qemu(),
+        cache.find_tool("setpriv"), "--pdeathsig", "KILL",
+        cache.find_tool("env"), *machine.emulator_settings(fds["clock"]),
+        str(emulator.fetch() / emulator.PROGRAM), *boot_image.root.firmware_args(),
         "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-        "-accel", "tcg,thread=multi", "-machine", "q35,sata=off,smbus=off,smm=off",
-        *machine.qemu_args(),
+        "-machine", "q35,sata=off,smbus=off,smm=off", *machine.qemu_args(),
         "-kernel", str(boot_image.vmlinux), "-initrd", initramfs,
         "-append", f"{cmdline} {machine.cmdline}",
         "-drive", f"if=virtio,format=raw,readonly=on,file={boot_image.disk}",
@@ -80,8 +84,12 @@ def _launch(machine: Machine, boot_image: image.Image, stack: ExitStack) -> dict
     """Starts QEMU until `stack` unwinds. It gets descriptors only, so no file is left behind."""
     links, fds = {}, {}
     with ExitStack() as handed_over:
+        fds["clock"] = os.memfd_create("clock")
+        handed_over.callback(os.close, fds["clock"])
+        os.ftruncate(fds["clock"], NANOSECONDS.size)
+        clock: Clock = LockstepClock(fds["clock"]) if machine.lockstep else REAL_TIME
         for role in ("agent", "console", "qmp"):
-            links[role], far = socket_link("host")
+            links[role], far = socket_link("host", clock)
             stack.callback(links[role].close)
             fds[role] = handed_over.enter_context(far).fileno()
         initramfs = handed_over.enter_context(open(os.memfd_create("initramfs"), "wb"))
@@ -100,7 +108,9 @@ def _launch(machine: Machine, boot_image: image.Image, stack: ExitStack) -> dict
 def boot(machine: Machine = Machine()) -> Iterator[Host]:
     """Boots a host. Leaving the block ends it, with all that runs in it."""
     boot_image = image.fetch(machine.kernel, machine.layers)
-    progress(f"booting Linux {boot_image.kernel.release} with 1 + {machine.cpus} emulated CPUs")
+    emulator_version = (emulator.fetch() / "version").read_text()
+    progress(f"booting Linux {boot_image.kernel.release} with 1 + {machine.cpus} emulated CPUs"
+             + " in lockstep" * bool(machine.lockstep))
     began = time.monotonic()
     with ExitStack() as stack:
         links = _launch(machine, boot_image, stack)
@@ -113,7 +123,8 @@ def boot(machine: Machine = Machine()) -> Iterator[Host]:
             raise LabError(f"QEMU did not start; its console says why ({error})") from None
         platform = Platform(["qemu-system-x86_64"], "/boot/vmlinux", GUEST_INITRAMFS, "/dev/vda",
                             "/usr/local/bin", ports.open)
-        versions = {"qemu": boot_image.root.versions["qemu-system-x86"], "machine": "emulated"}
+        versions = {"qemu": boot_image.root.versions["qemu-system-x86"], "machine": "emulated",
+                    "emulator": emulator_version}
         tops = (["/sys/fs/cgroup/unified/lab", "/sys/fs/cgroup/cpu/lab"] if machine.cgroup_v1
                 else ["/sys/fs/cgroup/lab"])
         host = ports.host = Host(links["agent"], console, platform,

@@ -14,7 +14,6 @@ from .channel import Channel, Job, Result, System
 from .image import CMDLINE
 from .link import Console, Link, Qmp
 from .report import LabError, progress
-from .wait import until
 
 # Set aside for benchmarks by RFC 2544, so unlikely to be in use on a real host.
 NETWORK = ipaddress.IPv4Address("198.18.0.0")
@@ -133,8 +132,9 @@ class Guest(System):
         # An emulated host may never get the last pass down to the usual 300 ms.
         source.qmp("migrate-set-parameters", **{"downtime-limit": 3000})
         source.qmp("migrate", uri=uri)
-        until(sent, f"{self.name} to migrate", timeout, 0.25)
-        until(lambda: bool(self.qmp("query-status")["running"]), f"{self.name} to resume", timeout)
+        self.clock.until(sent, f"{self.name} to migrate", timeout, 0.25)
+        self.clock.until(lambda: bool(self.qmp("query-status")["running"]),
+                         f"{self.name} to resume", timeout)
 
     def running(self) -> bool:
         return not self._qemu.done()

@@ -6,11 +6,12 @@ import os
 import select
 import socket
 import threading
-import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from .report import LabError, LabTimeout
+from .wait import REAL_TIME, Clock
 
 POLL_MS = 100
 SEND_TIMEOUT_S = 60
@@ -20,8 +21,9 @@ QMP_TIMEOUT_S = 120
 class Link:
     """Owns a descriptor. Any thread may close it, which fails the waits of the others."""
 
-    def __init__(self, name: str, fd: int) -> None:
+    def __init__(self, name: str, fd: int, clock: Clock = REAL_TIME) -> None:
         self.name = name
+        self.clock = clock  # Of the far end.
         self._file = open(fd, "r+b", buffering=0)
         self._buffer = bytearray()
         self._lock = threading.Lock()  # Keeps the number from being reused under a waiter.
@@ -36,17 +38,17 @@ class Link:
     def _gone(self) -> LabError:
         return LabError(f"{self.name} is gone: {self._why_closed}")
 
-    def _wait(self, event: int, deadline: float | None) -> None:
+    def _wait(self, event: int, is_late: Callable[[], bool] | None) -> None:
         poll = select.poll()
         with self._lock:
             if self._file.closed:
                 raise self._gone()
             poll.register(self._file, event)
-        if not poll.poll(POLL_MS) and deadline and time.monotonic() > deadline:
+        if not poll.poll(POLL_MS) and is_late and is_late():
             raise LabTimeout(f"{self.name} does not answer")
 
-    def _receive(self, deadline: float | None) -> None:
-        self._wait(select.POLLIN, deadline)
+    def _receive(self, is_late: Callable[[], bool] | None) -> None:
+        self._wait(select.POLLIN, is_late)
         try:
             with self._lock:
                 data = self._file.read(65536)
@@ -64,18 +66,18 @@ class Link:
         del self._buffer[:size]
         return data
 
-    def read_line(self, deadline: float | None = None) -> bytes:
+    def read_line(self, is_late: Callable[[], bool] | None = None) -> bytes:
         while b"\n" not in self._buffer:
-            self._receive(deadline)
+            self._receive(is_late)
         return self.read(self._buffer.index(b"\n") + 1)
 
     def write(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
-            deadline = time.monotonic() + SEND_TIMEOUT_S
+            is_late = self.clock.deadline(SEND_TIMEOUT_S)
             sent = None
             while not sent:
-                self._wait(select.POLLOUT, deadline)
+                self._wait(select.POLLOUT, is_late)
                 try:
                     with self._lock:
                         sent = self._file.write(rest)
@@ -85,15 +87,15 @@ class Link:
 
     def write_with_fd(self, data: bytes, fd: int) -> None:
         """For a short message on a Unix socket."""
-        self._wait(select.POLLOUT, time.monotonic() + SEND_TIMEOUT_S)
+        self._wait(select.POLLOUT, self.clock.deadline(SEND_TIMEOUT_S))
         with socket.socket(fileno=os.dup(self._file.fileno())) as connection:
             socket.send_fds(connection, [data], [fd])
 
 
-def socket_link(name: str) -> tuple[Link, socket.socket]:
+def socket_link(name: str, clock: Clock = REAL_TIME) -> tuple[Link, socket.socket]:
     """Returns a link and its far end, which the caller hands on and closes."""
     near, far = socket.socketpair()
-    return Link(name, near.detach()), far
+    return Link(name, near.detach(), clock), far
 
 
 class Console:
@@ -122,7 +124,7 @@ class Qmp:
         self._link = link
         self._lock = threading.Lock()
         self._serial = 0
-        link.read_line(time.monotonic() + QMP_TIMEOUT_S)  # The greeting.
+        link.read_line(link.clock.deadline(QMP_TIMEOUT_S))  # The greeting.
         self.execute("qmp_capabilities", {})
 
     def execute(self, command: str, arguments: dict[str, Any], fd: int | None = None) -> Any:
@@ -133,10 +135,10 @@ class Qmp:
                 self._link.write(request.encode())
             else:
                 self._link.write_with_fd(request.encode(), fd)
-            deadline = time.monotonic() + QMP_TIMEOUT_S
+            is_late = self._link.clock.deadline(QMP_TIMEOUT_S)
             reply: dict[str, Any] = {}
             while reply.get("id") != self._serial:
-                reply = json.loads(self._link.read_line(deadline))
+                reply = json.loads(self._link.read_line(is_late))
         if "error" in reply:
             raise LabError(f"{self._link.name}: QMP {command}: {reply['error']['desc']}")
         return reply["return"]

@@ -11,6 +11,21 @@ CPU_MODEL = ("qemu64,+svm,+npt,+pause-filter,+pfthreshold,+ssse3,+sse4.1,+sse4.2
              "x-force-features=on")
 # AMD describes threads in CPUID leaves that the model ends short of.
 SMT_FEATURES = ",+topoext,xlevel=0x8000001e"
+# As on any server: an APIC that is reached through MSRs, and whose timer runs on in idle.
+LOCKSTEP_FEATURES = ",+x2apic,+arat"
+
+
+@dataclass(frozen=True)
+class Lockstep:
+    """The assumptions of exact time. A CPU runs 1,000 instructions a microsecond."""
+
+    exit_ns: int = 1000  # For an exit and the entry after it, besides KVM's own instructions.
+    refill_ns: int = 10_000  # For entering another vCPU than last time: cold caches and TLB.
+    smt_part: float = 0.6  # Of its instructions, for a CPU whose sibling is busy.
+
+    def __post_init__(self) -> None:
+        if min(self.exit_ns, self.refill_ns) < 0 or not 0.01 <= self.smt_part <= 1:
+            raise LabError("costs cannot be negative, and smt_part must be from 0.01 to 1")
 
 
 @dataclass(frozen=True)
@@ -25,6 +40,7 @@ class Machine:
     load_kvm: bool = True
     cgroup_v1: bool = False  # Puts the cpu controller in a v1 hierarchy.
     layers: tuple[Path, ...] = ()  # Trees in the cache, laid over the root of host and guests.
+    lockstep: Lockstep | None = None  # Without it, each CPU is a thread that runs in real time.
 
     def __post_init__(self) -> None:
         if min(self.cpus, self.threads, self.caches, self.nodes) < 1:
@@ -41,7 +57,11 @@ class Machine:
         # A socket for each cache. QEMU wants them alike, so each has a slot for an extra core,
         # and all but CPU 0 of those stay empty. Linux numbers the rest from 1, without gaps.
         cores = self.cpus // (self._sockets * self.threads) + 1
-        args = ["-cpu", CPU_MODEL + (SMT_FEATURES if self.threads > 1 else ""),
+        model = (CPU_MODEL + SMT_FEATURES * (self.threads > 1)
+                 + LOCKSTEP_FEATURES * bool(self.lockstep))
+        args = [*(["-accel", "tcg,thread=single", "-icount", "shift=0,sleep=off"] if self.lockstep
+                  else ["-accel", "tcg,thread=multi"]),
+                "-cpu", model,
                 "-m", str(self.memory_mib // self.nodes * self.nodes),
                 "-smp", f"1,sockets={self._sockets},cores={cores},threads={self.threads},"
                         f"maxcpus={self._sockets * cores * self.threads}"]
@@ -51,6 +71,15 @@ class Machine:
                     args += ["-device", f"qemu64-x86_64-cpu,socket-id={socket},core-id={core},"
                                         f"thread-id={thread}"]
         return args + (self._numa_args() if self.nodes > 1 else [])
+
+    def emulator_settings(self, clock_fd: int) -> list[str]:
+        """For the environment of lockstep/lockstep.c."""
+        if not self.lockstep:
+            return []
+        return [f"LOCKSTEP_{name}={value}" for name, value in (
+            ("EXIT_NS", self.lockstep.exit_ns), ("REFILL_NS", self.lockstep.refill_ns),
+            ("SMT_PERMILLE", round(1000 * self.lockstep.smt_part)), ("THREADS", self.threads),
+            ("CLOCK_FD", clock_fd))]
 
     def _numa_args(self) -> list[str]:
         args = []

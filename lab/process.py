@@ -7,7 +7,6 @@ import signal
 
 from .host import Host
 from .report import LabError
-from .wait import until
 
 _numbers = itertools.count()
 
@@ -29,7 +28,7 @@ class TinyVm(Process):
         self.log = f"/tmp/tinyvm{next(_numbers)}"
         host.write(self.log, "")
         super().__init__(host, group, f"exec {program} {args} >{self.log}")
-        until(lambda: "ready" in self._live_output(), "tinyvm to start", 180)
+        host.clock.until(lambda: "ready" in self._live_output(), "tinyvm to start", 180, 0.02)
 
     def _output(self) -> str:
         return self.host.read(self.log)
@@ -51,5 +50,6 @@ class TinyVm(Process):
 
         earlier = len(answers())
         self.job.signal(signal.SIGUSR2)
-        fresh = until(lambda: answers()[earlier:], f"tinyvm {self.pid} to answer", timeout, 0.02)
+        fresh = self.host.clock.until(lambda: answers()[earlier:], f"tinyvm {self.pid} to answer",
+                                      timeout, 0.02)
         return [int(count) for count in fresh[-1].split()]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A Debian tree that is the root of hosts and guests, and the home of the outer QEMU."""
+"""A Debian tree that is the root of hosts and guests, and the home of the guests' QEMU."""
 
 import json
 import shutil
@@ -42,10 +42,12 @@ class Root:
         return [str(libraries / "ld-linux-x86-64.so.2"), "--library-path", str(libraries),
                 str(self.tree / program)]
 
+    def firmware_args(self) -> list[str]:
+        return ["-L", f"{self.tree}/usr/share/qemu", "-L", f"{self.tree}/usr/share/seabios"]
+
     def qemu(self) -> list[str]:
         return [cache.find_tool("env"), f"QEMU_MODULE_DIR={self.tree / LIBRARIES}/qemu",
-                *self.command("usr/bin/qemu-system-x86_64"),
-                "-L", f"{self.tree}/usr/share/qemu", "-L", f"{self.tree}/usr/share/seabios"]
+                *self.command("usr/bin/qemu-system-x86_64"), *self.firmware_args()]
 
 
 def _unpack(entry: Path, packages: Sequence[str], present: Collection[str] = ()) -> None:

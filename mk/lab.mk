@@ -3,9 +3,9 @@
 
 LAB_BIN := $(BUILD)/lab/bin
 LAB_SOURCES := lab/agent.c $(wildcard bench/workloads/*.c tests/vm/tools/*.c)
-LAB_HEADERS := $(wildcard bench/workloads/*.h tests/vm/tools/*.h)
+LAB_HEADERS := $(wildcard bench/workloads/*.h tests/vm/tools/*.h) lab/lockstep/burn.h
 LAB_LINKAGE := -static
-LAB_LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LAB_LINKAGE) -pthread -s -o $@ $< -lm
+LAB_LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -I. $(LAB_LINKAGE) -pthread -s -o $@ $< -lm
 
 .PHONY: lab-tools lab-boots
 

@@ -4,6 +4,8 @@
 
 #define USAGE "barrier block|spin|pause [--threads N] [--work AMOUNT] " WINDOW_USAGE
 
+#define POLL_NS 2000 /* Lockstep shows no CPU what another did any sooner. */
+
 static double work = 100000;
 static unsigned int nr_threads;
 static bool use_pause;
@@ -30,6 +32,8 @@ static void spin_step(struct worker *self)
 	while (generation == mine)
 		if (use_pause)
 			__builtin_ia32_pause();
+		else if (can_burn())
+			do_work(POLL_NS);
 }
 
 int main(int argc, char **argv)

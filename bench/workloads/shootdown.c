@@ -39,7 +39,7 @@ static void fence_others(void)
 
 static void step(struct worker *self)
 {
-	do_work((uint64_t)work);
+	do_work((uint64_t)work * (self->index ? 100 : 1));
 	if (self->index == 0)
 		interrupt_others();
 }

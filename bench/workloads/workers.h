@@ -3,6 +3,7 @@
 #pragma once
 
 #include "program.h"
+#include "work.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,17 +28,6 @@ struct window {
 	{                                                         \
 		"linger", &(w).linger_s                           \
 	}
-
-/* Arithmetic that touches no memory and that the compiler cannot shorten. */
-static inline void do_work(uint64_t amount)
-{
-	uint64_t x = 1;
-
-	while (amount--) {
-		x = x * 6364136223846793005ULL + 1;
-		__asm__ volatile("" : "+r"(x));
-	}
-}
 
 static inline void *worker_main(void *arg)
 {

@@ -29,6 +29,9 @@ static const char usage[] =
 	"  busy, busy-user   loop in kernel mode, or in user mode\n"
 	"  pause             loop on PAUSE in kernel mode\n"
 	"  nap:US            run briefly, then halt for US microseconds\n"
+	"  duty:PERCENT      work that comes in bursts of 0.2 to 4 ms, whether or not it waited\n"
+	"  work:US[-US]:US[-US]\n"
+	"                    work for that much CPU time, then halt for that long\n"
 	"  ipi:T, pv-ipi:T, hyperv-ipi:T\n"
 	"                    send an IPI, by the APIC or a hypercall, and PAUSE until T takes it\n"
 	"  flood:T           send IPIs without waiting\n"
@@ -44,13 +47,17 @@ static const struct behaviour {
 	enum {
 		TAKES_NOTHING,
 		TAKES_TARGET,
-		TAKES_US
+		TAKES_US,
+		TAKES_PERCENT,
+		TAKES_SPANS
 	} takes;
 } behaviours[] = {
 	{ "busy", guest_busy, TAKES_NOTHING },
 	{ "busy-user", guest_busy_user, TAKES_NOTHING },
 	{ "pause", guest_pause, TAKES_NOTHING },
 	{ "nap", guest_nap, TAKES_US },
+	{ "duty", guest_bursts, TAKES_PERCENT },
+	{ "work", guest_bursts, TAKES_SPANS },
 	{ "ipi", guest_ipi, TAKES_TARGET },
 	{ "pv-ipi", guest_pv_ipi, TAKES_TARGET },
 	{ "hyperv-ipi", guest_hyperv_ipi, TAKES_TARGET },
@@ -95,6 +102,13 @@ static unsigned int parse_uint(const char *text, unsigned int min, unsigned int 
 	return (unsigned int)parse_range(text, min, max);
 }
 
+static struct span parse_span(char *text)
+{
+	unsigned int least = parse_uint(strsep(&text, "-"), 0, MAX_NAP_US);
+
+	return (struct span){ least, text ? parse_uint(text, least, MAX_NAP_US) : least };
+}
+
 static void parse_behaviour(struct vm *vm, char *text)
 {
 	char *range = strsep(&text, "=");
@@ -103,14 +117,23 @@ static void parse_behaviour(struct vm *vm, char *text)
 	unsigned int top = vm->nr_vcpus - 1;
 	unsigned int first = parse_uint(strsep(&range, "-"), 0, top);
 	unsigned int last = range ? parse_uint(range, first, top) : first;
+	struct span work = { 200, 4000 }, rest = { 0 };
 
 	while (name && behaviour->name && strcmp(behaviour->name, name) != 0)
 		behaviour++;
 	if (!name || !behaviour->name || (behaviour->takes == TAKES_NOTHING && text))
 		errx(EXIT_USAGE, "no such behaviour for vCPU %u; see --help", first);
+	if (behaviour->takes == TAKES_SPANS) {
+		work = parse_span(strsep(&text, ":"));
+		rest = parse_span(text);
+	}
 
 	for (struct vcpu *vcpu = &vm->vcpus[first]; vcpu <= &vm->vcpus[last]; vcpu++) {
 		vcpu->code = behaviour->code;
+		vcpu->work = work;
+		vcpu->rest = rest;
+		if (behaviour->takes == TAKES_PERCENT)
+			vcpu->duty_percent = parse_uint(text, 1, 100);
 		if (behaviour->takes == TAKES_TARGET)
 			vcpu->target = parse_uint(text, 0, top);
 		if (behaviour->takes == TAKES_US)
@@ -228,6 +251,19 @@ static void supervise(struct monitor *monitor, const sigset_t *signals)
 	}
 }
 
+/* Of the guest's own loop. By CPU time, as the host may be busy. */
+static double work_per_us(void)
+{
+	const uint64_t loops = 1000000;
+	const clock_t start = clock();
+	uint64_t left = loops;
+
+	if (can_burn())
+		return 1000;
+	__asm__ volatile("1: loop 1b" : "+c"(left));
+	return (double)loops * CLOCKS_PER_SEC / 1e6 / (double)(clock() - start);
+}
+
 /* Each vCPU takes a descriptor, and the usual soft limit is 1024. */
 static void allow_many_files(void)
 {
@@ -257,6 +293,8 @@ int main(int argc, char **argv)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
 	allow_many_files();
+	srand48(getpid());
+	vm->work_per_us = work_per_us();
 	vm_create(vm);
 	start_vcpus(vm, 0);
 	pages = vm->memory->vcpus;

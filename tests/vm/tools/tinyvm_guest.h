@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "bench/workloads/work.h"
+
 #define MAX_VCPUS 1024
 #define PAGE_BYTES 4096
 #define VECTOR 0x40 /* The only interrupt: IPIs, MSIs and the timer all use it. */
@@ -18,6 +20,10 @@
 #define INTERRUPTS 8
 #define ONLINE 16
 #define HYPERV_INPUT 24
+#define BURSTS 64
+
+#define NR_BURSTS 128
+#define BUSY_STEP_NS 200000 /* One loop of a busy vCPU that burns. */
 
 /* One for each vCPU. The guest uses the offsets above. */
 struct vcpu_page {
@@ -25,6 +31,11 @@ struct vcpu_page {
 	volatile uint64_t interrupts;
 	volatile uint64_t online;
 	uint64_t hyperv_input[4];
+	uint64_t padding;
+	struct burst {
+		uint64_t work; /* In nanoseconds if it burns, or else in loops. */
+		uint64_t gap_cycles;
+	} bursts[NR_BURSTS];
 	uint32_t tss[26];
 	_Alignas(16) uint8_t stack[1024];
 };
@@ -33,6 +44,7 @@ _Static_assert(offsetof(struct vcpu_page, loops) == LOOPS, "guest offset");
 _Static_assert(offsetof(struct vcpu_page, interrupts) == INTERRUPTS, "guest offset");
 _Static_assert(offsetof(struct vcpu_page, online) == ONLINE, "guest offset");
 _Static_assert(offsetof(struct vcpu_page, hyperv_input) == HYPERV_INPUT, "guest offset");
+_Static_assert(offsetof(struct vcpu_page, bursts) == BURSTS, "guest offset");
 
 /* Identity-mapped from guest address 0. */
 struct guest_memory {
@@ -46,7 +58,7 @@ struct guest_memory {
 extern const char guest_start[], guest_end[], guest_interrupt[];
 extern const char guest_halt[], guest_busy[], guest_busy_user[], guest_pause[], guest_nap[];
 extern const char guest_ipi[], guest_pv_ipi[], guest_hyperv_ipi[];
-extern const char guest_kick[], guest_yield[], guest_flood[];
+extern const char guest_kick[], guest_yield[], guest_flood[], guest_bursts[];
 
 #define QUOTE(...) #__VA_ARGS__
 #define ASSEMBLE(...) __asm__(QUOTE(__VA_ARGS__))
@@ -55,7 +67,8 @@ extern const char guest_kick[], guest_yield[], guest_flood[];
  * A vCPU enters at guest_start with:
  *   r15  its own page              r12  its behaviour's address
  *   r14  its target's page         r11  the nap in nanoseconds, or Hyper-V's call code
- *   r13  its target's APIC id
+ *   r13  its target's APIC id      r9   BURN_MAGIC in lockstep, or else 0
+ *   r8   how many cycles its bursts may lag behind their times
  *
  * KVM rewrites VMCALL into VMMCALL on AMD.
  */
@@ -64,6 +77,7 @@ extern const char guest_kick[], guest_yield[], guest_flood[];
 #define COUNT_AND_JUMP(label) incq LOOPS(%r15); jmp label
 /* Spins until the target's count of interrupts has moved on from r10. */
 #define AWAIT_ANSWER 1: pause; cmp INTERRUPTS(%r14), %r10; je 1b
+#define BURN_RCX 1: mov %r9, %rax; pause; test %rcx, %rcx; jnz 1b
 
 ASSEMBLE(
 	.pushsection .rodata;
@@ -73,6 +87,8 @@ ASSEMBLE(
 	.set APIC_TIMER, 0x832;
 	.set APIC_TIMER_COUNT, 0x838;
 	.set APIC_TIMER_DIVIDE, 0x83e;
+	.set TSC_DEADLINE, 0x6e0;
+	.set TIMER_BY_DEADLINE, 0x40000;
 	.set HYPERV_GUEST_OS_ID, 0x40000000;
 	.set HC_KICK_CPU, 5;
 	.set HC_SEND_IPI, 10;
@@ -99,7 +115,43 @@ guest_halt:
 	COUNT_AND_JUMP(guest_halt);
 
 guest_busy:
-	COUNT_AND_JUMP(guest_busy);
+	test %r9, %r9;
+	jnz 3f;
+2:	COUNT_AND_JUMP(2b);
+3:	mov $(BUSY_STEP_NS), %ecx;
+	BURN_RCX;
+	COUNT_AND_JUMP(3b);
+
+/* r10 is when the next burst is due. */
+guest_bursts:
+	WRITE_MSR(APIC_TIMER, $(VECTOR + TIMER_BY_DEADLINE), $0);
+	xor %r10, %r10;
+2:	mov LOOPS(%r15), %rbx;
+	and $(NR_BURSTS - 1), %ebx;
+	shl $4, %ebx;
+	mov BURSTS(%r15, %rbx), %rcx;
+	test %r9, %r9;
+	jz 3f;
+	BURN_RCX;
+	jmp 4f;
+3:	loop 3b;
+4:	rdtsc;
+	shl $32, %rdx;
+	or %rax, %rdx;
+	mov %rdx, %rax;
+	sub %r8, %rax;
+	cmp %r10, %rax;
+	cmovg %rax, %r10;
+	add BURSTS + 8(%r15, %rbx), %r10;
+	cmp %r10, %rdx;
+	jge 5f;
+	mov %r10, %rdx;
+	shr $32, %rdx;
+	cli;
+	WRITE_MSR(TSC_DEADLINE, %r10d, %edx);
+	sti;
+	hlt;
+5:	COUNT_AND_JUMP(2b);
 
 guest_busy_user:
 	lea guest_busy(%rip), %rax;

@@ -28,6 +28,8 @@
 #define HUGE_PAGE_BYTES (2UL << 20)
 #define INTERRUPT_GATE 0x8eULL
 #define MAX_CPUID_LEAVES 256
+#define CPUID_TSC_DEADLINE (1U << 24) /* Leaf 1, ECX. */
+#define MAX_BACKLOG_US 100000
 #define HYPERV_INTERFACE_LEAF 0x40000001
 #define HYPERV_SIGNATURE 0x31237648 /* "Hv#1" */
 #define HYPERV_SEND_IPI 0x0b
@@ -35,10 +37,16 @@
 
 #define KVM(fd, request, arg) checked(ioctl(fd, request, arg), #request)
 
+struct span {
+	unsigned int least_us, most_us;
+};
+
 struct vcpu {
 	const char *code; /* One of the guest's behaviours; NULL halts. */
 	unsigned int target, nap_us;
-	cpu_set_t pin; /* Empty if the thread may run anywhere. */
+	struct span work, rest;
+	unsigned int duty_percent; /* If set, bursts come at their own pace, and rest is unused. */
+	cpu_set_t pin;		   /* Empty if the thread may run anywhere. */
 	int fd;
 	_Atomic pid_t tid;
 };
@@ -46,6 +54,7 @@ struct vcpu {
 struct vm {
 	int kvm_fd, fd;
 	unsigned int nr_vcpus, id_stride;
+	double work_per_us;
 	struct guest_memory *memory;
 	struct vcpu vcpus[MAX_VCPUS];
 };
@@ -134,6 +143,9 @@ static inline void vcpu_set_cpuid(const struct vm *vm, const struct vcpu *vcpu)
 		err(EXIT_FAILURE, "calloc");
 	cpuid->nent = MAX_CPUID_LEAVES;
 	KVM(vm->kvm_fd, KVM_GET_SUPPORTED_CPUID, cpuid);
+	for (unsigned int i = 0; i < cpuid->nent; i++)
+		if (cpuid->entries[i].function == 1)
+			cpuid->entries[i].ecx |= CPUID_TSC_DEADLINE;
 	/* A vCPU makes either KVM's hypercalls or Hyper-V's, and this leaf decides which. */
 	for (unsigned int i = 0; i < cpuid->nent && vcpu->code == guest_hyperv_ipi; i++)
 		if (cpuid->entries[i].function == HYPERV_INTERFACE_LEAF)
@@ -193,6 +205,28 @@ static inline uint64_t hyperv_prepare_ipi(uint64_t *input, unsigned int target)
 	return HYPERV_SEND_IPI_EX;
 }
 
+static inline double span_draw(struct span span)
+{
+	return span.least_us + drand48() * (span.most_us - span.least_us);
+}
+
+/* Returns by how many cycles they may lag. */
+static inline uint64_t vcpu_draw_bursts(const struct vm *vm, const struct vcpu *vcpu,
+					struct burst *bursts)
+{
+	const double cycles_per_us = KVM(vcpu->fd, KVM_GET_TSC_KHZ, 0) / 1e3;
+
+	for (int i = 0; i < NR_BURSTS; i++) {
+		double work_us = span_draw(vcpu->work);
+		double gap_us = vcpu->duty_percent ? work_us * 100 / vcpu->duty_percent
+						   : span_draw(vcpu->rest);
+
+		bursts[i] = (struct burst){ 1 + (uint64_t)(work_us * vm->work_per_us),
+					    (uint64_t)(gap_us * cycles_per_us) };
+	}
+	return vcpu->duty_percent ? (uint64_t)(MAX_BACKLOG_US * cycles_per_us) : 0;
+}
+
 static inline void vcpu_set_entry(const struct vm *vm, const struct vcpu *vcpu,
 				  struct vcpu_page *page)
 {
@@ -206,8 +240,11 @@ static inline void vcpu_set_entry(const struct vm *vm, const struct vcpu *vcpu,
 		.r13 = apic_id(vm, vcpu->target),
 		.r12 = code_address(vcpu->code ? vcpu->code : guest_halt),
 		.r11 = vcpu->nap_us * 1000ULL,
+		.r9 = can_burn() ? BURN_MAGIC : 0,
 	};
 
+	if (vcpu->code == guest_bursts)
+		regs.r8 = vcpu_draw_bursts(vm, vcpu, page->bursts);
 	if (vcpu->code == guest_hyperv_ipi)
 		regs.r11 = hyperv_prepare_ipi(page->hyperv_input, vcpu->target);
 	page->tss[1] = (uint32_t)regs.rsp; /* The stack for interrupts from user mode. */
