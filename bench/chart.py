@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Ratios to the default scheduler with their intervals, drawn by gnuplot."""
+"""Ratios to the default scheduler with their spread, drawn by gnuplot."""
 
 import math
 import tempfile
@@ -8,12 +8,12 @@ from pathlib import Path
 
 from lab import cache
 
-from .stats import Estimate
+from .stats import Bound
 
 SCRIPT = """\
 set terminal svg size 760,{height} background "white" font "sans,12" noenhanced
 set title {title}
-set xlabel "throughput over the default scheduler's, with 95% intervals"
+set xlabel "throughput over the default scheduler's"
 set logscale x 2
 set xrange [{least}:{most}]
 set yrange [{count}:-1]
@@ -34,11 +34,11 @@ def _quoted(text: str) -> str:
     return '"' + "".join(char for char in text if char not in '"`\\\n') + '"'
 
 
-def draw(path: Path, title: str, bars: Sequence[tuple[str, Estimate]]) -> None:
+def draw(path: Path, title: str, bars: Sequence[tuple[str, float, Bound]]) -> None:
     rows = [f"{_quoted(label)} {value} {low if low > 0 else value} "
             f"{high if high < math.inf else value} {GAIN if value >= 1 else LOSS}"
-            for label, (value, low, high, _) in bars]
-    values = [1, *(estimate.value for _, estimate in bars)]
+            for label, value, (low, high) in bars]
+    values = [1, *(value for _, value, _ in bars)]
     with tempfile.NamedTemporaryFile("w") as script:
         script.write(SCRIPT.format(height=110 + 17 * len(rows), title=_quoted(title),
                                    count=len(rows), rows="\n".join(rows),

@@ -12,7 +12,7 @@ DESCRIPTORS = 50
 
 
 @contextmanager
-def standins(program: Path, count: int, scratch: Path, nr_busy: int = 0) -> Iterator[None]:
+def standins(program: Path, count: int, scratch: Path) -> Iterator[None]:
     """Real processes, which pass for emulating QEMUs. They end with this one, however it ends."""
     qemu = shutil.copy(program, scratch / "qemu-system-x86_64")
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as lifeline:
@@ -21,8 +21,7 @@ def standins(program: Path, count: int, scratch: Path, nr_busy: int = 0) -> Iter
         try:
             for number in range(count):
                 processes.append(subprocess.Popen(
-                    [qemu, "-name", f"vm{number}", "-smp", str(VCPUS),
-                     *["-busy"] * (number >= count - nr_busy)],
+                    [qemu, "-name", f"vm{number}", "-smp", str(VCPUS)],
                     stdin=lifeline.stdout, stdout=subprocess.PIPE))
                 output = processes[-1].stdout
                 assert output

@@ -4,13 +4,13 @@
 import random
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from lab import GuestSpec, Host
+from lab import GuestSpec, Host, Lockstep
 
 from .report import Report
 from .rig import Metrics, Rig
@@ -19,6 +19,8 @@ from .stats import Series, quotient
 
 DEFAULT = "default"
 KVMSCHED = "kvmsched"
+
+Case = Callable[[Rig], Metrics]
 
 
 class Side(NamedTuple):
@@ -72,29 +74,49 @@ def host_side(rig: Rig, name: str) -> Iterator[None]:
 
 
 class Boot(NamedTuple):
-    """For cases that cannot share a host with the scenario's others."""
+    """A host, and the cases that run on it. A real host with fewer CPUs leaves them out."""
 
-    cases: Collection[str]
-    prepare: Callable[[Rig], None] | None
-    cpus: int | None = None  # Instead of the run's. A real host with fewer leaves the cases out.
+    cases: Mapping[str, Case]
+    cpus: int
+    guests: Sequence[int] = ()  # The vCPUs of each.
+    prepare: Callable[[Rig], None] | None = None
+    caches: int = 1
+    more_mib: int = 0  # For many neighbours.
+    lockstep: Lockstep = Lockstep()
+    scales: bool = False  # To another number of CPUs, with its guests in proportion.
+
+    def resized(self, cpus: int | None) -> "Boot":
+        if not cpus or not self.scales:
+            return self
+        return self._replace(cpus=cpus, caches=1, guests=[
+            max(2, round(vcpus * cpus / self.cpus)) for vcpus in self.guests])
 
 
 @dataclass(frozen=True)
 class Scenario:
     name: str
-    guests: int
-    cases: dict[str, Callable[[Rig], Metrics]]
+    boots: Sequence[Boot]
     sides: Sequence[Side]
     judge: Callable[[Results, Report], None]
-    prepare: Callable[[Rig], None] | None = None
+    seconds: float = 1  # Of a sample in the lab.
     net: bool = False
     restarts: bool = False  # Each side begins anew for each sample.
     side: Callable[[Rig, str], AbstractContextManager[object]] = host_side
     adapt: Callable[[Host, GuestSpec], GuestSpec] | None = None  # Changes a guest before it boots.
-    scales: bool = True  # Or its cases are made for the lab's size.
     layers: Sequence[Callable[[], Path]] = ()  # Each gives one of Machine.layers.
-    boots: Sequence[Boot] = ()  # Instead of one for all cases.
     takes_peers: bool = False
+
+    @property
+    def cases(self) -> dict[str, Case]:
+        return {name: case for boot in self.boots for name, case in boot.cases.items()}
+
+
+def both_sides(rounds: int, *boots: Boot) -> list[Side]:
+    """A guest alone repeats itself, so its cases get one round."""
+    cases = [case for boot in boots for case in boot.cases]
+    return [Side(name, 1 if alone else rounds, chosen)
+            for name in (DEFAULT, KVMSCHED) for alone in (False, True)
+            if (chosen := [case for case in cases if case.endswith("-1x") == alone])]
 
 
 def narrow(sides: Sequence[Side], rounds: int | None, cases: Collection[str] | None,
@@ -110,12 +132,14 @@ def plan(sides: Sequence[Side], seed: int) -> list[Turn]:
     """Fixes every sample beforehand, so that no result can decide when to stop."""
     rng = random.Random(seed)
     cases = sorted({case for side in sides for case in side.cases})
-    turns = []
+    names, turns = sorted({side.name for side in sides}), []
     for number in range(max(side.rounds for side in sides)):
         rng.shuffle(cases)
-        for side in rng.sample(sides, len(sides)):
-            if number < side.rounds:
-                turns.append(Turn(number, side.name, sorted(side.cases, key=cases.index)))
+        for name in rng.sample(names, len(names)):
+            own = [case for side in sides if side.name == name and number < side.rounds
+                   for case in side.cases]
+            if own:
+                turns.append(Turn(number, name, sorted(own, key=cases.index)))
     return turns
 
 
@@ -139,7 +163,7 @@ def take_samples(scenario: Scenario, rig: Rig, turns: Sequence[Turn],
     began, done, total = time.monotonic(), 0, sum(len(turn.cases) for turn in turns)
     for turn in one_by_one(turns) if scenario.restarts else turns:
         rig.keep_busy([])  # The scheduler loads sooner on a quiet host.
-        rig.keep_small_busy(0)
+        rig.populate([])
         # For a side that shuffles as it begins.
         rig.rng.seed(f"{seed} {turn.round} {turn.cases[0]} start")
         with scenario.side(rig, turn.side):

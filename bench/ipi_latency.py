@@ -9,11 +9,11 @@ import re
 import signal
 from collections.abc import Sequence
 
-from lab import LabError
+from lab import LabError, trace
 
+from .mixes import Vm
 from .rig import FOREVER, WARMUP_S, Metrics, Rig
 
-TRACEFS = "/sys/kernel/tracing"
 # Linux's vectors for rescheduling and for function calls, which tell IPIs from timers and devices.
 IPI_VECTORS = "vec >= 251 && vec <= 253"
 
@@ -23,7 +23,7 @@ EVENT = re.compile(r" (?P<time>\d+\.\d+): (?:"
                    r".*prev_state=(?P<state>\S+) .*next_pid=(?P<next>\d+))")
 
 
-def waits_us(trace: str, tids: Sequence[int]) -> list[float]:
+def waits_us(events: str, tids: Sequence[int]) -> list[float]:
     """One wait for each preemption in which a sibling's IPI came, counted from the first IPI.
 
     `tids` are the VM's vCPU threads, by APIC id.
@@ -31,7 +31,7 @@ def waits_us(trace: str, tids: Sequence[int]) -> list[float]:
     preempted: set[int] = set()
     sent: dict[int, float] = {}
     waits = []
-    for event in EVENT.finditer(trace):
+    for event in EVENT.finditer(events):
         now = float(event["time"])
         if event["apic"]:
             receiver = tids[int(event["apic"], 16)]
@@ -48,42 +48,26 @@ def waits_us(trace: str, tids: Sequence[int]) -> list[float]:
 
 
 def _trace(rig: Rig) -> str:
-    def any_vcpu(*fields: str) -> str:
-        return " || ".join(f"{field} == {tid}" for field in fields for tid in rig.tids[0])
+    def is_vcpu(field: str) -> str:
+        return f"({field} >= {min(rig.tids[0])} && {field} <= {max(rig.tids[0])})"
 
-    host = rig.host
-    # An instance of our own leaves alone whatever else is being traced on a real host.
-    instance = f"{TRACEFS}/instances/kvmsched-bench-{rig.guests[0].pid}"
-    host.run(f"test -d {TRACEFS}/instances || mount -t tracefs none {TRACEFS}; mkdir {instance}")
-    try:
-        for file, text in {
-            "tracing_on": "0",
-            "trace_clock": "mono",
-            "events/sched/sched_switch/filter": any_vcpu("prev_pid", "next_pid"),
-            "events/kvm/kvm_apic_accept_irq/filter": f"({any_vcpu('common_pid')}) && {IPI_VECTORS}",
-            "events/sched/sched_switch/enable": "1",
-            "events/kvm/kvm_apic_accept_irq/enable": "1",
-        }.items():
-            host.write(f"{instance}/{file}", text)
-        host.run(f"{rig.shuffle_command(2)} && sleep {WARMUP_S} && echo 1 >{instance}/tracing_on "
-                 f"&& sleep {rig.seconds} && echo 0 >{instance}/tracing_on")
-        return host.read(f"{instance}/trace")
-    finally:
-        host.run(f"rmdir {instance}")
+    with trace.instance(rig.host, {
+            "sched/sched_switch": f"{is_vcpu('prev_pid')} || {is_vcpu('next_pid')}",
+            "kvm/kvm_apic_accept_irq": f"{is_vcpu('common_pid')} && {IPI_VECTORS}"}) as path:
+        rig.host.run(f"{rig.shuffle_command(1)} && sleep {WARMUP_S}")
+        return trace.record(rig.host, path, f"sleep {rig.seconds}")
 
 
 def measure(rig: Rig) -> Metrics:
     """A sample of its own, since tracing slows the guest."""
-    rig.keep_busy([1])
+    rig.populate([Vm(rig.cpus)])
     job = rig.guests[0].start(f"shootdown membarrier --work {rig.work} {FOREVER}")
-    trace = _trace(rig)
+    events = _trace(rig)
     if job.done():
         raise LabError(f"the sender of IPIs has ended: {job.wait().stderr}")
     job.signal(signal.SIGKILL)
     job.wait()
-    if not re.search(r"entries-written: (\d+)/\1 ", trace):
-        raise LabError("the trace buffer overflowed")
-    waits = sorted(waits_us(trace, rig.tids[0]))
+    waits = sorted(waits_us(events, rig.tids[0]))
     return {"waits": len(waits)} | {
         f"p{percent}_us": waits[math.ceil(len(waits) * percent / 100) - 1]
         for percent in (50, 99) if waits}

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from lab import Host, image
+from lab import Host, emulator, image
 
 from .rig import WARMUP_S, Rig
 
@@ -34,7 +34,8 @@ def _commit() -> str:
 def _digest() -> str:
     """Tells builds apart where the commit cannot: with uncommitted changes, or outside git."""
     files = [*image.BUILD.glob("kvmsched"), *image.TOOLS.glob("*"),
-             *Path(__file__).parent.rglob("*.py"), *Path(image.__file__).parent.glob("*.py")]
+             *Path(__file__).parent.rglob("*.py"), *Path(image.__file__).parent.glob("*.py"),
+             *emulator.OURS.iterdir()]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]
 
 
@@ -93,13 +94,20 @@ def describe(rig: Rig) -> Manifest:
     }
 
 
+def _host(boot: Manifest) -> str:
+    guests = (f"{boot['guests']} Linux guest{'s' * (boot['guests'] > 1)} of {boot['vcpus']} vCPUs"
+              if boot["guests"] else "no Linux guest")
+    model = boot.get("lockstep")
+    return f"{len(boot['guest_cpus'])} CPUs, {guests}" + (
+        f"; an exit costs {model['exit_ns'] / 1000:g} us, and a refill "
+        f"{model['refill_ns'] / 1000:g} us." if model else ".")
+
+
 def heading(name: str, about: Manifest) -> list[str]:
-    where = "EMULATED host (QEMU without hardware virtualisation)" if about["emulated"] else (
-        "real host")
-    guests = (f"{about['guests']} guests of up to {about['vcpus']} vCPUs and "
-              f"{about['memory_mib']} MiB" if about["guests"] else "Small VMs")
+    where, spread = (("EMULATED host, in lockstep", "their range") if about["emulated"]
+                     else ("real host", "95% intervals"))
     lines = [f"{name}: {where}, Linux {about['versions']['kernel']}",
-             f"{guests} on {len(about['guest_cpus'])} CPUs; samples of about "
-             f"{about['seconds']:g} s or more; 95% intervals in brackets."]
+             *dict.fromkeys(_host(about | boot) for boot in [{}, *about.get("later_boots", [])]),
+             f"Samples of about {about['seconds']:g} s or more; {spread} in brackets."]
     lines += [f"Without {side}: {why}." for side, why in about.get("left_out", {}).items()]
     return lines + ["PARTIAL run: not the scenario's fixed plan."] * about["partial"]

@@ -87,13 +87,13 @@ def judge(results: Results, report: Report) -> None:
                       geomean(quotient(cpu, results.series(side, small, "cpu_ms"))), at_most=12)
 
 
-def run(output: Path) -> tuple[manifest.Manifest, str]:
-    results, report = Results(), Report()
+def run(output: Path) -> str:
+    results, report = Results(), Report(exact=False)
     about = manifest.provenance() | {"kernel": os.uname().release, "refreshes": REFRESHES}
     with tempfile.TemporaryDirectory() as scratch:
         results.samples.extend(_take_samples(Path(scratch)))
     judge(results, report)
-    return about, record.publish(output / NAME, NAME, about, results, report, [
+    return record.publish(output / NAME, NAME, about, results, report, [
         f"{NAME}: this machine, Linux {about['kernel']}",
         f"STAND-INS for VMs of {crowd.VCPUS} vCPUs: idle processes, or files laid out as "
         "libvirt's.",

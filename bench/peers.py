@@ -9,7 +9,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from lab import LabError, cache, real_cpus
@@ -22,7 +22,6 @@ from .stats import Series, geomean
 
 Peer = Callable[[Rig], AbstractContextManager[object]]
 
-AGAIN = "default-again"  # Its ratio to the default is the noise.
 NO_PAUSE_EXITS = "no-pause-exits"
 DEBUGFS = "/sys/kernel/debug/sched"
 
@@ -41,10 +40,10 @@ def _tuned(name: str, change: Callable[[str], object], rig: Rig) -> Iterator[Non
 
 @contextmanager
 def _pinned(packed: bool, rig: Rig) -> Iterator[None]:
-    """The two even ways: every guest over all CPUs, or each on as few as its share."""
-    rig.pin(lambda guest, vcpu: (guest * rig.cpus + vcpu) // len(rig.tids) if packed else vcpu)
+    """The two even ways: a VM's vCPUs on different CPUs, or on as few as its share."""
+    rig.pinning = lambda vcpu, total: vcpu * rig.cpus // total if packed else vcpu % rig.cpus
     yield
-    rig.pin(None)
+    rig.unpin()
 
 
 def prepare(rig: Rig) -> None:
@@ -53,7 +52,7 @@ def prepare(rig: Rig) -> None:
         if rig.host.run(f"test -e {DEBUGFS}/{name}", check=False).status}
     # Exits are settled when a VM is created, so a twin stands in for the guest under test.
     spec = dataclasses.replace(rig.guests[0].spec, name="twin", pause_exits=False)
-    (rig.spares[NO_PAUSE_EXITS],) = rig.host.start_guests([spec])
+    (rig.spares[NO_PAUSE_EXITS],) = rig.start_guests([spec])
 
 
 @contextmanager
@@ -74,7 +73,6 @@ TUNINGS: dict[str, tuple[str, Callable[[str], object]]] = {
     "cgroup-smp": ("cgroup_mode", lambda _: "smp")}
 EXAMPLES: dict[str, Peer] = {name: functools.partial(_loaded, name) for name in examples.NAMES}
 PEERS: dict[str, Peer] = {
-    AGAIN: lambda rig: nullcontext(),
     **PINNINGS,
     **{side: functools.partial(_tuned, *tuning) for side, tuning in TUNINGS.items()},
     NO_PAUSE_EXITS: _twin,

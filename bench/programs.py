@@ -13,7 +13,7 @@ from lab import LabError, real_cpus, root
 from .rig import Metrics
 
 PACKAGES = ("dbench", "rt-tests", "sysbench", "libopenblas0-openmp", "iperf3", "redis-server",
-            "linux-perf", "gcc", "libc6-dev", "make")
+            "graphicsmagick", "linux-perf", "gcc", "libc6-dev", "make")
 NUMBERS = "/tmp/numbers"
 NUMBERS_KIB_PER_CPU = 2048  # A guest keeps them in memory, so a long sample repeats them.
 
@@ -41,7 +41,6 @@ class Program(NamedTuple):
     least_amount: int = 0  # 0 if it watches the clock.
     server: str = ""  # Runs in the guest, and the command on the host.
     port: int = 0  # Of the server.
-    stands_in_for: str = ""
     setup: Callable[[Run], str] | None = None  # Makes its input.
 
 
@@ -122,6 +121,10 @@ PROGRAMS = {
         "events/s", lambda run: f"sysbench threads --threads={4 * run.cpus} --thread-yields=100 "
                                 f"--time={_whole(run.seconds)} run", _read_sysbench),
     "linpack": Program("flop/s", _linpack, _rate(OWN)),
+    # Short OpenMP loops, between which libgomp's threads spin in user space.
+    "magick": Program(
+        "images/s", lambda run: f"gm benchmark -duration {run.seconds} convert -size 128x128 "
+                                "xc:gray -blur 0x1 null: 2>&1", _rate(r"([\d.]+) iter/s")),
     "iperf3": Program(
         "Mbit/s", lambda run: f"iperf3 -c {run.address} -R -l 1K -t {_whole(run.seconds)} -J",
         _read_iperf3, server="iperf3 -s", port=5201),
@@ -129,12 +132,6 @@ PROGRAMS = {
         "requests/s", lambda run: f"redis-benchmark -h {run.address} -t get -c 1 -n {run.amount} "
                                   "--csv", _read_redis, least_amount=150,
         server="redis-server --protected-mode no --save ''", port=6379),
-    "barrier": Program(
-        "meetings/s", lambda run: f"barrier block --work {run.amount} --seconds {run.seconds}",
-        _rate(OWN), stands_in_for="PARSEC"),
-    "shootdown": Program(
-        "flushes/s", lambda run: f"shootdown tlb --work 1000 --seconds {run.seconds}", _rate(OWN),
-        stands_in_for="ebizzy"),
     "pipe": Program("loops/s", lambda run: f"perf bench sched pipe -l {run.amount}",
                     _rate(r"(\d+) ops/sec"), least_amount=500),
     "compile": Program(

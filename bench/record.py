@@ -12,8 +12,8 @@ from lab import LabError
 from . import chart
 from .experiment import Results, Sample
 from .manifest import Manifest
-from .report import Report
-from .stats import verdict
+from .report import Report, Target, columns
+from .stats import mean
 
 SCHEMA = 1
 
@@ -23,6 +23,14 @@ def _finite(fields: dict[str, float]) -> dict[str, float | None]:
     return {key: value if math.isfinite(value) else None for key, value in fields.items()}
 
 
+def _stored(target: Target) -> dict[str, object]:
+    estimate = target.estimate
+    return {"claim": target.claim, "bound": _finite(target.bound._asdict()),
+            "estimate": _finite({"value": estimate.value, **estimate.span(target.exact)._asdict(),
+                                 "samples": len(estimate.samples)}),
+            "verdict": target.verdict}
+
+
 def save(path: Path, name: str, about: Manifest, results: Results, report: Report) -> None:
     """A run that is killed meanwhile leaves the earlier file."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -30,9 +38,7 @@ def save(path: Path, name: str, about: Manifest, results: Results, report: Repor
     draft.write_text(json.dumps({
         "schema": SCHEMA,
         "scenario": name,
-        "targets": [{"claim": claim, "bound": _finite(bound._asdict()),
-                     "estimate": _finite(estimate._asdict()), "verdict": verdict(estimate, bound)}
-                    for claim, estimate, bound, _ in report.targets],
+        "targets": list(map(_stored, report.targets)),
         "manifest": {**about, "load_after": os.getloadavg()},
         "samples": [sample._asdict() for sample in results.samples],
     }, indent=1) + "\n")
@@ -48,6 +54,17 @@ def load(path: Path) -> tuple[Manifest, Results]:
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise LabError(f"cannot read the results in {path}: {cause}") from None
+
+
+def show(path: Path) -> str:
+    """The samples of any release's run, whether or not its cases still exist."""
+    about, results = load(path)
+    keys = sorted({(each.case, metric) for each in results.samples for metric in each.metrics})
+    table = Report().table("case, metric: mean", *results.sides())
+    for case, metric in keys:
+        table.figures(f"{case}, {metric}",
+                      *(mean(results.series(side, case, metric)) for side in results.sides()))
+    return f"{about.get('command', path)} at {about.get('commit')}\n\n{columns(table.rows)}"
 
 
 def publish(stem: Path, name: str, about: Manifest, results: Results, report: Report,

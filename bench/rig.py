@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Like guests on one host, and the instruments that watch them."""
+"""Linux guests and tiny neighbours on one host, and the instruments that watch them."""
 
 import random
 import signal
-import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -11,24 +11,18 @@ from typing import Any, NamedTuple
 from lab import Guest, GuestSpec, Host, Job, LabError
 from lab.process import TinyVm
 
+from .mixes import Mix, Vm
+
 Metrics = dict[str, float]
 
-WARMUP_S = 1.0  # kvmsched's fairness remembers about this much. Every side gets the same.
-HOLD_S = 0.1  # Of a shuffled placement, before the warm-up.
-SKEW_S = 0.1  # About what the host takes to start a command.
+WARMUP_S = 0.4  # Every side gets the same.
+HOLD_S = 0.05  # Of a shuffled placement, before the warm-up.
+SKEW_S = 0.05  # About what the host takes to start a command.
 LEAD_S = SKEW_S + HOLD_S + WARMUP_S  # For a workload that starts before the shuffle.
 PATIENCE_S = 600
 FOREVER = "--seconds 1e6"
-
-
-class Size(NamedTuple):
-    """Each guest is as wide as the host."""
-
-    cpus: int = 2
-    seconds: float = 1.5  # Of a sample, at least.
-
-
-LAB_SIZE = Size()
+STEP_US = 500  # Of computing, between two meetings of a workload's threads.
+CGROUP_MODE = "/sys/kernel/debug/sched/cgroup_mode"
 
 
 def parse_metrics(text: str) -> Metrics:
@@ -47,34 +41,53 @@ def finish(job: Job) -> Metrics:
 
 
 class Window(NamedTuple):
-    seconds: float
-    used: list[float]  # CPU-seconds, for each guest.
-    resting: float  # CPU-seconds, of the guests that take no part.
-    idle: float  # CPU-seconds, of the guests' CPUs together.
+    """In CPUs."""
+
+    guests: list[float]
+    neighbours: list[float]
+    idle: float
+
+
+class Neighbour(NamedTuple):
+    shape: Vm
+    process: TinyVm
+    tids: list[int]
 
 
 class Rig:
-    """The first guest is the one under test. Each guest has a cgroup of its own."""
+    """The first guest is the one under test. Each VM has cgroups as libvirt would make them."""
 
     def __init__(self, host: Host, specs: Sequence[GuestSpec], seconds: float,
-                 calibration: Metrics) -> None:
+                 calibration: Metrics, seed: int = 1) -> None:
         self.host = host
         self.cpus = len(host.guest_cpus)
         self.seconds = seconds
+        self.seed = seed
         self.calibration = calibration  # A resumed run goes on with the same.
         self.cleanups = ExitStack()  # Of what would outlast the run on a real host.
         self.notes: dict[str, Any] = {}  # For the manifest.
-        self.guests = host.start_guests(specs) if specs else []
+        self.guests = self.start_guests(specs) if specs else []
         self.spares: dict[str, Guest] = {}
-        self.small_vms: list[TinyVm] = []
+        self.neighbours: list[Neighbour] = []  # Those that run.
         self.tids = [guest.vcpu_tids() for guest in self.guests]
         self.rng = random.Random()  # Seeded for each sample, alike on every side.
+        # From a vCPU's position among all and their number, to an index into `guest_cpus`.
+        self.pinning: Callable[[int, int], int] | None = None
+        # The kernel's rule for shares. Without modes, a weight counts once for a whole VM.
+        self.weighs_vcpus = "(concur)" in host.run(f"cat {CGROUP_MODE}", check=False).stdout
         # Once, on a quiet host: every side then gets the same amount between two barriers.
         if specs and "work" not in calibration:
-            calibration["work"] = finish(self.guests[0].start("calibrate --us 600"))["work"]
+            calibration["work"] = finish(self.guests[0].start(f"calibrate --us {STEP_US}"))["work"]
         self.work = int(calibration.get("work", 0))
         self._loads: dict[Guest, Job] = {}
         self._busy: set[Guest] = set()
+        self._made: dict[tuple[Vm, int], Neighbour] = {}
+
+    def start_guests(self, specs: Sequence[GuestSpec]) -> list[Guest]:
+        guests = self.host.start_guests(specs)
+        for guest in guests:
+            self.host.divide_like_libvirt(guest.cgroup, guest.vcpu_tids())
+        return guests
 
     def keep_busy(self, indices: Sequence[int]) -> None:
         """Has exactly these guests compute in user mode, on all their vCPUs."""
@@ -82,24 +95,36 @@ class Rig:
         busy = {self.guests[index] for index in indices}
         for guest in self._busy ^ busy:
             if guest not in self._loads:
-                self._loads[guest] = guest.start(f"compute {FOREVER}")
+                self._loads[guest] = guest.start(f"compute --work {self.work} {FOREVER}")
             else:
                 self._loads[guest].signal(signal.SIGCONT if guest in busy else signal.SIGSTOP)
         self._busy = busy
         if any(load.done() for load in self._loads.values()):
             raise LabError("a busy neighbour has ended")
 
-    def add_small_vms(self, count: int) -> None:
-        """As wide as the host, and stopped until keep_small_busy()."""
-        for number in range(count):
-            self.small_vms.append(TinyVm(self.host, self.host.cgroup(f"small{number}"),
-                                         f"--vcpus {self.cpus} 0-{self.cpus - 1}=busy-user"))
-            self.small_vms[-1].job.signal(signal.SIGSTOP)
-        self.notes["small_busy_vms"] = count
+    def _make(self, shape: Vm) -> Neighbour:
+        behaviour = f"duty:{shape.duty}" if shape.duty < 100 else "busy-user"
+        vm = TinyVm(self.host, self.host.cgroup(f"neighbour{len(self._made)}"),
+                    f"--vcpus {shape.vcpus} 0-{shape.vcpus - 1}={behaviour}")
+        vm.job.signal(signal.SIGSTOP)
+        self.host.divide_like_libvirt(vm.group, vm.tids)
+        return Neighbour(shape, vm, vm.tids)
 
-    def keep_small_busy(self, count: int) -> None:
-        for number, vm in enumerate(self.small_vms):
-            vm.job.signal(signal.SIGCONT if number < count else signal.SIGSTOP)
+    def _signal_neighbours(self, name: str) -> None:
+        if self.neighbours:
+            self.host.run(f"kill -{name} " + " ".join(
+                str(each.process.pid) for each in self.neighbours))
+
+    def populate(self, mix: Mix) -> None:
+        """Has exactly these neighbours run. Others are stopped, and kept for later."""
+        self._signal_neighbours("STOP")
+        self.neighbours, copies = [], Counter[Vm]()
+        for shape in mix:
+            copies[shape] += 1
+            if (shape, copies[shape]) not in self._made:
+                self._made[shape, copies[shape]] = self._make(shape)
+            self.neighbours.append(self._made[shape, copies[shape]])
+        self._signal_neighbours("CONT")
 
     def replace_first(self, guest: Guest) -> Guest:
         """Puts another guest under test, and returns the earlier one."""
@@ -107,34 +132,44 @@ class Rig:
         return earlier
 
     def shuffle_command(self, nr_guests: int) -> str:
-        """Deals the first guests' vCPUs evenly over the CPUs, in random order."""
-        tids = [tid for guest in self.tids[:nr_guests] for tid in guest]
+        """Deals the vCPUs of the first guests and the neighbours evenly over the CPUs, in random
+        order and for a moment. With a pinning, it pins them instead."""
+        cpus = self.host.guest_cpus
+        tids = [tid for vm in [*self.tids[:nr_guests], *(each.tids for each in self.neighbours)]
+                for tid in vm]
+        if self.pinning:
+            return " && ".join(f"taskset -pc {cpus[self.pinning(n, len(tids))]} {tid} >/dev/null"
+                               for n, tid in enumerate(tids))
         self.rng.shuffle(tids)
         return f"place --hold {HOLD_S} " + " ".join(
-            f"{tid}={self.host.guest_cpus[n % self.cpus]}" for n, tid in enumerate(tids))
+            f"{tid}={cpus[n % self.cpus]}" for n, tid in enumerate(tids))
 
-    def pin(self, cpu_of: Callable[[int, int], int] | None) -> None:
-        """Given a guest's and a vCPU's index, cpu_of() gives one into `guest_cpus`. None unpins."""
-        cpus = self.host.guest_cpus
+    def unpin(self) -> None:
+        self.pinning = None
         self.host.run(" && ".join(
-            f"taskset -pc {cpus[cpu_of(guest, vcpu)] if cpu_of else ','.join(map(str, cpus))} {tid}"
-            for guest, tids in enumerate(self.tids) for vcpu, tid in enumerate(tids)))
+            f"taskset -pc {','.join(map(str, self.host.guest_cpus))} {tid}"
+            for vm in [*self.tids, *(each.tids for each in self._made.values())] for tid in vm))
 
     def meter(self, cgroups: Sequence[str]) -> Callable[[], list[float]]:
         """Returns a function that tells how many CPUs each cgroup has used since this call."""
-        def read() -> list[tuple[float, float]]:
-            return [(int(self.host.read(f"{path}/cpu.stat").split()[1]) / 1e6, time.monotonic())
-                    for path in cgroups]
+        def read() -> list[float]:
+            files = " ".join(f"{path}/cpu.stat" for path in cgroups)
+            words = self.host.run(f"echo $EPOCHREALTIME; head -qn1 {files}").stdout.split()
+            return [float(words[0]), *(int(usec) / 1e6 for usec in words[2::2])]
+
+        def used() -> list[float]:
+            seconds, *grown = (late - early for early, late in zip(before, read()))
+            return [each / seconds for each in grown]
 
         before = read()
-        return lambda: [(late[0] - early[0]) / (late[1] - early[1])
-                        for early, late in zip(before, read())]
+        return used
 
     def watch(self, nr_guests: int, seconds: float, windows: int = 1,
               stacking: bool = False) -> tuple[list[Window], Metrics]:
-        """Shuffles the first guests, warms up, and samples their CPU time and their stacking."""
-        cpus = self.host.guest_cpus
-        sources = [guest.cgroup for guest in self.guests] + [f"idle:{n}" for n in cpus]
+        """Shuffles, warms up, and samples CPU time, and the stacking of the first guests."""
+        groups = [*(guest.cgroup for guest in self.guests[:nr_guests]),
+                  *(each.process.group for each in self.neighbours)]
+        sources = groups + [f"idle:{cpu}" for cpu in self.host.guest_cpus]
         command = (f"cputime --warmup {WARMUP_S} --seconds {seconds} --windows {windows} "
                    + " ".join(sources))
         if stacking:
@@ -144,8 +179,8 @@ class Rig:
         raw = finish(self.host.start(f"{self.shuffle_command(nr_guests)} && {{ {command}; }}"))
 
         def window(number: int) -> Window:
-            used = [raw.pop(f"used.{number}.{n}") for n in range(len(sources))]
-            return Window(raw.pop(f"seconds.{number}"), used[:nr_guests],
-                          sum(used[nr_guests:-len(cpus)]), sum(used[-len(cpus):]))
+            length = raw.pop(f"seconds.{number}")
+            used = [raw.pop(f"used.{number}.{n}") / length for n in range(len(sources))]
+            return Window(used[:nr_guests], used[nr_guests:len(groups)], sum(used[len(groups):]))
 
         return [window(number) for number in range(windows)], raw

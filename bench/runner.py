@@ -1,21 +1,32 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Takes a scenario from its first boot, or from where it was interrupted, to its report."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from lab import GuestSpec, LabError, Machine, open_host, real_cpus
+from lab import GuestSpec, LabError, Lockstep, Machine, open_host, real_cpus
 
 from . import manifest, record
 from .experiment import Boot, Results, Scenario, Side, Turn, narrow, plan, take_samples, unfinished
 from .manifest import Manifest
 from .report import Report
-from .rig import LAB_SIZE, Metrics, Rig, Size
+from .rig import Metrics, Rig
 
 GUEST_MIB = 192
 GUEST_MIB_PER_VCPU = 64  # A client of dbench keeps its files in memory.
+HOST_MIB = 1536
+HOST_MIB_PER_CPU = 24
+REAL_ROUNDS = 5  # At least: hardware is noisy, and an interval needs them.
+
+
+class Size(NamedTuple):
+    """None leaves things as the scenario has them."""
+
+    cpus: int | None = None
+    seconds: float | None = None  # Of a sample, at least.
 
 
 class Options(NamedTuple):
@@ -38,16 +49,29 @@ def _earlier_run(paths: Sequence[Path], about: Manifest) -> tuple[Manifest, Resu
     return earlier, results
 
 
+def for_hardware(scenario: Scenario) -> Scenario:
+    """Leaves out the hosts that this machine is too small for, and other models of the lab."""
+    boots = [boot for boot in scenario.boots
+             if (boot.scales or boot.cpus <= len(real_cpus())) and boot.lockstep == Lockstep()]
+    sides = [side._replace(rounds=max(side.rounds, REAL_ROUNDS)) for side in scenario.sides]
+    cases = [case for boot in boots for case in boot.cases]
+    return dataclasses.replace(scenario, boots=boots,
+                               sides=narrow(sides, None, cases, None) if cases else [])
+
+
 @contextmanager
-def _open_rig(scenario: Scenario, boot: Boot, size: Size, calibration: Metrics) -> Iterator[Rig]:
-    cpus = boot.cpus or size.cpus
-    specs = [GuestSpec(f"vm{n}", vcpus=cpus, memory_mib=GUEST_MIB + GUEST_MIB_PER_VCPU * cpus,
-                       net=scenario.net) for n in range(scenario.guests)]
-    machine = Machine(cpus=cpus, layers=tuple(layer() for layer in scenario.layers),
-                      memory_mib=Machine.memory_mib + sum(spec.memory_mib for spec in specs))
+def open_rig(scenario: Scenario, boot: Boot, seconds: float, calibration: Metrics,
+             seed: int) -> Iterator[Rig]:
+    specs = [GuestSpec(f"vm{n}", vcpus=vcpus, memory_mib=GUEST_MIB + GUEST_MIB_PER_VCPU * vcpus,
+                       net=scenario.net) for n, vcpus in enumerate(boot.guests)]
+    machine = Machine(cpus=boot.cpus, caches=boot.caches, lockstep=boot.lockstep,
+                      layers=tuple(layer() for layer in scenario.layers),
+                      memory_mib=(HOST_MIB + HOST_MIB_PER_CPU * boot.cpus + boot.more_mib
+                                  + sum(spec.memory_mib for spec in specs)))
     with open_host(machine) as host:
         rig = Rig(host, [scenario.adapt(host, spec) if scenario.adapt else spec for spec in specs],
-                  size.seconds, calibration)
+                  seconds, calibration, seed)
+        rig.notes["lockstep"] = None if real_cpus() else dataclasses.asdict(boot.lockstep)
         with rig.cleanups:
             if boot.prepare:
                 boot.prepare(rig)
@@ -70,12 +94,12 @@ def _possible(turns: Sequence[Turn], about: Manifest) -> list[Turn]:
     return [turn for turn in turns if turn.side not in about.get("left_out", {})]
 
 
-def run(scenario: Scenario, sides: Sequence[Side], options: Options) -> tuple[Manifest, str]:
-    """Returns the manifest and the report."""
+def run(scenario: Scenario, sides: Sequence[Side], options: Options) -> str:
+    """Returns the report."""
     partial = list(sides) != narrow(scenario.sides, None, None, None)
     stem = options.output / (scenario.name + "-partial" * partial)
     checkpoint = Path(f"{stem}-aborted.json")
-    size = options.size if scenario.scales else LAB_SIZE
+    size = options.size._replace(seconds=options.size.seconds or scenario.seconds)
     results = Results()
     about: Manifest = manifest.provenance() | size._asdict() | {
         "seed": options.seed, "partial": partial, "real_cpus": real_cpus(), "calibration": {},
@@ -84,26 +108,26 @@ def run(scenario: Scenario, sides: Sequence[Side], options: Options) -> tuple[Ma
     if options.resume:
         about, results = _earlier_run([checkpoint, stem.with_suffix(".json")], about)
 
-    for boot in scenario.boots or [Boot(scenario.cases, scenario.prepare)]:
+    for boot in scenario.boots:
         own_sides = narrow(sides, None, boot.cases, None)
         turns = plan(own_sides, options.seed) if own_sides else []
         turns = unfinished(_possible(turns, about), results.samples)
-        if not turns or (boot.cpus and 0 < len(real_cpus()) < boot.cpus):
+        if not turns:
             continue
         redone = {(turn.round, case) for turn in turns for case in turn.cases}
         results.samples = [each for each in results.samples
                            if (each.round, each.case) not in redone]
-        with _open_rig(scenario, boot, size, about["calibration"]) as rig:
+        with open_rig(scenario, boot.resized(size.cpus), about["seconds"],
+                      about["calibration"].setdefault(next(iter(boot.cases)), {}),
+                      options.seed) as rig:
             _add_boot(about, manifest.describe(rig))
             for samples in take_samples(scenario, rig, _possible(turns, about), options.seed):
                 results.samples += samples
                 record.save(checkpoint, scenario.name, about | {"partial": True}, results, Report())
 
-    if not results.samples:
-        raise LabError(f"{scenario.name}: those cases need more CPUs than KVMSCHED_REAL_HOST lists")
-    report, about["partial"] = Report(), partial
+    report, about["partial"] = Report(about["emulated"], partial), partial
     scenario.judge(results, report)
     text = record.publish(stem, scenario.name, about, results, report,
                           manifest.heading(scenario.name, about))
     checkpoint.unlink(missing_ok=True)
-    return about, text
+    return text

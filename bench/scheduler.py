@@ -4,7 +4,6 @@
 import json
 import shlex
 import signal
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
@@ -37,17 +36,18 @@ def _active(host: System) -> bool:
     return bool(json.loads(host.run("kvmsched status --json").stdout)["active"])
 
 
-def _await(what: str, happened: Callable[[], bool], daemon: Job | None = None) -> None:
-    deadline = time.monotonic() + PATIENCE_S
+def _await(host: System, what: str, happened: Callable[[], bool],
+           daemon: Job | None = None) -> None:
+    is_late = host.clock.deadline(PATIENCE_S)
     while not happened():
-        if (daemon and daemon.done()) or time.monotonic() > deadline:
+        if (daemon and daemon.done()) or is_late():
             raise SchedulerError(f"the scheduler did not {what}")
-        time.sleep(POLL_S)
+        host.clock.sleep(POLL_S)
 
 
 def await_probes(host: System) -> None:
     """They are attached a moment after the scheduler has found a VM."""
-    _await("attach to KVM", lambda: _probing(host))
+    _await(host, "attach to KVM", lambda: _probing(host))
 
 
 @contextmanager
@@ -72,7 +72,7 @@ def sched_ext(host: System, command: str) -> Iterator[Job]:
     """Runs a scheduler around a block. Afterwards, the job's wait() has its log."""
     loads = times_loaded(host)
     with _daemon(host, command, lingers=lambda: is_enabled(host)) as daemon:
-        _await("load", lambda: times_loaded(host) > loads and is_enabled(host), daemon)
+        _await(host, "load", lambda: times_loaded(host) > loads and is_enabled(host), daemon)
         yield daemon
         # The daemon reloads after an ejection, so the state alone would not tell.
         if daemon.done() or not is_enabled(host) or times_loaded(host) != loads + 1:
@@ -88,7 +88,7 @@ def kvmsched_affinity(host: System, *args: str) -> Iterator[Job]:
     """The same with the affinity backend, of which the kernel knows nothing."""
     command = shlex.join(["kvmsched", "run", "--backend", "affinity", *args])
     with _daemon(host, command, lingers=lambda: False) as daemon:
-        _await("start", lambda: _active(host), daemon)
+        _await(host, "start", lambda: _active(host), daemon)
         yield daemon
         if daemon.done():
             raise SchedulerError("kvmsched did not keep running")

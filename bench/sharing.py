@@ -1,121 +1,150 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""One guest's workload beside busy neighbours: the cases, and the figures drawn from them.
+"""A workload in the first guest beside neighbours: the cases, and the figures drawn from them.
 
-A case is called WORKLOAD-Nx, for N guests that each have a vCPU for every CPU. 1x is alone.
+A case is called WORKLOAD-HOST. The host "1x" has no neighbours.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import signal
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from .experiment import DEFAULT, KVMSCHED, Results
+from . import mixes
+from .experiment import DEFAULT, KVMSCHED, Case, Results
 from .ideal import Claim, max_min_shares
-from .report import PERCENT, PLAIN, TIMES, WHOLE, Report
-from .rig import LEAD_S, SKEW_S, Metrics, Rig, finish
-from .stats import Series, geomean, mean, pool, quotient
+from .mixes import Mix, Vm
+from .report import PERCENT, PLAIN, TIMES, Report
+from .rig import LEAD_S, Metrics, Rig, finish
+from .stats import Series, geomean, mean, quotient
 
-WINDOW = "--warmup {lead:g} --seconds {seconds} --linger {linger}"
-WORKLOADS = {
-    "compute": "compute --work {work} " + WINDOW,
-    "block": "barrier block --work {work} " + WINDOW,
-    "spin": "barrier spin --work {work} " + WINDOW,
-    "pause": "barrier pause --work {work} " + WINDOW,
-    "shootdown": "shootdown tlb --work 1000 " + WINDOW,
-}
+Neighbours = Callable[[Rig], Mix]
 
-
-def command(workload: str, rig: Rig) -> str:
-    return WORKLOADS[workload].format(work=rig.work, lead=LEAD_S, seconds=rig.seconds,
-                                      linger=2 * SKEW_S)
+ALONE = "1x"
+WORKLOADS = {"spin": "barrier spin", "block": "barrier block", "pause": "barrier pause",
+             "shootdown": "shootdown tlb", "mutex": "mutex", "ring": "ring", "compute": "compute",
+             "bursts": "bursts"}
 
 
-def with_shares(metrics: Metrics, used: Sequence[float], available: float) -> Metrics:
-    """Takes the CPUs that the workload used, and then each neighbour."""
-    own, *others = used
-    metrics = metrics | {"cpus": own, "rate_per_cpu": metrics["rate"] / own}
-    if others:
+def fixed(mix: Mix) -> Neighbours:
+    return lambda rig: mix
+
+
+def at_load(load: int, idle_part: float = 0, name: object = "") -> Neighbours:
+    """A mix from the run's seed. With the first guest, it wants `load` times the host's CPUs."""
+    def draw(rig: Rig) -> Mix:
+        own = len(rig.tids[0]) if rig.tids else rig.cpus
+        return mixes.drawn((rig.seed, load, name), load * rig.cpus - own, rig.cpus // 2, idle_part)
+
+    return draw
+
+
+def as_wide(load: int) -> Neighbours:
+    """Each as wide as the host."""
+    return lambda rig: [Vm(rig.cpus)] * (load - 1)
+
+
+def hosts(loads: Iterable[int],
+          kind: Callable[[int], Neighbours] = at_load) -> dict[str, Neighbours]:
+    return {f"{load}x": kind(load) if load > 1 else fixed([]) for load in loads}
+
+
+def with_shares(metrics: Metrics, rig: Rig, vms: Sequence[Vm], used: Sequence[float]) -> Metrics:
+    """Takes the workload's VM and then its neighbours, and the CPUs that each used."""
+    def shares(own: float) -> list[float]:
+        return max_min_shares(rig.cpus, [Claim(vm.vcpus if rig.weighs_vcpus else 1, demand)
+                                         for vm, demand in zip(vms, [own, *demands])])
+
+    demands = [vm.demand for vm in vms[1:]]
+    metrics = metrics | {"cpus": used[0], "rate_per_cpu": metrics["rate"] / used[0],
+                         "share": shares(vms[0].vcpus)[0]}
+    if demands:
         # What the workload leaves unused is owed to the neighbours too.
-        owed = max_min_shares(available, [Claim(1, own)] + [Claim(1, available)] * len(others))[1]
-        metrics |= {"neighbour_cpus": min(others), "neighbour": min(others) / owed}
+        owed = shares(used[0])
+        metrics["neighbour"] = min(got / share for got, share in zip(used[1:], owed[1:]))
     return metrics
 
 
-def _measure(workload: str, nr_guests: int, stacking: bool, rig: Rig) -> Metrics:
-    rig.keep_busy(range(1, nr_guests))
-    job = rig.guests[0].start(command(workload, rig))
+def command(workload: str, rig: Rig) -> str:
+    """It goes on after its window, until it is told to end."""
+    return (f"{WORKLOADS.get(workload, workload)} --work {rig.work} --warmup {LEAD_S:g} "
+            f"--seconds {rig.seconds} --linger 1e6")
+
+
+def measure(workload: str, neighbours: Neighbours, rig: Rig, nr_guests: int = 1,
+            stacking: bool = False) -> Metrics:
+    """All of the first `nr_guests` run the workload."""
+    mix, guests = neighbours(rig), rig.guests[:nr_guests]
+    rig.keep_busy([])
+    rig.populate(mix)
+    jobs = [guest.start(command(workload, rig)) for guest in guests]
     (window,), metrics = rig.watch(nr_guests, rig.seconds, stacking=stacking)
-    metrics |= finish(job)
-    return with_shares(metrics, [used / window.seconds for used in window.used],
-                       rig.cpus - window.resting / window.seconds)
+    for job in jobs:
+        job.signal(signal.SIGTERM)
+    metrics |= [finish(job) for job in jobs][0] | {"busy": 1 - window.idle / rig.cpus}
+    return with_shares(metrics, rig, [*(Vm(guest.spec.vcpus) for guest in guests), *mix],
+                       window.guests + window.neighbours)
 
 
-def cases(workloads: Sequence[str], loads: Sequence[int],
-          stacking: bool = False) -> dict[str, Callable[[Rig], Metrics]]:
-    return {f"{workload}-{load}x": functools.partial(_measure, workload, load, stacking)
-            for workload in workloads for load in loads}
+def cases(workloads: Iterable[str], on: Mapping[str, Neighbours], stacking: bool = False,
+          prefix: str = "") -> dict[str, Case]:
+    return {f"{prefix}{workload}-{host}":
+            functools.partial(measure, workload, neighbours, stacking=stacking)
+            for workload in workloads for host, neighbours in on.items()}
 
 
-def efficiency(results: Results, side: str, workload: str, load: int) -> Series:
-    """The throughput that a workload keeps, over what one that never synchronises keeps."""
-    def kept(name: str) -> Series:
-        return quotient(results.series(side, f"{name}-{load}x", "rate"),
-                        results.series(DEFAULT, f"{name}-1x", "rate"))
-
-    return quotient(kept(workload), kept("compute"))
+def alone_of(case: str) -> str:
+    return f"{case.partition('-')[0]}-{ALONE}"
 
 
-def pooled(results: Results, names: Sequence[str], load: int, metric: str = "rate") -> Series:
-    return pool(results.ratio(f"{name}-{load}x", metric) for name in names)
+def limits(results: Results, side: str, case: str) -> Series:
+    """A guest's limit is its throughput alone under the default scheduler, times the part of the
+    CPU time that it then used which its fair share covers."""
+    rate, cpus = (mean(results.series(DEFAULT, alone_of(case), metric)).value
+                  for metric in ("rate", "cpus"))
+    return {key: rate * min(1, share / cpus)
+            for key, share in results.series(side, case, "share").items()}
 
 
-def tabulate_throughput(results: Results, report: Report, names: Sequence[str]) -> None:
-    table = report.table("throughput, per second", DEFAULT, KVMSCHED, "ratio", "per CPU-second")
+def of_limit(results: Results, side: str, case: str) -> Series:
+    return quotient(results.series(side, case, "rate"), limits(results, side, case))
+
+
+def over_default(results: Results, case: str, side: str = KVMSCHED) -> Series:
+    """Where the default gives a guest more than its share, its figure is scaled down to that."""
+    cpus, shares = (results.series(DEFAULT, case, metric) for metric in ("cpus", "share"))
+    return {key: ratio * max(1, cpus[key] / shares[key])
+            for key, ratio in results.ratio(case, "rate", side).items()}
+
+
+def tabulate(results: Results, report: Report, names: Iterable[str]) -> None:
+    """Each side's part of the limit, beside the CPUs that the guest got for it."""
+    names, sides = list(names), (DEFAULT, KVMSCHED)
+    table = report.table("part of the limit", *sides, "ratio")
     for case in names:
-        table.row(case, WHOLE, geomean(results.series(DEFAULT, case, "rate")),
-                  geomean(results.series(KVMSCHED, case, "rate")),
-                  geomean(results.ratio(case, "rate")),
-                  geomean(results.ratio(case, "rate_per_cpu")), ratios=2)
-
-
-def tabulate_by_load(results: Results, report: Report, rows: dict[str, Sequence[str]],
-                     loads: Sequence[int]) -> None:
-    """Takes each row's label, and the workloads that it pools."""
-    for title, metric in (("throughput over the default's", "rate"),
-                          ("the same per CPU-second", "rate_per_cpu")):
-        table = report.table(title, *(f"{load}x" for load in loads))
-        for label, names in rows.items():
-            table.row(label, TIMES,
-                      *(geomean(pooled(results, names, load, metric)) for load in loads))
-
-
-def tabulate_shares(results: Results, report: Report, cases: dict[str, str]) -> None:
-    """Takes each row's label and case."""
-    columns = [(side, title, metric) for side in (DEFAULT, KVMSCHED) for title, metric in (
-        (side, "rate"), ("its CPUs", "cpus"), ("worst neighbour's", "neighbour_cpus"))]
-    table = report.table("throughput and shares", *(title for _, title, _ in columns))
-    for label, case in cases.items():
-        table.figures(label, *(geomean(results.series(side, case, metric))
-                               for side, _, metric in columns))
-
-
-def judge_gain(report: Report, what: str, at_least: float, ratio: Callable[[str], Series]) -> None:
-    """A gain that comes with a different share of the CPUs must hold per CPU-second as well."""
-    report.target(f"{what}: throughput over the default's", TIMES, geomean(ratio("rate")),
-                  at_least=at_least)
-    share = geomean(ratio("cpus"))
-    if share.low > 1 or share.high < 1:
-        report.target(f"{what}: the same per CPU-second, as its share is "
-                      + PLAIN.format(share.value) + " of the default's", TIMES,
-                      geomean(ratio("rate_per_cpu")), at_least=at_least)
-
-
-def judge_speedup(results: Results, report: Report, case: str, at_least: float) -> None:
-    judge_gain(report, case, at_least, functools.partial(results.ratio, case))
-
-
-def judge_neighbours(results: Results, report: Report, names: Sequence[str]) -> None:
-    table = report.table("worst neighbour's CPU time, of its fair share", DEFAULT, KVMSCHED)
+        table.row(case, PLAIN, *(mean(of_limit(results, side, case)) for side in sides),
+                  geomean(results.ratio(case, "rate")), ratios=1)
+    figures = [(side, metric) for side in sides for metric in ("rate", "cpus", "neighbour")]
+    table = report.table("throughput", "fair share", *(
+        title for side in sides for title in (side, "its CPUs", "worst neighbour, of its share")))
     for case in names:
-        default, ours = (mean(results.series(side, case, "neighbour"))
-                         for side in (DEFAULT, KVMSCHED))
-        table.row(case, PERCENT, default, ours)
-        report.target(f"{case}: neighbour's part of its fair share", PERCENT, ours, at_least=0.97)
+        table.figures(case, mean(results.series(DEFAULT, case, "share")),
+                      *(mean(results.series(side, case, metric)) for side, metric in figures))
+
+
+def judge_neighbours(results: Results, report: Report, names: Iterable[str]) -> None:
+    for case in names:
+        report.target(f"{case}: worst neighbour's part of its fair share", PERCENT,
+                      mean(results.series(KVMSCHED, case, "neighbour")), at_least=0.97)
+
+
+def judge_no_loss(results: Results, report: Report, names: Iterable[str], at_least: float) -> None:
+    for case in names:
+        report.target(f"{case}: throughput over the default's", TIMES,
+                      geomean(over_default(results, case)), at_least=at_least)
+
+
+def tabulate_without(results: Results, report: Report, sides: Mapping[str, Sequence[str]]) -> None:
+    table = report.table("throughput with a mechanism off", f"over {DEFAULT}", f"over {KVMSCHED}")
+    for side, names in sides.items():
+        for case in names:
+            table.row(f"{side}: {case}", TIMES, *(geomean(results.ratio(case, "rate", side, base))
+                                                  for base in (DEFAULT, KVMSCHED)))

@@ -73,6 +73,19 @@ class Host(System):
             self.write(file, str(value))
         return str(path)
 
+    def divide_like_libvirt(self, scope: str, vcpu_tids: Sequence[int]) -> None:
+        """Gives each vCPU of the VM in a cgroup a leaf of its own, and its other threads one."""
+        leaves = " ".join(["emulator", *(f"vcpu{n}" for n in range(len(vcpu_tids)))])
+        self.run(" && ".join([
+            f"cd {shlex.quote(str(self._resolve(scope)))} && mkdir libvirt",
+            "for pid in $(<cgroup.procs); do echo $pid >libvirt/cgroup.procs; done",
+            f"echo +cpu >cgroup.subtree_control && cd libvirt && mkdir {leaves}",
+            f"for leaf in {leaves}; do echo threaded >$leaf/cgroup.type; done",
+            "echo +cpu >cgroup.subtree_control",
+            *(f"echo {tid} >vcpu{n}/cgroup.threads" for n, tid in enumerate(vcpu_tids)),
+            # A VMM's workers come and go.
+            "for tid in $(<cgroup.threads); do echo $tid >emulator/cgroup.threads || :; done"]))
+
     def start_in(self, cgroup_path: str, cmd: str) -> Job:
         """Starts a command in a cgroup, free to use all of `guest_cpus`."""
         path = str(self._resolve(cgroup_path))

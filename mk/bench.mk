@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # The demo and the benchmarks. BENCH_ARGS passes options: see `python3 -m bench --help`.
 
-SCENARIO ?= matrix matrix-like peers-2x peers-4x host-tasks overhead \
-	    scatter spin undercommit shares vhost idle-hint affinity observe
+# The longest first, as they run side by side.
+SCENARIO ?= peers-2x peers-4x idle-hint spin matrix undercommit mixed-loads mixed matrix-like \
+	    mixed-sizes overhead scatter vhost host-tasks affinity costs shares observe
 BENCH = $(PYTHON) -m bench --output $(BUILD)/bench $(BENCH_ARGS)
 
 .PHONY: demo bench bench-real

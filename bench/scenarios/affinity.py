@@ -4,27 +4,21 @@
 import functools
 import json
 import signal
-import subprocess
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 
 from lab import LabError
-from lab.image import BUILD
 
-from .. import crowd
-from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
+from ..experiment import DEFAULT, KVMSCHED, Boot, Results, Scenario, Side
 from ..peers import PINNINGS, over_best_pinning
 from ..report import FINE_PERCENT, PERCENT, TIMES, WHOLE, Report
-from ..rig import LAB_SIZE, SKEW_S, Metrics, Rig, finish
+from ..rig import SKEW_S, Metrics, Rig, finish
 from ..scheduler import kvmsched_affinity
 from ..stats import geomean, mean, pool
 
-ROUNDS = 4
+ROUNDS = 3
 GUESTS = 2
-VCPUS, SAMPLE_S = LAB_SIZE
+VCPUS, SAMPLE_S = 2, 1.5
 WARMUP_S = 2.5  # The backend takes 2 s to act and to judge the result.
 PHASE_S = 2
 
@@ -38,7 +32,6 @@ CROWD_BUSY = 4
 CROWD_WARMUP_S = 8
 CROWD_WINDOWS = 4
 CROWD_WINDOW_S = 8
-NATIVE_WINDOW_S = 2.5
 
 
 @contextmanager
@@ -46,6 +39,7 @@ def _side(rig: Rig, name: str) -> Iterator[None]:
     """The shuffle comes first: the backend would take it for an operator's pins, and give way."""
     if name in PINNINGS:
         with PINNINGS[name](rig):
+            rig.host.run(rig.shuffle_command(GUESTS))
             yield
         return
     rig.keep_busy(range(GUESTS))
@@ -65,7 +59,7 @@ def _watch(rig: Rig, seconds: float) -> Metrics:
 
 
 def _window() -> str:
-    return f"--warmup {WARMUP_S + SKEW_S:g} --seconds {SAMPLE_S} --linger {SKEW_S}"
+    return f"--warmup {WARMUP_S + SKEW_S:g} --seconds {SAMPLE_S} --linger 1"
 
 
 def _steady(workload: str, neighbours: list[int], rig: Rig) -> Metrics:
@@ -123,42 +117,16 @@ def _cost(rig: Rig) -> Metrics:
         f"cost.{n}": raw[f"used.{n}.0"] / raw[f"seconds.{n}"] for n in range(CROWD_WINDOWS)}
 
 
-def _native_cost(rig: Rig) -> Metrics:
-    """The same on this machine, with stand-ins. A dry run looks and plans, but changes nothing."""
-    def used() -> tuple[float, float]:
-        time.sleep(NATIVE_WINDOW_S)
-        run_ns = int(Path(f"/proc/{daemon.pid}/schedstat").read_text().split()[0])
-        return run_ns / 1e9, time.monotonic()
-
-    rig.keep_busy([])
-    with (tempfile.TemporaryDirectory() as scratch,
-          crowd.standins(BUILD / "lab/bin/standin", CROWD_VMS, Path(scratch), CROWD_BUSY),
-          subprocess.Popen([BUILD / "kvmsched", "run", "--dry-run", "--backend", "affinity",
-                            "--duration", "1h", "--state-dir", scratch],
-                           stderr=subprocess.PIPE, text=True) as daemon):
-        try:
-            used()  # While it spends its savings.
-            readings = [used() for _ in range(CROWD_WINDOWS + 1)]
-            if daemon.poll() is not None:
-                raise LabError(f"the dry run ended early: {daemon.communicate()[1]}")
-        finally:
-            daemon.kill()
-    return {f"cost.{n}": (late[0] - early[0]) / (late[1] - early[1])
-            for n, (early, late) in enumerate(zip(readings, readings[1:]))}
-
-
 STEADY = {f"{name}-2x": functools.partial(_steady, workload, [1]) for name, workload in (
     ("block", "barrier block --work {work}"), ("spin", "barrier spin --work {work}"),
-    ("compute", "compute --work {work}"))}
+    ("compute", "compute --work {work}"), ("shootdown", "shootdown tlb --work {work}"))}
 # There is nothing to gain in these.
 HARM: dict[str, Callable[[Rig], Metrics]] = {
     "block-1x": functools.partial(_steady, "barrier block --work {work}", []),
     "narrow-neighbour": _narrow_neighbour}
-# Emulation makes an IPI so dear that this says nothing about hardware. It is shown, not judged.
-UNJUDGED = {"shootdown-2x": functools.partial(_steady, "shootdown tlb --work 1000", [1])}
 COMPARED = [*STEADY, "shift"]
 CASES: dict[str, Callable[[Rig], Metrics]] = {
-    **STEADY, "shift": _shift, **HARM, **UNJUDGED, "cost": _cost, "native-cost": _native_cost}
+    **STEADY, "shift": _shift, **HARM, "cost": _cost}
 
 
 def _tabulate(results: Results, report: Report) -> None:
@@ -166,12 +134,12 @@ def _tabulate(results: Results, report: Report) -> None:
                           ("CPU time of both guests", "all_cpus"),
                           ("CPU time of the second guest", "neighbour_cpus")):
         table = report.table(f"{title}: kvmsched over", DEFAULT, *PINNINGS)
-        for case in [*COMPARED, *HARM, *UNJUDGED]:
+        for case in [*COMPARED, *HARM]:
             if (case, metric) != ("block-1x", "neighbour_cpus"):
                 table.row(case, TIMES, *(geomean(results.ratio(case, metric, base=base))
                                          for base in (DEFAULT, *PINNINGS)))
     table = report.table("samples with siblings stacked", DEFAULT, KVMSCHED)
-    for case in [*COMPARED, *HARM, *UNJUDGED]:
+    for case in [*COMPARED, *HARM]:
         table.row(case, PERCENT, *(mean(results.series(side, case, "stacked"))
                                    for side in (DEFAULT, KVMSCHED)))
 
@@ -193,15 +161,15 @@ def judge(results: Results, report: Report) -> None:
     # A daemon that only watches would be cheap too.
     report.table(f"with {CROWD_VMS} VMs", KVMSCHED).row(
         "times that masks were narrowed", WHOLE, mean(results.series(CROWD, "cost", "changes")))
-    for case, what in (("cost", "VMs"), ("native-cost", "STAND-INS, in a dry run on this machine")):
-        windows = [cost for n in range(CROWD_WINDOWS)
-                   for cost in results.series(CROWD, case, f"cost.{n}").values()]
-        report.target(f"the daemon's part of a CPU with {CROWD_VMS} {what}", FINE_PERCENT,
-                      mean(dict(enumerate(windows))), at_most=0.005)
+    windows = [cost for n in range(CROWD_WINDOWS)
+               for cost in results.series(CROWD, "cost", f"cost.{n}").values()]
+    report.target(f"the daemon's part of a CPU with {CROWD_VMS} VMs", FINE_PERCENT,
+                  mean(dict(enumerate(windows))), at_most=0.005)
 
 
 SCENARIO = Scenario(
-    "affinity", guests=GUESTS, cases=CASES, judge=judge, side=_side, restarts=True, scales=False,
+    "affinity", [Boot(CASES, VCPUS, [VCPUS] * GUESTS, more_mib=512)], judge=judge, side=_side,
+    restarts=True,
     sides=[*(Side(name, ROUNDS, COMPARED) for name in (DEFAULT, KVMSCHED, *PINNINGS)),
-           *(Side(name, ROUNDS, [*HARM, *UNJUDGED]) for name in (DEFAULT, KVMSCHED)),
-           Side(CROWD, 1, ["cost", "native-cost"])])
+           *(Side(name, ROUNDS, list(HARM)) for name in (DEFAULT, KVMSCHED)),
+           Side(CROWD, 1, ["cost"])])

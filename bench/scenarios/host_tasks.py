@@ -3,37 +3,39 @@
 
 import functools
 import signal
-import time
 from pathlib import Path
 
 from lab.process import TinyVm
 
 from .. import contest, programs, sharing
-from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
+from ..experiment import Boot, Results, Scenario, both_sides
+from ..mixes import Vm
 from ..programs import COMPILE_DIR, PROGRAMS
 from ..report import TIMES, Report
 from ..rig import FOREVER, WARMUP_S, Metrics, Rig, output_of
-from ..stats import geomean, pool
+from ..stats import geomean
 
-ROUNDS = 4
+ROUNDS = 2
 NAMES = ("pipe", "hackbench", "compile")
-LOADS = (1, 2, 3, 4)
+LOADS = (1, 2, 4)
 GROUP = "tasks"
 SOURCES = Path(__file__).parent.parent / "workloads"
 
 
 def _run(name: str, load: int, rig: Rig) -> Metrics:
     group = rig.host.cgroup(GROUP)
-    rig.keep_small_busy(load - 1)
+    mix = sharing.at_load(load)(rig)
+    rig.populate(mix)
     # A cgroup that came from idling would begin with credit.
     warm_up = rig.host.start_in(group, f"compute --threads {rig.cpus} {FOREVER}")
-    time.sleep(WARMUP_S if load > 1 else 0)
+    rig.host.run(f"{rig.shuffle_command(0)} && sleep {WARMUP_S}")
     run = contest.sized(rig, name, load)
     job = rig.host.start_in(group, PROGRAMS[name].command(run))
     warm_up.signal(signal.SIGKILL)
-    used = rig.meter([group, *(vm.group for vm in rig.small_vms[:load - 1])])
+    used = rig.meter([group, *(each.process.group for each in rig.neighbours)])
     output = output_of(job)
-    return sharing.with_shares(PROGRAMS[name].read(run, output), used(), rig.cpus)
+    return sharing.with_shares(PROGRAMS[name].read(run, output), rig, [Vm(rig.cpus), *mix],
+                               used())
 
 
 def _prepare(rig: Rig) -> None:
@@ -44,23 +46,18 @@ def _prepare(rig: Rig) -> None:
     rig.host.write(f"{COMPILE_DIR}/Makefile", "%.o:\n\tgcc -c place.c -o /dev/null\n")
     # A stopped VM is not found, and this one has kvmsched attach its probes all the same.
     TinyVm(rig.host, rig.host.cgroup("halted"), "--vcpus 1")
-    rig.add_small_vms(max(LOADS) - 1)
     for name in NAMES:
         contest.calibrate(rig, name, lambda: _run(name, 1, rig)["rate"])
 
 
 def judge(results: Results, report: Report) -> None:
-    sharing.tabulate_by_load(results, report, {name: [name] for name in NAMES}, LOADS)
-    sharing.tabulate_shares(results, report, {
-        f"{case}, {PROGRAMS[case.partition('-')[0]].unit}": case for case in CASES})
-    pools = {f"all at {load}x": [f"{name}-{load}x" for name in NAMES] for load in LOADS} | {
-        f"{name}, its overcommits": [f"{name}-{load}x" for load in LOADS] for name in NAMES}
-    for title, cases in pools.items():
-        report.target(f"{title} pooled: throughput over the default's", TIMES,
-                      geomean(pool(results.ratio(case, "rate") for case in cases)), at_least=0.97)
+    sharing.tabulate(results, report, BOOT.cases)
+    for case in BOOT.cases:
+        report.target(f"{case}: throughput for each CPU-second, over the default's", TIMES,
+                      geomean(results.ratio(case, "rate_per_cpu")), at_least=0.97)
 
 
-CASES = {f"{name}-{load}x": functools.partial(_run, name, load) for name in NAMES for load in LOADS}
-SCENARIO = Scenario("host-tasks", guests=0, cases={**CASES}, judge=judge, prepare=_prepare,
-                    layers=[programs.layer],
-                    sides=[Side(name, ROUNDS, list(CASES)) for name in (DEFAULT, KVMSCHED)])
+BOOT = Boot({f"{name}-{load}x": functools.partial(_run, name, load)
+             for name in NAMES for load in LOADS}, 4, prepare=_prepare, scales=True)
+SCENARIO = Scenario("host-tasks", [BOOT], both_sides(ROUNDS, BOOT), judge, seconds=0.5,
+                    layers=[programs.layer])

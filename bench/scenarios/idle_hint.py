@@ -2,25 +2,28 @@
 """Does a guest gain from knowing which of its vCPUs would run at once?
 
 A guest of four vCPUs runs two threads that sleep and wake. Pinned, it has two vCPUs on each CPU.
+
+The report of 2021 that proposed a hint ran PARSEC in guests of 16 and 112 vCPUs. That is too slow
+to emulate, so a barrier that blocks, with a thread for every other vCPU, stands in for it.
 """
 
-import dataclasses
 import functools
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from lab import GuestSpec, Host, LabError
 
-from .. import hint
-from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side, host_side
+from .. import hint, sharing
+from ..experiment import DEFAULT, KVMSCHED, Boot, Case, Results, Scenario, Side, host_side
+from ..mixes import Vm
 from ..report import TIMES, WHOLE, Report
 from ..rig import WARMUP_S, Metrics, Rig, finish
 from ..scheduler import kvmsched
 from ..stats import Series, geomean, pool
 
-ROUNDS = 6
+ROUNDS = 2
 WIDE_VCPUS = 4
 MOVE_EVERY_S = 0.5
 WINDOW = f"--warmup {WARMUP_S} --seconds {4 * MOVE_EVERY_S}"
@@ -30,9 +33,7 @@ HOST_ALONE, NO_HINT = "host-alone", "no-hint"
 
 def adapt(host: Host, spec: GuestSpec) -> GuestSpec:
     """The neighbour is a stock guest on every side."""
-    if spec.name != "vm0":
-        return spec
-    return hint.with_hint_device(host, dataclasses.replace(spec, vcpus=WIDE_VCPUS))
+    return hint.with_hint_device(host, spec) if spec.name == "vm0" else spec
 
 
 @contextmanager
@@ -83,12 +84,14 @@ def _evenly(busy: bool, pinned: bool, rig: Rig) -> Metrics:
     return _wakeups(rig)
 
 
-def _alone(rig: Rig) -> Metrics:
-    """One VM on an idle host, with a thread for each CPU that blocks at a barrier."""
-    rig.keep_busy([])
-    _pin(rig, False)
-    return finish(rig.guests[0].start(
-        f"barrier block --threads {rig.cpus} --work {rig.work} {WINDOW}"))
+def _as_reported(nr_vms: int, rig: Rig) -> Metrics:
+    """The second VM is half idle, like the first."""
+    return sharing.measure(f"barrier block --threads {rig.cpus // 2}",
+                           sharing.fixed([Vm(rig.cpus, 50)] * (nr_vms - 1)), rig)
+
+
+def _prepare(rig: Rig) -> None:
+    hint.load_drivers(rig.guests[0])
 
 
 PINS = {"pinned": True, "unpinned": False}
@@ -96,9 +99,12 @@ HOSTS = {"quiet": False, "busy": True}
 MIXED = {name: functools.partial(_beside_mover, pinned) for name, pinned in PINS.items()}
 EVEN = {f"{host}-{name}": functools.partial(_evenly, busy, pinned)
         for host, busy in HOSTS.items() for name, pinned in PINS.items()}
-CASES: dict[str, Callable[[Rig], Metrics]] = {**MIXED, **EVEN, "alone": _alone}
+CASES: dict[str, Case] = {**MIXED, **EVEN}
 SIDES = [Side(DEFAULT, ROUNDS, list(CASES)), Side(HOST_ALONE, ROUNDS, list(MIXED)),
          Side(NO_HINT, ROUNDS, list(MIXED)), Side(KVMSCHED, ROUNDS, list(CASES))]
+# vCPUs and VMs, and the run time that was reported.
+REPORTED = {(16, 1): "0.2x to 0.5x", (16, 2): "0.2x to 0.8x", (112, 1): "0.2x to 0.5x",
+            (112, 2): "0.2x to 0.8x"}
 
 
 def _run_time(results: Results, case: str, base: str) -> Series:
@@ -107,6 +113,10 @@ def _run_time(results: Results, case: str, base: str) -> Series:
 
 
 def judge(results: Results, report: Report) -> None:
+    table = report.table("run time over stock", "the report's hint, on Linux 5.14", KVMSCHED)
+    for (vcpus, nr_vms), reported in REPORTED.items():
+        table.beside(f"PARSEC, {nr_vms} x {vcpus} vCPUs (ours: a STAND-IN)", reported, TIMES,
+                     geomean(_run_time(results, f"{nr_vms}x{vcpus}", DEFAULT)))
     for title, metric in (("rounds a second", "rate"), ("median wake-up delay, us", "p50_us"),
                           ("99th percentile of the wake-up delay, us", "p99_us")):
         table = report.table(title, *(side.name for side in SIDES), "ratio")
@@ -125,7 +135,7 @@ def judge(results: Results, report: Report) -> None:
     table = report.table("pinned", "hint on over off")
     for what, estimate, _ in gains:
         table.row(what, TIMES, estimate)
-    what, estimate, limit = min(gains, key=lambda gain: gain[1].high / gain[2])
+    what, estimate, limit = min(gains, key=lambda gain: gain[1].value / gain[2])
     report.target(f"pinned, hint on over off, the better of the two: {what}", TIMES, estimate,
                   at_most=limit)
     report.target("unpinned, hint on over off: throughput", TIMES,
@@ -136,6 +146,9 @@ def judge(results: Results, report: Report) -> None:
                       at_least=0.98)
 
 
-SCENARIO = Scenario("idle-hint", guests=2, cases=CASES, sides=SIDES, judge=judge, side=side,
-                    adapt=adapt, prepare=lambda rig: hint.load_drivers(rig.guests[0]),
-                    scales=False)
+WIDE = [Boot({f"{nr_vms}x{vcpus}": functools.partial(_as_reported, nr_vms) for nr_vms in (1, 2)},
+             vcpus, [vcpus], _prepare) for vcpus in (16, 112)]
+SCENARIO = Scenario(
+    "idle-hint", [Boot(CASES, 2, [WIDE_VCPUS, 2], _prepare), *WIDE], judge=judge, side=side,
+    adapt=adapt, seconds=0.25, sides=[*SIDES, *(Side(name, ROUNDS, list(boot.cases))
+                                                for name in (DEFAULT, KVMSCHED) for boot in WIDE)])

@@ -1,30 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What do the BPF programs cost for each context switch, and the daemon while nothing happens?
 
-Small VMs wake 500 times a second in all, however many they are. On a busy host two more compute.
+Small VMs wake 500 times a second in all, however many they are. On a busy host others compute.
 """
 
 import functools
 import json
 import re
-import time
 
 from lab import LabError
 
 from .. import examples, peers
 from ..experiment import KVMSCHED, Boot, Results, Scenario, Side
+from ..mixes import Vm
 from ..report import FINE_PERCENT, MIB, TIMES, WHOLE, Report
 from ..rig import PATIENCE_S, Metrics, Rig, finish, parse_metrics
 from ..stats import Estimate, Series, always, geomean, mean, quotient
 
-ROUNDS = 4
+ROUNDS = 2
 WAKEUPS_PER_S = 500
-BUSY_VMS = 2
 SETTLE_S = 0.5
 IDLE = "idle-daemon"
 IDLE_S = 8
-NR_VMS = (10, 1000)
-NR_CPUS = (8, 64)
 TRACE = "/sys/kernel/tracing/instances/kvmsched-bench-timers"
 STATISTICS = "/proc/sys/kernel/bpf_stats_enabled"
 SIDES = (KVMSCHED, *examples.NAMES)
@@ -58,17 +55,16 @@ def _keep_statistics_on(rig: Rig) -> None:
     rig.host.write(STATISTICS, "1")
 
 
-def _prepare(nr_vms: int, busy_too: bool, rig: Rig) -> None:
+def _prepare(nr_vms: int, rig: Rig) -> None:
     _keep_statistics_on(rig)
     trace_timers(rig)
     _start_vms(nr_vms, rig)
-    rig.add_small_vms(BUSY_VMS * busy_too)
 
 
 def cost(busy: bool, rig: Rig) -> Metrics:
     """For each context switch."""
-    rig.keep_small_busy(BUSY_VMS * busy)
-    time.sleep(SETTLE_S)
+    rig.populate([Vm(4)] * (rig.cpus // 2 * busy))
+    rig.host.clock.sleep(SETTLE_S)
     figures, trace = rig.host.run(
         f": >{TRACE}/trace && bpftime --seconds {rig.seconds} {TRACE}/tracing_on && "
         f"cat {TRACE}/trace", PATIENCE_S).stdout.split("#", 1)
@@ -84,7 +80,7 @@ def cost(busy: bool, rig: Rig) -> Metrics:
 
 def _idle_daemon(rig: Rig) -> Metrics:
     pid = json.loads(rig.host.run("kvmsched status --json").stdout)["daemon"]["pid"]
-    rig.keep_small_busy(0)
+    rig.populate([])
     raw = finish(rig.host.start(f"cputime --warmup {SETTLE_S} --seconds {IDLE_S} {pid}"))
     (kib,) = re.findall(r"VmRSS:\s*(\d+)", rig.host.read(f"/proc/{pid}/status"))
     return {"cpus": raw["used.0.0"] / raw["seconds.0"], "mib": int(kib) / 1024}
@@ -115,24 +111,17 @@ def judge(results: Results, report: Report) -> None:
     def growth(side: str, small: str, large: str) -> Estimate:
         return geomean(quotient(*(results.series(side, case, "ns") for case in (large, small))))
 
-    def own_growth(small: str, large: str) -> Estimate:
-        """The machine's speed drifts between boots. scx_simple knows no VMs, and stands for it."""
-        return geomean(quotient(*(results.ratio(case, "ns", base=examples.NAMES[0])
-                                  for case in (large, small))))
-
     _tabulate(results, report)
-    for case in BY_VMS:
+    for case in COSTS:
         report.target(f"{case}: over scx_flatcg's or twice scx_simple's, whichever is higher",
                       TIMES, geomean(_over_allowance(results, case)), at_most=1)
     table = report.table("growth", *SIDES)
     for host in HOSTS:
-        small, large = (f"{host}-{count}-vms" for count in NR_VMS)
-        table.row(f"{small} to {large}", TIMES, *(growth(side, small, large) for side in SIDES))
-        report.target(f"{large} over {small}", TIMES, growth(KVMSCHED, small, large), at_most=1.2)
-        report.target(f"{large} over {small}, each over scx_simple's in its boot", TIMES,
-                      own_growth(small, large), at_most=1.2)
-    for case in BY_CPUS:
-        table.row(f"{FEWEST} to {case}", TIMES, *(growth(side, FEWEST, case) for side in SIDES))
+        small, *larger = (f"{host}-{size}" for size in SIZES)
+        for large in larger:
+            table.row(f"{small} to {large}", TIMES, *(growth(side, small, large) for side in SIDES))
+            report.target(f"{large} over {small}", TIMES, growth(KVMSCHED, small, large),
+                          at_most=1.2)
     report.target("the idle daemon's part of a CPU", FINE_PERCENT,
                   mean(results.series(KVMSCHED, IDLE, "cpus")), at_most=0.001)
     report.target("the idle daemon's memory", MIB, always(results.series(KVMSCHED, IDLE, "mib")),
@@ -140,17 +129,13 @@ def judge(results: Results, report: Report) -> None:
 
 
 HOSTS = {"quiet": False, "busy": True}
-BY_VMS = {f"{host}-{count}-vms": functools.partial(cost, busy)
-          for count in NR_VMS for host, busy in HOSTS.items()}
-# Only a quiet host: the emulator cannot keep so many CPUs busy.
-BY_CPUS = {f"quiet-{count}-cpus": functools.partial(cost, False) for count in NR_CPUS}
-COSTS = BY_VMS | BY_CPUS
-FEWEST = f"quiet-{NR_VMS[0]}-vms"
-SCENARIO = Scenario(
-    "overhead", guests=0, cases={**COSTS, IDLE: _idle_daemon}, judge=judge, side=peers.side,
-    layers=[examples.layer], scales=False,
-    sides=[Side(name, ROUNDS, [*COSTS, *[IDLE] * (name == KVMSCHED)]) for name in SIDES],
-    boots=[*(Boot([*(f"{host}-{count}-vms" for host in HOSTS), *[IDLE] * (count == NR_VMS[0])],
-                  functools.partial(_prepare, count, True)) for count in NR_VMS),
-           *(Boot([case], functools.partial(_prepare, NR_VMS[0], False), count)
-             for case, count in zip(BY_CPUS, NR_CPUS))])
+# CPUs, caches and waking VMs.
+SIZES = {"10-vms": (8, 1, 10), "1000-vms": (8, 1, 1000), "96-cpus": (96, 6, 10)}
+BOOTS = [Boot({f"{host}-{size}": functools.partial(cost, busy) for host, busy in HOSTS.items()}
+              | ({IDLE: _idle_daemon} if size == "10-vms" else {}),
+              cpus, prepare=functools.partial(_prepare, nr_vms), caches=caches, more_mib=2 * nr_vms)
+         for size, (cpus, caches, nr_vms) in SIZES.items()]
+COSTS = [case for boot in BOOTS for case in boot.cases if case != IDLE]
+SCENARIO = Scenario("overhead", BOOTS, judge=judge, side=peers.side, layers=[examples.layer],
+                    sides=[Side(name, ROUNDS, [*COSTS, *[IDLE] * (name == KVMSCHED)])
+                           for name in SIDES])

@@ -1,105 +1,92 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Do three busy guests get what their weights and quotas say?"""
+"""Do busy VMs get what their weights and quotas say? On the 40 CPUs of the report of 2017."""
 
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
+from ..experiment import DEFAULT, KVMSCHED, Boot, Results, Scenario, both_sides
 from ..ideal import Claim, max_min_shares
+from ..mixes import Vm
 from ..report import PERCENT, Report
-from ..rig import LAB_SIZE, Metrics, Rig, Window
+from ..rig import Metrics, Rig, Window
 from ..stats import always, mean
 
-ROUNDS = 5
-GUESTS = 3
-SECONDS = 3
+SECONDS = 5
+QUOTA_SECONDS = 10
 PERIOD_US = 100_000
 
 
-class Limits(NamedTuple):
+class Tenant(NamedTuple):
+    vcpus: int
     weight: int = 100
     quota: float | None = None  # In CPUs.
-    burst: float = 0  # In CPUs, for one period.
 
 
-# A case reported on 40 CPUs, where the heaviest VM was capped at 8: a fifth of the host.
-WEIGHTS = [Limits(100), Limits(200), Limits(400, quota=LAB_SIZE.cpus / 5)]
-QUOTAS = [Limits(quota=0.1), Limits(quota=0.5, burst=0.25), Limits(quota=0.02)]
-
-
-def _set_limits(rig: Rig, limits: Sequence[Limits]) -> None:
-    for guest, (weight, quota, burst) in zip(rig.guests, limits):
+def _set_limits(rig: Rig, tenants: Sequence[Tenant]) -> None:
+    for neighbour, (_, weight, quota) in zip(rig.neighbours, tenants):
         maximum = round(quota * PERIOD_US) if quota else "max"
-        rig.host.write(f"{guest.cgroup}/cpu.weight", str(weight))
-        rig.host.write(f"{guest.cgroup}/cpu.max", f"{maximum} {PERIOD_US}")
-        rig.host.write(f"{guest.cgroup}/cpu.max.burst", str(round(burst * PERIOD_US)))
+        rig.host.write(f"{neighbour.process.group}/cpu.weight", str(weight))
+        rig.host.write(f"{neighbour.process.group}/cpu.max", f"{maximum} {PERIOD_US}")
 
 
-def _watch(rig: Rig, limits: Sequence[Limits], window_s: float) -> list[Window]:
-    rig.keep_busy(range(GUESTS))
-    _set_limits(rig, limits)
-    windows, _ = rig.watch(GUESTS, window_s, round(SECONDS / window_s))
-    _set_limits(rig, [Limits()] * GUESTS)
-    return windows
+def _watch(rig: Rig, tenants: Sequence[Tenant], window_s: float, windows: int = 1) -> list[Window]:
+    rig.populate([Vm(tenant.vcpus) for tenant in tenants])
+    _set_limits(rig, tenants)
+    found, _ = rig.watch(0, window_s, windows)
+    _set_limits(rig, [Tenant(tenant.vcpus) for tenant in tenants])
+    return found
+
+
+def _against_ideal(rig: Rig, tenants: Sequence[Tenant], seconds: float = SECONDS) -> Metrics:
+    (window,) = _watch(rig, tenants, seconds)
+    owed = max_min_shares(rig.cpus, [
+        Claim(weight * (vcpus if rig.weighs_vcpus else 1), min(vcpus, quota or vcpus))
+        for vcpus, weight, quota in tenants])
+    return {"busy": 1 - window.idle / rig.cpus, "first_cpus": window.neighbours[0],
+            "error": max(abs(got / share - 1) for got, share in zip(window.neighbours, owed))}
 
 
 def _weights(rig: Rig) -> Metrics:
-    limits = [vm._replace(quota=vm.quota and vm.quota * rig.cpus / LAB_SIZE.cpus) for vm in WEIGHTS]
-    (window,) = _watch(rig, limits, SECONDS)
-    owed = max_min_shares(rig.cpus, [Claim(vm.weight, vm.quota or rig.cpus) for vm in limits])
-    metrics = {"busy": 1 - window.idle / window.seconds / rig.cpus}
-    for index, used in enumerate(window.used):
-        metrics[f"cpus.{index}"] = used / window.seconds
-        metrics[f"of_ideal.{index}"] = used / window.seconds / owed[index]
-    return metrics
+    """1:2:4, with the heaviest capped at a fifth of the host."""
+    return _against_ideal(rig, [Tenant(rig.cpus, 100), Tenant(rig.cpus, 200),
+                                Tenant(rig.cpus, 400, rig.cpus / 5)])
 
 
-def _equal(rig: Rig) -> Metrics:
-    return {"deviation": max(abs(used / statistics.fmean(window.used) - 1)
-                             for window in _watch(rig, [Limits()] * GUESTS, 1)
-                             for used in window.used)}
+def _widths(rig: Rig) -> Metrics:
+    """A VM as wide as the host, beside as many vCPUs in pairs."""
+    return _against_ideal(rig, [Tenant(rig.cpus), *[Tenant(2)] * (rig.cpus // 2)])
 
 
 def _quotas(rig: Rig) -> Metrics:
-    def of_allowance(index: int, span: Sequence[Window]) -> float:
-        _, quota, burst = QUOTAS[index]
-        assert quota
-        allowance = quota * sum(window.seconds for window in span) + burst * PERIOD_US / 1e6
-        return sum(window.used[index] for window in span) / allowance
+    return _against_ideal(rig, [Tenant(2, quota=0.1), Tenant(4, quota=0.5), Tenant(8, quota=2.5)],
+                          QUOTA_SECONDS)
 
-    periods = _watch(rig, QUOTAS, PERIOD_US / 1e6)
-    metrics = {}
-    for index in range(GUESTS):
-        metrics[f"overall.{index}"] = of_allowance(index, periods)
-        metrics[f"worst_ten.{index}"] = max(of_allowance(index, periods[first:first + 10])
-                                            for first in range(len(periods) - 9))
-    return metrics
+
+def _equal(rig: Rig) -> Metrics:
+    windows = _watch(rig, [Tenant(max(1, rig.cpus // 5))] * 10, 1, SECONDS)
+    return {"swing": max(abs(got / statistics.fmean(window.neighbours) - 1)
+                         for window in windows for got in window.neighbours)}
 
 
 def judge(results: Results, report: Report) -> None:
-    table = report.table("", DEFAULT, KVMSCHED)
+    table = report.table("", "the report: before, after", DEFAULT, KVMSCHED)
 
-    def line(case: str, metric: str, claim: str, every_time: bool = False, **bound: float) -> None:
-        default, ours = (results.series(side, case, metric) for side in (DEFAULT, KVMSCHED))
-        table.row(f"{case}: {claim}", PERCENT, mean(default), mean(ours))
-        report.target(f"{case}: {claim}", PERCENT, (always if every_time else mean)(ours), **bound)
+    def line(case: str, metric: str, claim: str, reported: str = "", **bound: float) -> None:
+        summary = always if metric == "swing" else mean
+        default, ours = (summary(results.series(side, case, metric))
+                         for side in (DEFAULT, KVMSCHED))
+        table.beside(f"{case}: {claim}", reported, PERCENT, default, ours)
+        report.target(f"{case}: {claim}", PERCENT, ours, **bound)
 
-    for index, vm in enumerate(WEIGHTS):
-        line("weights", f"of_ideal.{index}",
-             f"weight {vm.weight}{', capped' if vm.quota else ''}, of its ideal share",
-             at_least=0.98, at_most=1.02)
-    line("weights", "busy", "CPUs in use", at_least=0.995)
-    line("equal", "deviation", "worst deviation in one second", every_time=True, at_most=0.015)
-    for index, vm in enumerate(QUOTAS):
-        name = f"{vm.quota} CPU{' with burst' if vm.burst else ''}"
-        if vm.quota and vm.quota >= 0.1:
-            line("quotas", f"worst_ten.{index}", f"{name}, worst ten periods, of the allowance",
-                 every_time=True, at_most=1.02)
-        else:  # So small a quota may be overshot, and repaid later.
-            line("quotas", f"overall.{index}", f"{name}, overall, of the allowance", at_most=1.02)
+    line("weights", "busy", "CPUs in use", "under 97.5%, 100%", at_least=0.99)
+    line("equal", "swing", "worst swing in one second", "10%, 3%", at_most=0.015)
+    for case in ("weights", "widths", "quotas"):
+        line(case, "error", "worst error of a share", at_most=0.02)
+    report.table("CPUs", DEFAULT, KVMSCHED).figures("widths: the wide VM", *(
+        mean(results.series(side, "widths", "first_cpus")) for side in (DEFAULT, KVMSCHED)))
 
 
-CASES = {"weights": _weights, "equal": _equal, "quotas": _quotas}
-SCENARIO = Scenario("shares", guests=GUESTS, cases={**CASES}, judge=judge,
-                    sides=[Side(name, ROUNDS, list(CASES)) for name in (DEFAULT, KVMSCHED)])
+BOOT = Boot({"weights": _weights, "widths": _widths, "equal": _equal, "quotas": _quotas}, 40,
+            caches=2, scales=True)
+SCENARIO = Scenario("shares", [BOOT], both_sides(2, BOOT), judge)

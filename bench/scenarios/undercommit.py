@@ -1,36 +1,35 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""With a CPU for every vCPU there is nothing to gain. Is anything lost?"""
+"""The report of 2012 on pause-loop exits: a guest as wide as its host of 32 CPUs, at 1x to 4x.
+
+ebizzy spends its time in TLB shootdowns, so a loop of those stands in for it. dbench is too slow
+to emulate at that size, and runs on 8 CPUs.
+"""
 
 import functools
 
-from .. import contest, sharing
-from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
+from .. import contest, programs, sharing
+from ..experiment import DEFAULT, KVMSCHED, Boot, Results, Scenario, both_sides
 from ..report import TIMES, Report
-from ..stats import geomean, pool
+from ..stats import geomean
 
-ROUNDS = 6
-ROUNDS_WITHOUT = 2
-CASES = sharing.cases(list(sharing.WORKLOADS), [1]) | contest.cases(["pbzip2"], [1])
-# Emulation makes an IPI so dear that the shootdown loop says nothing about hardware.
-JUDGED = [case for case in CASES if case != "shootdown-1x"]
-# Each mechanism is switched off for the case that exercises it most.
-WITHOUT = {"no-scatter": "block-1x", "no-boost": "pause-1x", "no-ipi": "block-1x",
-           "no-cosched": "shootdown-1x"}
+HOSTS = sharing.hosts((1, 2, 3, 4), sharing.as_wide)
+WIDE = Boot(sharing.cases(["shootdown"], HOSTS), 32, [32], scales=True)
+REAL = Boot(contest.cases(["dbench"], HOSTS), 8, [8], scales=True,
+            prepare=functools.partial(contest.prepare, ["dbench"], False))
+LABELS = {"shootdown": "ebizzy, 32 CPUs (ours: a STAND-IN)", "dbench": "dbench (ours: 8 CPUs)"}
+REPORTED = {"shootdown-1x": "2.41x", "dbench-1x": "1.51x"}
 
 
 def judge(results: Results, report: Report) -> None:
-    sharing.tabulate_throughput(results, report, list(CASES))
-    report.target("all but shootdown, pooled: throughput over the default's", TIMES,
-                  geomean(pool(results.ratio(case, "rate") for case in JUDGED)), at_least=0.98)
+    table = report.table("throughput", "the report's remedy over its kernel",
+                         f"{KVMSCHED} over the {DEFAULT}, which has that remedy")
+    for name, label in LABELS.items():
+        for host in HOSTS:
+            table.beside(f"{label}, {host}", REPORTED.get(f"{name}-{host}", "0.97x to 1.53x"),
+                         TIMES, geomean(results.ratio(f"{name}-{host}", "rate")))
+    sharing.tabulate(results, report, SCENARIO.cases)
+    sharing.judge_no_loss(results, report, SCENARIO.cases, 0.98)
 
-    table = report.table("throughput with a mechanism off", f"over {DEFAULT}", f"over {KVMSCHED}")
-    for side, case in WITHOUT.items():
-        table.row(f"{side}: {case}", TIMES, *(geomean(results.ratio(case, "rate", side, base))
-                                              for base in (DEFAULT, KVMSCHED)))
 
-
-SCENARIO = Scenario(
-    "undercommit", guests=1, cases=CASES, judge=judge,
-    prepare=functools.partial(contest.prepare, ["pbzip2"], False),
-    sides=[*(Side(name, ROUNDS, list(CASES)) for name in (DEFAULT, KVMSCHED)),
-           *(Side(name, ROUNDS_WITHOUT, [case]) for name, case in WITHOUT.items())])
+SCENARIO = Scenario("undercommit", [WIDE, REAL], both_sides(2, WIDE, REAL), judge,
+                    layers=[programs.layer], seconds=0.5)

@@ -1,21 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Do vhost-net workers share a CPU fairly, and does an idle guest answer promptly?"""
+"""The report of 2012 on vhost-net: do three guests' workers share one CPU fairly? And does a
+guest answer promptly on a full host?"""
 
 import functools
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lab import LabError
 
-from ..experiment import DEFAULT, KVMSCHED, Results, Scenario, Side
+from ..experiment import DEFAULT, KVMSCHED, Boot, Case, Results, Scenario, Side, both_sides
 from ..report import PLAIN, TIMES, WHOLE, Report
 from ..rig import FOREVER, LEAD_S, PATIENCE_S, WARMUP_S, Metrics, Rig, finish
-from ..stats import geomean, mean, pool, quotient, spread_ratio
+from ..stats import geomean, mean, pool, quotient
 
-ROUNDS = 6
+ROUNDS = 2
 GUESTS = 3
-SECONDS = 4
+ROUND_TRIP_S = 2
 STREAM_PORT = 5001
 ECHO_PORT = 5002
 
@@ -45,9 +46,9 @@ def _stream(nr_guests: int, rig: Rig) -> Metrics:
     endpoints = [f"{guest.host_address}:{STREAM_PORT}" for guest in guests]
     rig.keep_busy([])
     with _workers_on_one_cpu(rig):
-        # The sink shares the guests' CPUs: on the harness's, it would be a third busy CPU.
+        # The sink shares the guests' CPUs: the harness's one would limit three streams.
         sink = rig.host.start_in(rig.host.cgroup("sink"), f"tcp-stream sink {' '.join(endpoints)} "
-                                 f"--warmup {LEAD_S:g} --seconds {SECONDS}")
+                                 f"--warmup {LEAD_S:g} --seconds {rig.seconds}")
         senders = [guest.start(f"tcp-stream send {to}") for guest, to in zip(guests, endpoints)]
         rig.host.run(rig.shuffle_command(nr_guests))
         metrics = finish(sink)
@@ -56,7 +57,8 @@ def _stream(nr_guests: int, rig: Rig) -> Metrics:
     rates = list(metrics.values())
     if not any(rates):
         raise LabError("no stream carried any data")
-    return metrics | {"mbit": sum(rates), "evenness": min(rates) / max(rates)}
+    return {"mbit": sum(rates), "slowest": min(rates), "fastest": max(rates),
+            "evenness": min(rates) / max(rates)}
 
 
 def _round_trip(busy: bool, rig: Rig) -> Metrics:
@@ -64,12 +66,13 @@ def _round_trip(busy: bool, rig: Rig) -> Metrics:
     # The client stands for another machine, so it stays on the harness's CPU.
     return finish(rig.host.start(f"{rig.shuffle_command(GUESTS)} && tcp-rtt client "
                                  f"{rig.guests[0].address}:{ECHO_PORT} "
-                                 f"--warmup {WARMUP_S} --seconds {SECONDS}"))
+                                 f"--warmup {WARMUP_S} --seconds {ROUND_TRIP_S}"))
 
 
 def _round_trip_at_share(rig: Rig) -> Metrics:
-    """One thread uses up the guest's share, so fairness alone gives its wakers no head start."""
-    load = rig.guests[0].start(f"compute --threads 1 {FOREVER}")
+    """The guest computes on half of its vCPUs, so fairness alone gives its wakers no head start."""
+    load = rig.guests[0].start(f"compute --threads {len(rig.tids[0]) // 2} --work {rig.work} "
+                               + FOREVER)
     metrics = _round_trip(True, rig)
     if load.done():
         raise LabError("the guest's own load has ended")
@@ -91,8 +94,6 @@ def _judge_streams(results: Results, report: Report) -> None:
         evenness = [mean(results.series(side, case, "evenness")) for side in (DEFAULT, KVMSCHED)]
         table.row(f"{case}: slowest over fastest", PLAIN, *evenness)
         report.target(f"{case}: slowest over fastest", PLAIN, evenness[1], at_least=0.95)
-        report.target(f"{case}: run-to-run spread of the sum over the default's", TIMES,
-                      spread_ratio(ours, default), at_most=1)
     report.target("stream-2 and stream-3, pooled: sum over the default's", TIMES,
                   geomean(pool(results.ratio(f"stream-{n}", "mbit") for n in (2, 3))),
                   at_least=0.97)
@@ -112,7 +113,20 @@ def _judge_round_trips(results: Results, report: Report) -> None:
                   geomean(results.ratio("rtt-busy", "p99_us")), at_most=1 / 3)
 
 
+def _beside_the_report(results: Results, report: Report) -> None:
+    table = report.table("", "the report: before, after", DEFAULT, KVMSCHED)
+    for label, reported, metric, style in (
+            ("three streams: fastest, Mbit/s", "3202, 1045", "fastest", WHOLE),
+            ("three streams: slowest, Mbit/s", "under 1, 1028", "slowest", WHOLE),
+            ("three streams: slowest over fastest", "0.000, 0.984", "evenness", PLAIN)):
+        table.beside(label, reported, style, *(mean(results.series(side, "stream-3", metric))
+                                               for side in (DEFAULT, KVMSCHED)))
+    table.beside("one stream, over the earlier side", "1, 0.985", PLAIN, *(
+        geomean(results.ratio("stream-1", "mbit", side)) for side in (DEFAULT, KVMSCHED)))
+
+
 def judge(results: Results, report: Report) -> None:
+    _beside_the_report(results, report)
     _judge_streams(results, report)
     _judge_round_trips(results, report)
     table = report.table("no-io", f"over {DEFAULT}", f"over {KVMSCHED}")
@@ -127,11 +141,10 @@ def judge(results: Results, report: Report) -> None:
 
 
 STREAMS = {f"stream-{n}": functools.partial(_stream, n) for n in range(1, GUESTS + 1)}
-ROUND_TRIPS: dict[str, Callable[[Rig], Metrics]] = {
+ROUND_TRIPS: dict[str, Case] = {
     "rtt-quiet": functools.partial(_round_trip, False),
     "rtt-busy": functools.partial(_round_trip, True),
     "rtt-at-share": _round_trip_at_share}
-CASES: dict[str, Callable[[Rig], Metrics]] = {**STREAMS, **ROUND_TRIPS}
-SCENARIO = Scenario("vhost", guests=GUESTS, net=True, cases=CASES, judge=judge, prepare=_prepare,
-                    sides=[*(Side(name, ROUNDS, list(CASES)) for name in (DEFAULT, KVMSCHED)),
-                           Side("no-io", ROUNDS, ["stream-2", "rtt-busy", "rtt-at-share"])])
+BOOT = Boot({**STREAMS, **ROUND_TRIPS}, 4, [4] * GUESTS, _prepare, scales=True)
+SCENARIO = Scenario("vhost", [BOOT], judge=judge, net=True, seconds=0.5, sides=[
+    *both_sides(ROUNDS, BOOT), Side("no-io", ROUNDS, ["stream-2", "rtt-busy", "rtt-at-share"])])

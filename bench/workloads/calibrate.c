@@ -3,12 +3,12 @@
 #include "workers.h"
 
 #define USAGE "calibrate [--us MICROSECONDS]"
-#define NR_TRIALS 101
+#define NR_TRIALS 31
 #define TRIAL_WORK 1000000
 
 int main(int argc, char **argv)
 {
-	double us = 600, took_s[NR_TRIALS];
+	double us = 500, took_s[NR_TRIALS];
 	const struct knob knobs[] = { { "us", &us }, { 0 } };
 
 	argc = parse_knobs(argv, knobs, USAGE);

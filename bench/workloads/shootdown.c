@@ -14,7 +14,7 @@
 #define USAGE "shootdown tlb|membarrier [--threads N] [--work AMOUNT] " WINDOW_USAGE
 #define PAGE_BYTES 4096
 
-static double work; /* Between two shootdowns. */
+static double work = 100000; /* A fifth of it lies between two shootdowns. */
 static void (*interrupt_others)(void);
 
 static void drop_page(void)
@@ -39,7 +39,7 @@ static void fence_others(void)
 
 static void step(struct worker *self)
 {
-	do_work((uint64_t)work * (self->index ? 100 : 1));
+	do_work((uint64_t)work / (self->index ? 1 : 5));
 	if (self->index == 0)
 		interrupt_others();
 }

@@ -6,6 +6,7 @@
 #include "work.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 #define MAX_WORKERS 1024
@@ -17,7 +18,7 @@ struct worker {
 	double rate; /* Steps a second, once measured. */
 };
 
-/* The load lingers after the window, so that a sampler that started late still sees it. */
+/* The load lingers after the window, until SIGTERM, for a sampler that started late. */
 struct window {
 	double warmup_s, seconds, linger_s;
 };
@@ -49,7 +50,12 @@ static inline struct worker *workers_run(int count, void (*step)(struct worker *
 {
 	static struct worker workers[MAX_WORKERS];
 	double start_s, elapsed_s;
+	sigset_t end;
 
+	sigemptyset(&end);
+	if (window->linger_s)
+		sigaddset(&end, SIGTERM);
+	sigprocmask(SIG_BLOCK, &end, NULL);
 	if (count < 1 || count > MAX_WORKERS)
 		errx(EXIT_USAGE, "there must be 1 to %d threads", MAX_WORKERS);
 	for (int i = 0; i < count; i++) {
@@ -71,7 +77,7 @@ static inline struct worker *workers_run(int count, void (*step)(struct worker *
 	for (int i = 0; i < count; i++)
 		workers[i].rate = (workers[i].rate + (double)workers[i].steps) / elapsed_s;
 
-	sleep_for(window->linger_s);
+	sigtimedwait(&end, NULL, &(struct timespec){ .tv_sec = (time_t)window->linger_s });
 	return workers;
 }
 
