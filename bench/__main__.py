@@ -129,8 +129,9 @@ def main() -> int:
             raise ValueError("name a scenario" if args.jobs > 0 else "--jobs must be at least 1")
         commands = peers.parse(args.peer)
         options = runner.Options(args.output, args.seed, _size(args), args.resume, commands)
-        jobs = [functools.partial(runner.run, scenario, _sides(scenario, args), options)
-                for scenario in _scenarios(args, commands)]
+        jobs: list[Callable[[], object]] = [
+            functools.partial(runner.run, scenario, _sides(scenario, args), options)
+            for scenario in _scenarios(args, commands)]
     except (ValueError, LabError) as error:
         parser.error(str(error))
     jobs += [functools.partial(demo.run, args.seed)] * (demo.NAME in args.scenarios)

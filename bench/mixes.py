@@ -10,9 +10,6 @@ class Vm(NamedTuple):
     vcpus: int
     duty: int = 100  # The percentage of the time in which each vCPU has work.
 
-    def __str__(self) -> str:
-        return f"{self.vcpus}@{self.duty}" if self.duty < 100 else str(self.vcpus)
-
     @property
     def demand(self) -> float:
         return self.vcpus * self.duty / 100
@@ -23,10 +20,6 @@ Mix = Sequence[Vm]
 
 def parse(text: str) -> list[Vm]:
     return [Vm(*map(int, word.split("@"))) for word in text.split()]
-
-
-def show(mix: Mix) -> str:
-    return " ".join(map(str, mix)) or "none"
 
 
 def drawn(seed: object, demand: int, widest: int, idle_part: float = 0) -> list[Vm]:

@@ -4,7 +4,7 @@
 import argparse
 import sys
 
-from . import GuestSpec, LabError, Lockstep, Machine, boot
+from . import GuestSpec, LabError, Lockstep, Machine, boot, emulator
 from .report import progress
 
 
@@ -38,8 +38,12 @@ def main() -> int:
     run = commands.add_parser("run", help="run a shell command in a fresh host")
     run.add_argument("--guests", type=int, default=0)
     run.add_argument("cmd")
+    commands.add_parser("flags", help="print the compiler flags for the C files in lab/lockstep")
     args = parser.parse_args()
     try:
+        if args.command == "flags":
+            print(*emulator.compiler_flags())
+            return 0
         machine = Machine(cpus=args.cpus, kernel=args.kernel,
                           lockstep=Lockstep() if args.lockstep else None)
         if args.command == "boots":

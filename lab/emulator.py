@@ -128,8 +128,7 @@ def _keep_headers(work: Path, entry: Path) -> None:
     (command,) = (each["command"] for each in
                   json.loads((work / "build/compile_commands.json").read_text())
                   if each["file"].endswith("/lockstep.c"))
-    (entry / "flags").write_text("\n".join(
-        word.replace(str(work), "..") for word in shlex.split(command)))
+    (entry / "flags").write_text("\n".join(shlex.split(command.replace(str(work), ".."))))
 
 
 def _build(entry: Path) -> None:
@@ -155,3 +154,12 @@ def fetch() -> Path:
     key = cache.key(SUITE, DEVICES, OPTIONS, HOOKS,
                     [path.read_bytes() for path in sorted(OURS.iterdir())])
     return cache.entry(f"emulator-{key}", _build)
+
+
+def compiler_flags() -> list[str]:
+    """Those that our part needs. QEMU's headers count as the system's."""
+    entry = fetch()
+    words = " ".join((entry / "flags").read_text().split())
+    return [*re.findall(r"-D\S+", words),
+            *(f"-isystem{entry / 'build' / folder}"
+              for folder in re.findall(r"-(?:I|iquote |isystem )(\S+)", words))]

@@ -3,16 +3,24 @@
 
 .PHONY: test unit lab-test lint format
 
-# One after another: the lab tests measure time, and want the machine to themselves.
+# The quick checks come first.
 test:
-	$(Q)$(MAKE) lint
-	$(Q)$(MAKE) unit fuzz
+	$(Q)$(MAKE) lint unit fuzz
 	$(Q)$(MAKE) lab-test
 
 PYTEST_DIRS := tests/vm tests/cli tests/bench tests/soak
 
+# Runs the tests that match the marks $(1). Those in real time want the machine to themselves.
+# A run that selects nothing ends with 5, which is a failure only if both do.
+define pytest
+$(Q)$(PYTHON) -m pytest -m '$(1) and not threaded' -n auto --dist loadgroup $(PYTEST_DIRS) \
+	$(PYTEST_ARGS); first=$$?; \
+	$(PYTHON) -m pytest -m '$(1) and threaded' $(PYTEST_DIRS) $(PYTEST_ARGS); \
+	case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
+endef
+
 lab-test: $(BUILD)/kvmsched lab-tools deps-test
-	$(Q)$(PYTHON) -m pytest -m 'not long' $(PYTEST_DIRS) $(PYTEST_ARGS)
+	$(call pytest,not long)
 
 # Each tests/unit/DIR/test_NAME.c is a program, and `make unit/DIR/test_NAME` runs it alone.
 # It is linked with the helpers of its own folder and of tests/unit itself.
@@ -56,9 +64,9 @@ CLANG_TIDY   ?= clang-tidy-19
 C_FILES     := $(call files,src tests/fuzz tests/unit tests/vm lab bench,*.[ch])
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(call files,lab bench tests/vm,*.sh)
 # Headers are checked through the files that include them.
-TIDY_SOURCES := $(BPF_SOURCES) $(filter-out src/bpf/%,$(filter %.c,$(C_FILES)))
+TIDY_SOURCES := $(BPF_SOURCES) $(filter-out src/bpf/% lab/lockstep/%,$(filter %.c,$(C_FILES)))
 TIDY_STAMPS  := $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok)
-LINTERS      := lint-format lint-includes lint-shell lint-python
+LINTERS      := lint-format lint-includes lint-emulator lint-shell lint-python
 
 .PHONY: $(LINTERS)
 lint: $(LINTERS) $(TIDY_STAMPS)
@@ -69,6 +77,12 @@ lint-format:
 
 lint-includes:
 	$(call say,LINT,includes) scripts/check-includes src
+
+# Our part of the emulator needs QEMU's headers, which its build leaves in the cache.
+lint-emulator: lab-tools
+	$(call say,TIDY,lab/lockstep) flags=$$($(PYTHON) -m lab flags) && \
+		$(CLANG_TIDY) --quiet lab/lockstep/lockstep.c -- $$flags \
+			-include qemu/osdep.h -include lab/lockstep/blocks.h
 
 lint-shell:
 	$(call say,LINT,shellcheck) shellcheck $(SHELL_FILES)

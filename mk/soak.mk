@@ -8,7 +8,7 @@ soak:
 	$(Q)$(MAKE) soak-tests; tests=$$?; $(MAKE) soak-mix && exit $$tests
 
 soak-tests: $(BUILD)/kvmsched lab-tools deps-test
-	$(Q)$(PYTHON) -m pytest -m long $(PYTEST_DIRS) $(PYTEST_ARGS)
+	$(call pytest,long)
 
 soak-mix: $(BUILD)/kvmsched lab-tools
 	$(Q)$(PYTHON) -m soak --output $(BUILD)/soak $(SOAK_ARGS)

@@ -43,16 +43,3 @@ def test_overhead_is_held_to_the_higher_allowance(simple, flatcg, verdict):
         Sample(n, side, "busy-10-vms", 0, {"ns": ns}) for n in range(3)
         for side, ns in ((KVMSCHED, 10), ("scx_simple", simple), ("scx_flatcg", flatcg))]))
     assert [said for claim, said in found.items() if claim.startswith("busy-10-vms:")] == [verdict]
-
-
-@pytest.mark.parametrize("default_rate, claim", [(20, "throughput over the default's"),
-                                                 (40, "efficiency")])
-def test_efficiency_stands_in_only_where_the_gain_has_no_room(default_rate, claim):
-    rates = {(DEFAULT, "compute-1x"): 100, (DEFAULT, "compute-2x"): 50,
-             (KVMSCHED, "compute-2x"): 50}
-    for name in SYNCHRONISING:
-        rates |= {(DEFAULT, f"{name}-1x"): 100, (DEFAULT, f"{name}-2x"): default_rate,
-                  (KVMSCHED, f"{name}-2x"): 49}
-    found = verdicts("matrix", Results([Sample(n, side, case, 0, {"rate": rate})
-                                        for n in range(3) for (side, case), rate in rates.items()]))
-    assert found[f"synchronising programs at 2x, geometric mean: {claim}"] == "met"

@@ -4,16 +4,16 @@
 import json
 import random
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from bench import chart, mail, manifest, record, runner
+from bench import chart, manifest, record, runner
 from bench.__main__ import run_all
-from bench.experiment import DEFAULT, KVMSCHED, Scenario, Side
+from bench.experiment import DEFAULT, KVMSCHED, Boot, Scenario, Side
 from bench.report import TIMES
-from bench.rig import LAB_SIZE
-from bench.stats import Estimate, geomean
+from bench.stats import Bound, geomean
 from lab import LabError
 
 SIDES = [Side(name, 3, ["a", "b"]) for name in (DEFAULT, KVMSCHED)]
@@ -25,15 +25,15 @@ BOOT = {"emulated": True, "versions": {"kernel": "7.3.8", "qemu": "10.0", "machi
 
 class Bench:
     def __init__(self, output):
-        self.options = runner.Options(output, 1, LAB_SIZE, False, {})
+        self.options = runner.Options(output, 1, runner.Size(), False, {})
         self.boots = self.taken = 0
         self.fails_at = None
 
     @contextmanager
-    def open_rig(self, scenario, boot, size, calibration):
+    def open_rig(self, scenario, boot, seconds, calibration, seed):
         self.boots += 1
         calibration.setdefault("work", self.boots)
-        yield SimpleNamespace(rng=random.Random(), keep_busy=len, keep_small_busy=int,
+        yield SimpleNamespace(rng=random.Random(), keep_busy=len, populate=len,
                               work=calibration["work"])
 
     def sample(self, rig):
@@ -46,7 +46,7 @@ class Bench:
         def judge(results, report):
             report.target("a", TIMES, geomean(results.ratio("a", "rate")), at_least=1)
 
-        return runner.run(Scenario("toy", 0, dict.fromkeys("ab", self.sample), SIDES, judge,
+        return runner.run(Scenario("toy", [Boot(dict.fromkeys("ab", self.sample), 2)], SIDES, judge,
                                    side=lambda rig, name: nullcontext()),
                           sides, self.options._replace(**options))
 
@@ -54,7 +54,7 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     bench = Bench(tmp_path)
-    monkeypatch.setattr(runner, "_open_rig", bench.open_rig)
+    monkeypatch.setattr(runner, "open_rig", bench.open_rig)
     monkeypatch.setattr(manifest, "describe", lambda rig: dict(BOOT))
     return bench
 
@@ -69,8 +69,8 @@ def interrupted(bench):
 
 
 def test_a_resumed_run_keeps_whole_rounds_and_its_calibration(interrupted, tmp_path):
-    about, text = interrupted.run(resume=True)
-    _, results = record.load(tmp_path / "toy.json")
+    text = interrupted.run(resume=True)
+    about, results = record.load(tmp_path / "toy.json")
     assert sorted((each.round, each.metrics["boot"]) for each in results.samples) == (
         [(0, 1)] * 4 + [(1, 2)] * 4 + [(2, 2)] * 4)
     assert {each.metrics["work"] for each in results.samples} == {1}
@@ -79,7 +79,7 @@ def test_a_resumed_run_keeps_whole_rounds_and_its_calibration(interrupted, tmp_p
 
 
 def test_resuming_a_finished_run_boots_nothing(bench):
-    assert bench.run()[1] == bench.run(resume=True)[1]
+    assert bench.run() == bench.run(resume=True)
     assert bench.boots == 1
 
 
@@ -122,38 +122,42 @@ def test_results_without_a_plan_still_open(tmp_path):
     assert record.load(tmp_path / "old.json")[1].series(DEFAULT, "a", "rate") == {0: 2}
 
 
-def test_the_mail_says_where_it_ran(bench):
-    subject, _, body = mail.compose([bench.run()]).partition("\n\n")
-    assert subject.startswith("Subject: ") and "emulator" in subject
-    for fact in ("CPUs 3, cores 2", "HZ=250", "halt_poll_ns=200000", "EMULATED", "n=3: met"):
-        assert fact in body
+def test_results_of_the_first_release_can_be_read():
+    text = record.show(Path(__file__).with_name("results-0.1.0.json"))
+    assert "python3 -m bench scatter at 5aa853e" in text
+    assert ["block-2x,", "rate", "110", "220"] in [line.split() for line in text.splitlines()]
+
+
+def test_the_report_says_where_it_ran(bench, monkeypatch):
+    monkeypatch.setitem(BOOT, "lockstep", {"exit_ns": 200, "refill_ns": 2000})
+    text = bench.run()
+    assert "EMULATED" in text and "an exit costs 0.2 us, and a refill 2 us" in text
 
 
 def test_a_label_stays_text_in_the_chart(tmp_path):
-    chart.draw(tmp_path / "chart.svg", "title", [('a"`echo b`<c>', Estimate(2, 1, 3, 3)),
-                                                 ("lone", Estimate(0.5, samples=1))])
+    chart.draw(tmp_path / "chart.svg", "title", [('a"`echo b`<c>', 2, Bound(1, 3)),
+                                                 ("lone", 0.5, Bound())])
     svg = (tmp_path / "chart.svg").read_text()
     assert "aecho b&lt;c>" in svg and "lone" in svg
 
 
 def test_the_chart_has_room_for_the_worst_loss(tmp_path):
-    chart.draw(tmp_path / "chart.svg", "title", [("loss", Estimate(0.1, 0.05, 0.2, 3))])
+    chart.draw(tmp_path / "chart.svg", "title", [("loss", 0.1, Bound(0.05, 0.2))])
     assert "0.125x" in (tmp_path / "chart.svg").read_text()
 
 
 def test_a_side_that_the_host_lacks_is_named_and_left_out(bench, monkeypatch):
     monkeypatch.setitem(BOOT, "left_out", {"other": "the kernel has no such knob"})
     sides = [*SIDES, Side("other", 3, ["a"])]
-    assert "Without other: the kernel has no such knob" in bench.run(sides)[1]
+    assert "Without other: the kernel has no such knob" in bench.run(sides)
     bench.run(sides, resume=True)
     assert (bench.boots, bench.taken) == (1, 12)
 
 
-def test_a_scenario_that_fails_spares_the_others(bench, tmp_path, capsys):
+def test_a_scenario_that_fails_spares_the_others(bench, tmp_path, capfd):
     def broken():
         raise LabError("the peer was ejected")
 
-    assert not run_all([broken, bench.run], tmp_path)
-    assert "the peer was ejected" in capsys.readouterr().err
-    (letter,) = tmp_path.glob("mail-*.txt")
-    assert "n=3: met" in letter.read_text()
+    assert not run_all([broken, bench.run], 2)
+    assert "the peer was ejected" in capfd.readouterr().err
+    assert "n=3: met" in (tmp_path / "toy.txt").read_text()

@@ -2,12 +2,15 @@
 """The order of samples, and the way from samples to verdicts."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
+from bench import demo, mixes, sharing
 from bench.experiment import DEFAULT, KVMSCHED, Results, Sample, plan
 from bench.report import Report
 from bench.scenarios import SCENARIOS
+from lab.trace import Switch
 
 
 def verdicts(name: str, results: Results) -> dict[str, str]:
@@ -27,26 +30,64 @@ def test_the_plan_is_complete_interleaved_and_seeded(name: str) -> None:
     assert turns == plan(scenario.sides, seed=1) != plan(scenario.sides, seed=2)
 
 
-@pytest.mark.parametrize("name", sorted(SCENARIOS.keys() - {"demo"}))
-def test_without_samples_every_target_is_undecided(name: str) -> None:
-    assert set(verdicts(name, Results()).values()) == {"undecided"}
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_without_samples_every_target_is_missed(name: str) -> None:
+    assert set(verdicts(name, Results()).values()) == {"missed"}
 
 
-def test_efficiency_discounts_what_sharing_costs_any_workload() -> None:
-    rates = {(DEFAULT, "compute-1x"): 100, (KVMSCHED, "compute-2x"): 50,
-             (DEFAULT, "spin-1x"): 1000, (KVMSCHED, "spin-2x"): 460,
-             (DEFAULT, "block-1x"): 1000, (KVMSCHED, "block-2x"): 440}
-    found = verdicts("spin", Results([Sample(n, side, case, 0, {"rate": rate})
-                                      for n in range(3) for (side, case), rate in rates.items()]))
-    assert (found["spin-2x: efficiency"], found["block-2x: efficiency"]) == ("met", "missed")
+def samples(figures):
+    return Results([Sample(0, side, case, 0, dict(zip(("rate", "cpus", "share"), values)))
+                    for (side, case), values in figures.items()])
 
 
-def test_a_gain_taken_from_a_larger_share_is_exposed() -> None:
-    results = Results([
-        Sample(n, side, "block-2x", 0, {"rate": 100 * cpus, "cpus": cpus, "rate_per_cpu": 100})
-        for n in range(3) for side, cpus in ((DEFAULT, 1), (KVMSCHED, 1.5))])
-    assert [verdict for claim, verdict in verdicts("scatter", results).items()
-            if claim.startswith("block-2x") and "default's" in claim] == ["met", "missed"]
+def test_the_limit_is_what_the_fair_share_would_give():
+    """The ring used only half of its vCPUs alone, so its share covers all of that."""
+    found = samples({(DEFAULT, "spin-1x"): (1000, 8, 8), (KVMSCHED, "spin-even"): (480, 4, 4),
+                     (DEFAULT, "ring-1x"): (1000, 3, 8), (KVMSCHED, "ring-even"): (900, 3, 4)})
+    assert sharing.of_limit(found, KVMSCHED, "spin-even") == {0: 0.96}
+    assert sharing.of_limit(found, KVMSCHED, "ring-even") == {0: 0.9}
+    assert verdicts("mixed", found)["spin-even: part of the limit"] == "met"
+    assert verdicts("mixed-loads", found)["ring-even: part of the limit"] == "missed"
+
+
+@pytest.mark.parametrize("default_cpus, ratio", [(5, 1), (4, 0.8), (2, 0.8)])
+def test_the_default_is_scaled_down_to_its_share_and_never_up(default_cpus, ratio):
+    found = samples({(DEFAULT, "a-2x"): (100, default_cpus, 4), (KVMSCHED, "a-2x"): (80, 4, 4)})
+    assert sharing.over_default(found, "a-2x") == {0: ratio}
+
+
+@pytest.mark.parametrize("mix, weighs_vcpus, share", [
+    ("even", True, 4), ("odd", True, 4.27), ("full", True, 2), ("half-idle", True, 4.04),
+    ("even", False, 2)])
+def test_the_fair_share_follows_the_kernels_rule(mix, weighs_vcpus, share):
+    vms = [mixes.Vm(8), *mixes.LISTED[mix]]
+    rig = SimpleNamespace(cpus=16, weighs_vcpus=weighs_vcpus)
+    assert sharing.with_shares({"rate": 1}, rig, vms, [1] * len(vms))["share"] == (
+        pytest.approx(share, abs=0.01))
+
+
+def test_a_drawn_mix_follows_its_seed_and_wants_what_was_asked():
+    drawn = [mixes.drawn(seed, 40, 8, idle_part=0.5) for seed in range(50)]
+    assert drawn[0] == mixes.drawn(0, 40, 8, idle_part=0.5) != drawn[1]
+    assert all(abs(sum(vm.demand for vm in mix) - 40) < 0.51 for mix in drawn)
+    assert {vm.vcpus for mix in drawn for vm in mix} == set(range(1, 9))
+    assert {vm.duty < 100 for vm in drawn[0]} == {True, False}
+
+
+def test_the_demos_picture_shows_who_ran_when():
+    switches = [Switch(at, cpu, 0, tid, True) for at, cpu, tid in (
+        (0.9, 1, 11), (0.9, 2, 12), (0.97, 1, 0), (0.98, 2, 99), (1.0, 2, 12))]
+    assert demo.picture(switches, [1, 2], {11: "#", 12: "a"}).splitlines() == [
+        "  CPU 1  " + "#" * 20 + "." * 60, "  CPU 2  " + "a" * 40 + "+" * 40]
+
+
+def test_the_demo_calls_a_loss_a_loss():
+    said = demo.conclusion(samples({
+        (side, f"{workload}-busy"): (rate,) for workload, ours in
+        (("spin", 40), ("block", 250), ("compute", 101))
+        for side, rate in ((DEFAULT, 100), (KVMSCHED, ours))}))
+    assert "only 40% of the work when its threads spin, 2.5 times the work when" in said
+    assert "as much work when they work on their own" in said
 
 
 def test_affinity_is_held_to_the_better_pinning_of_each_case() -> None:
@@ -54,7 +95,7 @@ def test_affinity_is_held_to_the_better_pinning_of_each_case() -> None:
         return verdicts("affinity", Results([
             Sample(n, side, case, 0, {"rate": rate_of_packed_block
                                       if (side, case) == ("packed", "block-2x") else rate})
-            for n in range(3) for case in ("block-2x", "spin-2x", "compute-2x")
+            for n in range(3) for case in ("block-2x", "spin-2x", "compute-2x", "shootdown-2x")
             for side, rate in ((KVMSCHED, 100), ("spread", 100), ("packed", 50))]))
 
     claim = "steady load, pooled: throughput over the best pinning's"

@@ -3,7 +3,6 @@
 
 import re
 import signal
-import time
 
 from support import until
 
@@ -54,7 +53,7 @@ def parted(stage, vms, command=RUN, cpus=None, frozen=False):
             stack(stage, vms, cpus)
         if not (found and frozen):
             daemon.signal(signal.SIGCONT)
-        time.sleep(0 if found else 0.8)
+        stage.sleep(0 if found else 0.8)
         return found
 
     threads = [vm.tids for vm in vms]

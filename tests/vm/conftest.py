@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Tests of one machine share a boot. Mark a test or a module with `machine` for another."""
+"""Tests of one machine share a boot. Mark a test or a module with `machine` for another.
+
+Machines run in lockstep, so several workers can each have one.
+"""
 
 import os
 import platform
 import shutil
-import time
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -12,7 +14,7 @@ from affinity_support import start, stop
 from support import Stage
 
 from bench.scheduler import await_probes, kvmsched
-from lab import LabError, Machine, boot
+from lab import LabError, Lockstep, Machine, boot, cache
 from soak.checks import KERNEL_TROUBLE
 
 
@@ -22,7 +24,7 @@ def pytest_configure(config):
 
 def machine_of(test):
     mark = test.get_closest_marker("machine")
-    shape = {"kernel": os.environ.get("KVMSCHED_KERNEL", Machine.kernel)}
+    shape = {"kernel": os.environ.get("KVMSCHED_KERNEL", Machine.kernel), "lockstep": Lockstep()}
     return Machine(**shape | (mark.kwargs if mark else {}))
 
 
@@ -32,9 +34,14 @@ def is_scheduled(test):
     return "scheduler" in test.fixturenames or params.get("backend") == "scx"
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda test: ("stage" in test.fixturenames, repr(machine_of(test)),
                                  is_scheduled(test)))
+    for test in items:
+        # One worker gets all tests of a group. A module with a host of its own is a group too.
+        shared = (machine_of(test), is_scheduled(test)) if "stage" in test.fixturenames else None
+        test.add_marker(pytest.mark.xdist_group(cache.key(shared or test.path)))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,7 +52,7 @@ def lab_is_possible():
 
 
 class Booted:
-    """Keeps one machine up at a time: two would starve each other."""
+    """Keeps one machine up at a time."""
 
     def __init__(self):
         self._stack = ExitStack()
@@ -115,7 +122,7 @@ def backend(request, stage):
     def take_over():
         if request.param != "scx":
             daemons.append(start(stage))
-            time.sleep(1)  # It acts at its third look.
+            stage.sleep(1)  # It acts at its third look.
 
     daemons = []
     if request.param == "scx":

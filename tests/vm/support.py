@@ -3,22 +3,30 @@
 
 import itertools
 import json
-import re
-import time
 
 from bench.rig import parse_metrics
+from lab import trace
 from lab.process import Process, TinyVm
-from lab.wait import until
+from lab.wait import REAL_TIME
 
 HOG = "dash -c 'while :; do :; done'"
 
 _numbers = itertools.count()
 
 
+def until(*args, **kwargs):
+    """By the clock of the latest stage."""
+    return Stage.clock.until(*args, **kwargs)
+
+
 class Stage:
     """A host for one test, which gets cgroups of its own and leaves nothing running."""
 
+    clock = REAL_TIME
+
     def __init__(self, host):
+        Stage.clock = host.clock
+        self.sleep = host.clock.sleep
         self.host = host
         self.cpus = host.guest_cpus
         self._name = f"test{next(_numbers)}"
@@ -85,21 +93,14 @@ class Stage:
     def during(self, seconds, read):
         """By how much each of the figures that `read` returns grows."""
         before = read()
-        time.sleep(seconds)
+        self.sleep(seconds)
         return [late - early for early, late in zip(before, read())]
 
     def switches(self, tids, seconds):
         """(time, tid, is_running) each time that one of the threads gets or leaves a CPU."""
         chosen = " || ".join(f"prev_pid == {tid} || next_pid == {tid}" for tid in tids)
-        event = "events/sched/sched_switch"
-        trace = self.host.run(
-            "cd /sys/kernel/tracing && echo 0 >tracing_on && echo mono >trace_clock && "
-            f"echo '{chosen}' >{event}/filter && echo 1 >{event}/enable && echo 1 >tracing_on && "
-            f"sleep {seconds} && echo 0 >tracing_on && cat trace && echo >trace").stdout
-        return [(float(at), int(tid), running)
-                for at, prev, following in
-                re.findall(r" (\d+\.\d+): sched_switch: .*prev_pid=(\d+).*next_pid=(\d+)", trace)
-                for tid, running in ((prev, False), (following, True)) if int(tid) in tids]
+        return [(switch.at, tid, running) for switch in trace.switches(self.host, seconds, chosen)
+                for tid, running in ((switch.prev, False), (switch.next, True)) if tid in tids]
 
 
 def overlap(switches, tids):

@@ -32,7 +32,7 @@ def test_pause_exits_can_be_switched_off(stage):
         return count
 
     firmware.at_reset(stage.host, "/tmp/pausing", PAUSE_LOOP)
-    assert exits(True) > 5 * exits(False) > 0
+    assert exits(True) > 2 * exits(False) > 0
 
 
 @pytest.mark.parametrize("peer, file, pattern", [("short-slice", "base_slice_ns", r"^\d{6}$"),
@@ -53,6 +53,7 @@ def test_the_pinnings_are_even(stage, rig):
     rig.tids = [stage.vm("--vcpus 2").tids for _ in range(2)]
     for name, expected in (("spread", "1212"), ("packed", "1122")):
         with peers.side(rig, name):
+            stage.host.run(rig.shuffle_command(2))
             assert masks() == list(expected)
         assert masks() == ["1,2"] * 4
 

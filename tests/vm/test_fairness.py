@@ -8,7 +8,7 @@ pytestmark = pytest.mark.usefixtures("scheduler")
 
 
 def near(*parts):
-    return pytest.approx([part / sum(parts) for part in parts], abs=0.03)
+    return pytest.approx([part / sum(parts) for part in parts], rel=0.02, abs=0.004)
 
 
 def test_nice_levels(stage):

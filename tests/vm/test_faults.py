@@ -13,6 +13,8 @@ from soak.faults import FAULTS, Dose
 from soak.plan import WATCHDOG_S
 from soak.site import open_site
 
+pytestmark = pytest.mark.threaded
+
 KERNEL = os.environ.get("KVMSCHED_KERNEL", Machine.kernel)
 # CI has time for these. The long tests have the others, with Linux guests.
 QUICK = ("repinning", "cpusets", "cpu_hotplug", "starts_and_kills", "cgroup_changes",

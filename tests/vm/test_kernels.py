@@ -4,7 +4,6 @@
 import os
 import re
 import signal
-import time
 
 import pytest
 from support import until
@@ -140,7 +139,7 @@ def test_on_a_busy_host_a_waking_vcpu_queues_at_home(stage, scheduler):
 
     def comes_back():
         stage.place({vm.tids[0]: away})
-        time.sleep(0.1)
+        stage.sleep(0.1)
         return cpu_of(stage, vm.tids[0]) == home
 
     until(comes_back, "the vCPU to have a home", 20)

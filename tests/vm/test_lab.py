@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import GuestSpec, Host, LabError, LabTimeout, Machine, boot
+from lab import GuestSpec, Host, LabError, LabTimeout, Lockstep, Machine, boot
 
 AFFINITY = "awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status"
 
@@ -19,7 +19,7 @@ AFFINITY = "awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status"
 class TestPlainHost:
     @pytest.fixture(scope="class")
     def host(self) -> Iterator[Host]:
-        with boot(Machine()) as booted:
+        with boot(Machine(lockstep=Lockstep())) as booted:
             yield booted
 
     def test_commands_and_files(self, host: Host) -> None:

@@ -11,7 +11,7 @@ from support import until
 
 from lab.system import SystemMachine
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.threaded]
 
 BIOS = "/usr/share/qemu/spin.bin"
 DOMAIN = """\

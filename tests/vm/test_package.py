@@ -18,7 +18,7 @@ from support import until
 
 from lab.system import SystemMachine
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.threaded]
 
 HINT = "/run/kvmsched/hints/web"
 UNITS = "kvmsched kvmsched-guest"

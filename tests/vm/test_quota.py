@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """cpu.max, which the kernel does not enforce under sched_ext."""
 
-import time
-
 import pytest
 from support import absences, overlap, until
 
@@ -10,7 +8,7 @@ pytestmark = pytest.mark.usefixtures("scheduler")
 
 
 def cpus(*amounts):
-    return pytest.approx(list(amounts), rel=0.06, abs=0.005)
+    return pytest.approx(list(amounts), rel=0.02, abs=0.003)
 
 
 def test_a_quota_that_appears_changes_and_goes(stage):
@@ -63,9 +61,9 @@ def test_burst_is_saved_up_and_spent_once(stage):
     group = stage.group(cpu_max="200000 1000000", cpu_max_burst=200000)
     vm = stage.busy_vm(1, group)
     stage.host.run(f"kill -STOP {vm.pid}; sleep 2.5; (sleep 0.7; kill -CONT {vm.pid}) >/dev/null &")
-    began = time.monotonic()
+    began = stage.clock.now()
     (used,) = stage.during(2, lambda: stage.schedstat(vm.tids[0])[:1])
-    at_most = 0.2 * (time.monotonic() - began) + 0.2
+    at_most = 0.2 * (stage.clock.now() - began) + 0.2
     assert 0.2 * 1.3 + 0.15 < used < at_most + 0.04
 
 

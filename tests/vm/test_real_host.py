@@ -19,7 +19,8 @@ def install_driver(host):
     plain, packed = image.fetch(Machine.kernel), io.BytesIO()
     trees = [plain.root.tree, plain.kernel.tree]
     with tarfile.open(fileobj=packed, mode="w:gz") as tar:
-        for path in (*PROJECT.glob("lab/*.*"), *PROJECT.glob("bench/**/*.py")):
+        for path in (*PROJECT.glob("lab/*.*"), *PROJECT.glob("lab/lockstep/*"),
+                     *PROJECT.glob("bench/**/*.py")):
             tar.add(path, path.relative_to(PROJECT))
         for path in (path for tree in trees for path in tree.parent.iterdir() if path.is_file()):
             tar.add(path, "cache" / path.relative_to(cache.directory()))
@@ -32,18 +33,19 @@ def install_driver(host):
 
 
 @pytest.mark.long
-def test_a_full_size_run_writes_a_mail_and_leaves_nothing_behind(booted):
+@pytest.mark.threaded
+def test_a_full_size_run_writes_a_report_and_leaves_nothing_behind(booted):
     booted.close()
     with boot(Machine(cpus=2, memory_mib=3072, layers=(root.layer(["python3"]).tree,))) as host:
         install_driver(host)
         host.run("cd /tmp && KVMSCHED_CACHE=cache KVMSCHED_REAL_HOST=1-2 taskset -c 0-2 "
-                 "python3 -m bench --full scatter --rounds 1 --only block-2x", timeout=900)
+                 "python3 -m bench --full scatter --rounds 1 --only block-1x", timeout=900)
         results = json.loads(host.read("/tmp/build/bench/scatter-partial.json"))
-        mail = host.run("cat /tmp/build/bench/mail-*.txt").stdout
+        report = host.read("/tmp/build/bench/scatter-partial.txt")
         left = host.run("ls /sys/fs/cgroup; ps -eo comm").stdout
 
     assert (results["manifest"]["real_cpus"], results["manifest"]["seconds"]) == ([1, 2], 10)
     assert {sample["side"] for sample in results["samples"]
             if sample["metrics"]["rate"] > 0} == {"default", "kvmsched"}
-    assert "Subject: " in mail and "scatter: real host" in mail
+    assert "scatter: real host" in report
     assert not [name for name in ("kvmsched", "qemu", "ld-linux") if name in left], left

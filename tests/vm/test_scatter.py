@@ -80,8 +80,7 @@ def test_two_caches(stage, scheduler, sizes):
     found = stage.stacking(*vms, seconds=4)
     idle = stage.cpus_used(*(f"idle:{cpu}" for cpu in stage.cpus), warmup=0)
     stage.clear()
-    # Eight emulated CPUs share two real ones, so each move between them takes milliseconds.
-    assert max(found[f"stacked.{n}"] for n in range(len(vms))) <= 0.25
+    assert max(found[f"stacked.{n}"] for n in range(len(vms))) <= 0.02
     assert found["wasted"] <= 0.05
     assert sum(idle) <= 0.2
 

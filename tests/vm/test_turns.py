@@ -2,7 +2,6 @@
 """Work that the scheduler spares itself: solos, relays and interludes."""
 
 import re
-import time
 
 import pytest
 from support import absences
@@ -46,7 +45,7 @@ def test_a_task_waits_out_a_per_cpu_kernel_thread_although_a_cpu_is_idle(stage):
         return [int(re.search(rf"{name} *: *(\d+)", text)[1])
                 for name in ("nr_involuntary_switches", "nr_migrations")]
 
-    time.sleep(1)
+    stage.sleep(1)
     before = figures()
     stage.host.run(f"exec 3<> <(:); for ((n = 0; n < {nr_writes}; n++)); do "
                    "echo 1 >/proc/sys/vm/stat_refresh; read -t 0.02 -u 3 || :; done")
