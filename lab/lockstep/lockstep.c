@@ -34,6 +34,7 @@ struct lane {
 	uint64_t *burn_ns; /* Its RCX, while it burns. */
 	uint64_t last_vmcb;
 	int64_t last_pause;
+	bool in_guest, has_paused;
 	int pauses_left, pause_count, pause_gap;
 };
 
@@ -91,7 +92,11 @@ void lockstep_pause(CPUState *cpu, uint64_t rax, uint64_t *rcx)
 		lane->burn_ns = rcx;
 		cpu->exit_request = true;
 	} else {
-		charge(cpu, PAUSE_NS);
+		/* Nothing can change for the host's spin within a turn, and it counts no PAUSEs. */
+		bool idles = !lane->in_guest && lane->has_paused;
+
+		charge(cpu, idles ? MAX(cpu->neg.icount_decr.u16.low, PAUSE_NS) : PAUSE_NS);
+		lane->has_paused = true;
 		lane->last_pause = lane->retired + used(cpu);
 	}
 }
@@ -125,11 +130,13 @@ void lockstep_guest_entered(CPUState *cpu, uint64_t vmcb)
 	lane->pause_gap = read_u16(vmcb + VMCB_PAUSE_THRESHOLD);
 	charge(cpu, exit_ns / 2 + (vmcb != lane->last_vmcb ? refill_ns : 0));
 	lane->last_vmcb = vmcb;
+	lane->in_guest = true;
 }
 
 void lockstep_guest_left(CPUState *cpu)
 {
 	charge(cpu, exit_ns / 2);
+	lanes[cpu->cpu_index].in_guest = false;
 }
 
 static bool sleeps(const struct lane *lane)
@@ -190,6 +197,7 @@ static void take_turn(struct lane *lane)
 {
 	if (!sleeps(lane)) {
 		lane->credit += ration(lane);
+		lane->has_paused = false;
 		for (pay(lane); lane->credit > 0; pay(lane)) {
 			emulate(lane);
 			if (!lane->burn_ns)
@@ -251,6 +259,7 @@ static void set_up(void)
 		present[count] = &lanes[cpu->cpu_index];
 		present[count++]->cpu = cpu;
 	}
+	g_assert(count);
 	nr_present = count;
 }
 
