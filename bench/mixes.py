@@ -22,6 +22,10 @@ def parse(text: str) -> list[Vm]:
     return [Vm(*map(int, word.split("@"))) for word in text.split()]
 
 
+def describe(mix: Mix) -> str:
+    return " ".join(f"{vm.vcpus}@{vm.duty}".removesuffix("@100") for vm in mix)
+
+
 def drawn(seed: object, demand: int, widest: int, idle_part: float = 0) -> list[Vm]:
     """VMs that want about `demand` CPUs together. Narrow ones are the most common."""
     rng = random.Random(f"mix {seed}")

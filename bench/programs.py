@@ -47,6 +47,8 @@ class Program(NamedTuple):
 def _figure(pattern: str, output: str) -> float:
     if not (found := re.search(pattern, output, re.M)):
         raise LabError(f"a program's output lacks '{pattern}':\n{output}")
+    if not float(found[1]):
+        raise LabError(f"a program has measured nothing:\n{output}")
     return float(found[1])
 
 
@@ -111,8 +113,9 @@ COMPILE_DIR = "/tmp/kvmsched-bench-compile"
 PROGRAMS = {
     "pbzip2": Program("KiB/s", _pbzip2, _amount_over(TIMED), least_amount=400,
                       setup=_make_numbers),
+    # Its last second counts for nothing.
     "dbench": Program(
-        "MB/s", lambda run: f"dbench -D /tmp -t {_whole(run.seconds)} {run.cpus}",
+        "MB/s", lambda run: f"dbench -D /tmp -t {_whole(run.seconds) + 1} {run.cpus}",
         _rate(r"^Throughput ([\d.]+)")),
     "hackbench": Program(
         "loops/s", lambda run: f"hackbench --threads -g {run.cpus // 2} -f 10 -l {run.amount}",

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lab import Guest, GuestSpec, Host, Job, LabError
 from lab.process import TinyVm
 
-from .mixes import Mix, Vm
+from .mixes import Mix, Vm, describe
 
 Metrics = dict[str, float]
 
@@ -67,6 +67,8 @@ class Rig:
         self.cleanups = ExitStack()  # Of what would outlast the run on a real host.
         self.notes: dict[str, Any] = {}  # For the manifest.
         self.guests = self.start_guests(specs) if specs else []
+        if not specs:  # A stopped VM is not found, and kvmsched attaches its probes only for one.
+            TinyVm(host, host.cgroup("halted"), "--vcpus 1")
         self.spares: dict[str, Guest] = {}
         self.neighbours: list[Neighbour] = []  # Those that run.
         self.tids = [guest.vcpu_tids() for guest in self.guests]
@@ -125,6 +127,8 @@ class Rig:
                 self._made[shape, copies[shape]] = self._make(shape)
             self.neighbours.append(self._made[shape, copies[shape]])
         self._signal_neighbours("CONT")
+        if mix and (text := describe(mix)) not in self.notes.setdefault("mixes", []):
+            self.notes["mixes"].append(text)
 
     def replace_first(self, guest: Guest) -> Guest:
         """Puts another guest under test, and returns the earlier one."""

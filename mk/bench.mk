@@ -3,7 +3,7 @@
 
 # The longest first, as they run side by side.
 SCENARIO ?= peers-2x peers-4x idle-hint spin matrix undercommit mixed-loads mixed matrix-like \
-	    mixed-sizes overhead scatter vhost host-tasks affinity costs shares observe
+	    mixed-sizes overhead scatter vhost host-tasks affinity costs promises shares observe
 BENCH = $(PYTHON) -m bench --output $(BUILD)/bench $(BENCH_ARGS)
 
 .PHONY: demo bench bench-real

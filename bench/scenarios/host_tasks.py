@@ -5,8 +5,6 @@ import functools
 import signal
 from pathlib import Path
 
-from lab.process import TinyVm
-
 from .. import contest, programs, sharing
 from ..experiment import Boot, Results, Scenario, both_sides
 from ..mixes import Vm
@@ -44,8 +42,6 @@ def _prepare(rig: Rig) -> None:
     for name in ("program.h", "place.c"):
         rig.host.write(f"{COMPILE_DIR}/{name}", (SOURCES / name).read_text())
     rig.host.write(f"{COMPILE_DIR}/Makefile", "%.o:\n\tgcc -c place.c -o /dev/null\n")
-    # A stopped VM is not found, and this one has kvmsched attach its probes all the same.
-    TinyVm(rig.host, rig.host.cgroup("halted"), "--vcpus 1")
     for name in NAMES:
         contest.calibrate(rig, name, lambda: _run(name, 1, rig)["rate"])
 

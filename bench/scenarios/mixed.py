@@ -18,7 +18,8 @@ HALF_IDLE = ("half-idle", "drawn-3x")
 HOSTS = {ALONE: fixed([]), **{name: fixed(mix) for name, mix in mixes.LISTED.items()},
          "drawn-2x": at_load(2), "drawn-3x": at_load(3, idle_part=0.6), "drawn-4x": at_load(4)}
 # A mechanism is switched off for the cases that it could bear on.
-WITHOUT = {"no-cosched": ["spin-even", "block-even"], "no-scatter": ["spin-even", "block-even"]}
+WITHOUT = {f"no-{mechanism}": ["spin-odd", "block-odd", "block-half-idle"]
+           for mechanism in ("cosched", "scatter", "boost", "ipi", "io")}
 
 
 def _judge(cases: Sequence[str], results: Results, report: Report) -> None:
@@ -59,7 +60,7 @@ def _costing(factor: float) -> Boot:
 
 SCENARIOS = (
     _scenario("mixed", 3, _boot(BARRIERS),
-              more=[Side(name, 3, cases) for name, cases in WITHOUT.items()]),
+              more=[Side(name, 1, cases) for name, cases in WITHOUT.items()]),
     _scenario("mixed-loads", 2, _boot(("shootdown", "mutex", "ring", "compute", "bursts"))),
     # On 96 CPUs the guest is wider than a cache.
     _scenario("mixed-sizes", 2, _sized(8, 4, 1), _sized(40, 8, 2), _sized(96, 24, 6)),

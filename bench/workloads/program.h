@@ -122,8 +122,8 @@ static inline int compare_doubles(const void *a, const void *b)
 }
 
 /* The nearest-rank percentile of at least one value. Sorts @values. */
-static inline double percentile(double *values, size_t count, size_t percent)
+static inline double percentile(double *values, size_t count, double percent)
 {
 	qsort(values, count, sizeof(*values), compare_doubles);
-	return values[(count * percent + 99) / 100 - 1];
+	return values[(count * (size_t)(10 * percent + 0.5) + 999) / 1000 - 1];
 }

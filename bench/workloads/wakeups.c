@@ -95,7 +95,8 @@ int main(int argc, char **argv)
 	count = nr_delays;
 	if (!count)
 		errx(EXIT_FAILURE, "no thread woke during the window");
-	printf("rate=%f\np50_us=%f\np99_us=%f\n", rate, 1e6 * percentile(delays_s, count, 50),
-	       1e6 * percentile(delays_s, count, 99));
+	printf("rate=%f\np50_us=%f\np99_us=%f\np999_us=%f\n", rate,
+	       1e6 * percentile(delays_s, count, 50), 1e6 * percentile(delays_s, count, 99),
+	       1e6 * percentile(delays_s, count, 99.9));
 	return 0;
 }
