@@ -4,8 +4,8 @@
 #include "base/cpus.h"
 #include "doctor/remedy.h"
 
-/* Idle guests make a few exits a second, and guests that wait for a sibling tens of thousands. */
-#define SPINS_THRESHOLD 1000
+/* Idle guests make a few exits a second. KVM spaces out those of a long spin to about 2 ms. */
+#define SPINS_THRESHOLD 200
 #define POLL_THRESHOLD_CPUS 0.10
 #define POLL_THRESHOLD_OF_RUN 0.25
 
