@@ -9,13 +9,13 @@ WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 -Wstrict-pro
 HOST_FLAGS := -std=gnu11 -D_GNU_SOURCE -DKVMSCHED_VERSION='"$(VERSION)"' -Isrc \
 	      -isystem $(BUILD)/bpf $(LIBBPF_CFLAGS) $(DEP_CFLAGS) $(WARNINGS)
 HOST_LIBS  := $(LIBBPF_LIBS) $(DEP_LIBS) -lm
-BPF_FLAGS  := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Isrc \
+BPF_FLAGS  := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Isrc -Isrc/bpf \
 	      $(LIBBPF_CFLAGS) $(BPF_SYSTEM_INCLUDES) -Wall $(WERROR)
 
 BPF_SOURCES := $(wildcard src/bpf/*.bpf.c)
 BPF_OBJECTS := $(BPF_SOURCES:src/%.c=$(BUILD)/%.o)
 SKELETONS   := $(BPF_OBJECTS:.bpf.o=.skel.h)
-SOURCES     := $(filter-out src/bpf/%,$(wildcard src/*/*.c))
+SOURCES     := $(filter-out src/bpf/%,$(call files,src,*.c))
 OBJECTS     := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 
 # Stripping drops DWARF and keeps BTF.

@@ -22,14 +22,14 @@ endef
 lab-test: $(BUILD)/kvmsched lab-tools deps-test
 	$(call pytest,not long)
 
-# Each tests/unit/DIR/test_NAME.c is a program, and `make unit/DIR/test_NAME` runs it alone.
+# Each tests/DIR/test_NAME.c in unit and sim is a program, and `make DIR/test_NAME` runs it alone.
 # It is linked with the helpers of its own folder and of tests/unit itself.
 
 SAN          := $(BUILD)/sanitized
 SAN_FLAGS    := -O2 -g -fsanitize=address,undefined -fno-sanitize-recover=all \
 		-fno-omit-frame-pointer
-UNIT_SOURCES := $(call files,tests/unit,*.c)
-UNIT_TESTS   := $(basename $(call files,tests/unit,test_*.c))
+UNIT_SOURCES := $(call files,tests/unit tests/sim,*.c)
+UNIT_TESTS   := $(basename $(call files,tests/unit tests/sim,test_*.c))
 UNIT_RUNS    := $(UNIT_TESTS:tests/%=%)
 SAN_PRODUCT  := $(patsubst %.c,$(SAN)/%.o,$(filter-out src/cli/main.c,$(SOURCES)))
 SAN_TESTS    := $(UNIT_SOURCES:%.c=$(SAN)/%.o)
@@ -42,7 +42,7 @@ $(SAN_TESTS): | deps-test
 
 $(SAN_PRODUCT) $(SAN_TESTS): $(SAN)/%.o: %.c $(BUILD)/config.mk
 	$(call say,CC-SAN,$<) mkdir -p $(@D) && \
-		$(CC) $(HOST_FLAGS) -Itests/unit $(SAN_FLAGS) -MMD -MP -c $< -o $@
+		$(CC) $(HOST_FLAGS) -Itests/unit -Itests/sim $(SAN_FLAGS) -MMD -MP -c $< -o $@
 
 $(SAN)/product.a: $(SAN_PRODUCT)
 	$(call say,AR,$@) rm -f $@ && $(AR) qcs $@ $^
@@ -53,7 +53,7 @@ $(UNIT_TESTS:%=$(SAN)/%): $(SAN)/%: $(SAN)/%.o $$(call unit_helpers,$$*) $(SAN)/
 
 .PHONY: $(UNIT_RUNS)
 unit: $(UNIT_RUNS)
-$(UNIT_RUNS): unit/%: $(SAN)/tests/unit/%
+$(UNIT_RUNS): %: $(SAN)/tests/%
 	$(call say,TEST,$*) $< >$<.log 2>&1 || { cat $<.log; exit 1; }
 
 -include $(SAN_PRODUCT:.o=.d) $(SAN_TESTS:.o=.d)
@@ -61,7 +61,7 @@ $(UNIT_RUNS): unit/%: $(SAN)/tests/unit/%
 CLANG_FORMAT ?= clang-format-19
 CLANG_TIDY   ?= clang-tidy-19
 
-C_FILES     := $(call files,src tests/fuzz tests/unit tests/vm lab bench,*.[ch])
+C_FILES     := $(call files,src tests/fuzz tests/sim tests/unit tests/vm lab bench,*.[ch])
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(call files,lab bench tests/vm,*.sh)
 # Headers are checked through the files that include them.
 TIDY_SOURCES := $(BPF_SOURCES) $(filter-out src/bpf/% lab/lockstep/%,$(filter %.c,$(C_FILES)))
@@ -91,7 +91,7 @@ lint-python:
 	$(call say,LINT,flake8) $(PYTHON) -m flake8
 	$(call say,LINT,mypy) $(PYTHON) -m mypy --strict --no-error-summary lab bench soak
 
-tidy_flags = $(if $(filter %.bpf.c,$(1)),$(BPF_FLAGS),$(HOST_FLAGS) -I. -Itests/unit)
+tidy_flags = $(if $(filter %.bpf.c,$(1)),$(BPF_FLAGS),$(HOST_FLAGS) -I. -Itests/unit -Itests/sim)
 
 $(filter $(BUILD)/tidy/src/backend/%,$(TIDY_STAMPS)): $(SKELETONS)
 

@@ -13,6 +13,7 @@ struct backend_settings {
 	const char *state_dir;
 	unsigned int mechanisms; /* MECHANISM_BIT() of each that is on */
 	struct terms terms;	 /* of a VM until set_terms() gives it others */
+	enum share_by share_by;	 /* not SHARE_BY_KERNEL */
 	const char *root;
 	bool dry_run; /* only for a backend that works by affinity */
 };
@@ -45,6 +46,11 @@ struct backend_ops {
 	/* Leaves the host as start() found it, and frees the backend. */
 	void (*stop)(struct backend *backend);
 };
+
+/* Whether a daemon that was killed has left changes on the host. */
+bool backend_needs_recovery(const char *state_dir);
+/* Undoes them, if there are any, whichever backend is to run next. */
+int backend_recover(const char *root, const char *state_dir);
 
 extern const struct backend_ops backend_affinity;
 extern const struct backend_ops backend_scx;

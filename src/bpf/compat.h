@@ -6,14 +6,15 @@
 
 struct task_struct *bpf_task_from_pid(__s32 pid) __ksym;
 void bpf_task_release(struct task_struct *p) __ksym;
+void bpf_preempt_disable(void) __ksym;
+void bpf_preempt_enable(void) __ksym;
 bool bpf_cpumask_test_cpu(__u32 cpu, const struct cpumask *mask) __ksym;
-bool bpf_cpumask_intersects(const struct cpumask *a, const struct cpumask *b) __ksym;
 
 __s32 scx_bpf_create_dsq(__u64 dsq, __s32 node) __ksym;
 __s32 scx_bpf_dsq_nr_queued(__u64 dsq) __ksym;
 void scx_bpf_kick_cpu(__s32 cpu, __u64 flags) __ksym;
 __u32 scx_bpf_nr_cpu_ids(void) __ksym;
-__s32 scx_bpf_select_cpu_dfl(struct task_struct *p, __s32 prev, __u64 flags, bool *idle) __ksym;
+void scx_bpf_dump_bstr(char *format, unsigned long long *values, __u32 size) __ksym;
 bool scx_bpf_test_and_clear_cpu_idle(__s32 cpu) __ksym;
 const struct cpumask *scx_bpf_get_idle_cpumask(void) __ksym;
 const struct cpumask *scx_bpf_get_idle_smtmask(void) __ksym;
@@ -75,16 +76,46 @@ static __always_inline void set_slice(struct task_struct *p, __u64 slice_ns)
 #define ENQ_OR_HAND_BACK \
 	(bpf_core_enum_value_exists(enum scx_enq_flags, SCX_ENQ_IMMED) ? ENQ(IMMED) : 0)
 
-/* Declares p. Inside the loop, QUEUE_CURSOR is what the move functions ask for. */
-#define for_each_queued(p, dsq)                                                                 \
-	for (struct bpf_iter_scx_dsq cursor __attribute__((cleanup(bpf_iter_scx_dsq_destroy))), \
-	     *opened = (bpf_iter_scx_dsq_new(&cursor, dsq, 0), &cursor);                        \
-	     opened; opened = NULL)                                                             \
-		for (struct task_struct * p; (p = bpf_iter_scx_dsq_next(&cursor));)
-#define QUEUE_CURSOR (&cursor)
+/* Since 6.18, and without the last argument since 7.0. */
+typedef int task_work_fn(struct bpf_map *map, void *key, void *value);
+int bpf_task_work_schedule_resume(struct task_struct *p, struct bpf_task_work *work, void *map,
+				  task_work_fn *callback) __ksym __weak;
+int bpf_task_work_schedule_resume_impl(struct task_struct *p, struct bpf_task_work *work, void *map,
+				       task_work_fn *callback, void *aux) __ksym __weak;
 
-/* Makes a CPU choose again. Its task keeps the rest of its turn unless something beats it. */
-static __always_inline void reconsider(__u32 cpu)
+#define schedule_task_work(...)                                          \
+	(bpf_ksym_exists(bpf_task_work_schedule_resume_impl)             \
+		 ? bpf_task_work_schedule_resume_impl(__VA_ARGS__, NULL) \
+		 : bpf_task_work_schedule_resume(__VA_ARGS__))
+#define has_task_work() bpf_core_type_exists(struct bpf_task_work_ctx)
+
+/* A cpumask_var_t is a pointer on kernels built for many CPUs, and otherwise an array. */
+static __always_inline const void *effective_cpus_of(const void *cpuset)
 {
-	scx_bpf_kick_cpu((__s32)cpu, KICK(PREEMPT));
+	const struct cpuset___offstack *offstack = cpuset;
+
+	if (bpf_core_field_exists(offstack->effective_cpus))
+		return BPF_CORE_READ(offstack, effective_cpus);
+	if (bpf_core_field_exists(struct cpuset, effective_cpus))
+		return cpuset + bpf_core_field_offset(struct cpuset, effective_cpus);
+	return NULL;
+}
+
+/* By how it last entered the kernel from user mode. */
+static __always_inline bool is_in_syscall(struct task_struct *p)
+{
+	const struct pt_regs___any *regs = (void *)bpf_task_pt_regs(p);
+
+	if (bpf_core_field_exists(regs->orig_ax))
+		return (long)BPF_CORE_READ(regs, orig_ax) >= 0;
+	return bpf_core_field_exists(regs->syscallno) && BPF_CORE_READ(regs, syscallno) >= 0;
+}
+
+/* The verifier allows no arithmetic on a kernel pointer that it trusts. */
+static __always_inline const char *address_of(const void *pointer)
+{
+	const char *address;
+
+	bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+	return address;
 }

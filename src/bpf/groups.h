@@ -1,97 +1,168 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Follows the cgroup tree by reading the kernel's own task groups, as their tasks run. That needs
- * no callbacks, which older kernels lack for quotas, and serves cgroup v1 and v2 alike.
+ * Follows the cgroup tree by reading the kernel's own task groups, as their tasks run. Older
+ * kernels have no callback for quotas, and this serves cgroup v1, v2 and autogroups alike.
  */
 #pragma once
 
 #include "bpf/notify.h"
-#include "bpf/quota.h"
+#include "sched/quota.h"
+#include "sched/weight.h"
 
 /* cgroup.max.depth is unlimited by default. Nobody nests this deep. */
 #define MAX_ANCESTORS 1024
+#define IDLE_WEIGHT 3 /* cpu.idle shows only as this */
 
-INLINE void quota_read(const struct task_group *tg, struct quota *ret)
+static const struct bucket blank_bucket;
+
+INLINE const struct task_group *as_task_group(__u64 address)
 {
-	if (!bpf_core_field_exists(tg->cfs_bandwidth.quota) ||
-	    tg->cfs_bandwidth.quota == RUNTIME_INF)
-		return;
-	ret->quota_ns = tg->cfs_bandwidth.quota;
-	ret->period_ns = tg->cfs_bandwidth.period;
-	ret->burst_ns = tg->cfs_bandwidth.burst;
+	return bpf_core_cast((void *)address, struct task_group);
 }
 
-/* A walk from a task's group up to the root. */
-struct ascent {
-	__u64 task_group;
-	__u16 path[MAX_DEPTH];
-	__u16 capped;
-	__u8 depth;
-	bool background;
-};
-
-/* Brings a group up to date, and puts it at the front of the path. */
-INLINE void ascent_visit(struct ascent *ascent, const struct task_group *tg, __u64 now)
+/* 0 for the root. */
+INLINE __u32 group_id(const struct task_group *tg)
 {
-	/* cpu.idle shows here as the lowest weight. */
-	__u64 weight = greater(tg->shares >> SCHED_LOAD_SHIFT, 1);
-	__u16 *path = ascent->path;
+	if (!tg->parent)
+		return 0;
+	if (tg->css.id || !bpf_core_field_exists(tg->autogroup))
+		return tg->css.id;
+	return MAX_GROUPS + tg->autogroup->id % MAX_AUTOGROUPS;
+}
+
+#define SUBSYSTEM(name) bpf_core_enum_value(enum cgroup_subsys_id, name##_cgrp_id)
+
+/* NULL unless the cgroup has that controller itself. */
+INLINE const struct cgroup_subsys_state *state_of(const struct cgroup *cgroup, __u32 subsystem)
+{
+	const struct cgroup_subsys_state *state;
+
+	bpf_probe_read_kernel(&state, sizeof(state),
+			      address_of(cgroup) + bpf_core_field_offset(cgroup->subsys) +
+				      sizeof(state) * subsystem);
+	return state;
+}
+
+/* The CPUs of a cgroup's cpuset, as the kernel's tg_cpus() counts them. */
+SUBPROG __u32 count_cpuset(__u64 task_group)
+{
+	const struct cgroup *cgroup = BPF_CORE_READ(as_task_group(task_group), css.cgroup);
+	const void *cpuset = NULL;
+	__u32 count = 0, n;
+	__u64 word;
+
+	if (!bpf_core_enum_value_exists(enum cgroup_subsys_id, cpuset_cgrp_id))
+		return LAYOUT.nr_cpus;
+	bpf_repeat(MAX_ANCESTORS) {
+		if (!cgroup || cpuset)
+			break;
+		cpuset = state_of(cgroup, SUBSYSTEM(cpuset));
+		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+	}
+	cpuset = cpuset ? effective_cpus_of(cpuset) : NULL;
+	bpf_for(n, 0, cpuset ? (LAYOUT.nr_cpu_ids + 63) / 64 : 0) {
+		bpf_probe_read_kernel(&word, sizeof(word), cpuset + sizeof(word) * n);
+		count += count_bits(word);
+	}
+	return count ?: LAYOUT.nr_cpus;
+}
+
+INLINE void forget_quota(struct group *group, __u32 id)
+{
+	group->quota = (struct quota){};
+	bpf_map_delete_elem(&buckets, &id);
+}
+
+INLINE void update_quota(struct group *group, __u32 id, const struct task_group *tg)
+{
 	struct quota quota = {};
-	__u32 id = tg->css.id;
-	struct group *group = group_of(id);
+	struct bucket *bucket;
 
-	/* Past a limit, tasks count as members of the nearest ancestor that fits. */
-	if (!group || path[MAX_DEPTH - 1])
-		notify_overflow(OVERFLOW_GROUPS);
-	if (!group)
+	if (bpf_core_field_exists(tg->cfs_bandwidth.quota) &&
+	    tg->cfs_bandwidth.quota != RUNTIME_INF)
+		quota = (struct quota){ tg->cfs_bandwidth.quota, tg->cfs_bandwidth.period,
+					tg->cfs_bandwidth.burst };
+	if (quota.quota_ns == group->quota.quota_ns && quota.period_ns == group->quota.period_ns &&
+	    quota.burst_ns == group->quota.burst_ns)
 		return;
+	if (!quota.quota_ns) {
+		forget_quota(group, id);
+		return;
+	}
+	/* Without memory just now, we will be back. */
+	bpf_map_update_elem(&buckets, &id, &blank_bucket, BPF_NOEXIST);
+	bucket = env_bucket(id);
+	if (!bucket)
+		return;
+	bucket->cgroup_id = tg->css.cgroup->kn->id;
+	bucket_configure(bucket, &quota);
+	group->quota = quota;
+}
 
-	if (group->serial != tg->css.serial_nr) {
-		if (group->serial)
-			bpf_map_delete_elem(&meters, &id);
-		*group = (struct group){ .serial = tg->css.serial_nr, .weight = weight };
+/* Brings a group up to date. @nr_cpus are some task's below it, so its cpuset has no fewer. */
+SUBPROG int group_update(struct task *t NONNULL, __u64 task_group, __u32 nr_cpus)
+{
+	const struct task_group *tg = as_task_group(task_group);
+	const __u32 weight = greater(tg->shares >> SCHED_LOAD_SHIFT, 1);
+	__u32 id = group_id(tg);
+	struct group *group = env_group(id);
+
+	if (!group)
+		return 0;
+	if (group->serial != tg->css.serial_nr + 1) {
+		group_withdraw(group);
+		forget_quota(group, id);
+		group->parent = group_id(tg->parent);
+		group->nr_cpus = LAYOUT.nr_cpus;
+		group->serial = tg->css.serial_nr + 1;
 	}
 	if (group->weight != weight)
 		group->weight = weight;
-	quota_read(tg, &quota);
-	if (!quota_equals(&quota, &group->quota) &&
-	    (!quota.quota_ns || meter_configure(id, &quota, tg->css.cgroup->kn->id, now))) {
-		group->quota = quota;
-		group->closed_until = 0;
+	if (settings.share_by == SHARE_BY_VCPU &&
+	    (group->sum.tasks > (__u64)nr_cpus * ONE || group->nr_cpus < nr_cpus)) {
+		nr_cpus = count_cpuset(task_group);
+		if (group->nr_cpus != nr_cpus)
+			group->nr_cpus = nr_cpus;
 	}
-
-	for (int level = MAX_DEPTH - 1; level > 0; level--)
-		path[level] = path[level - 1];
-	path[0] = id;
-	ascent->depth = lesser(ascent->depth + 1, MAX_DEPTH);
-	ascent->capped = ascent->capped << 1 | !!group->quota.quota_ns;
-	ascent->background |= weight_is_background(weight);
+	update_quota(group, id, tg);
+	t->capped |= !!group->quota.quota_ns;
+	t->background |= weight == IDLE_WEIGHT;
+	return 0;
 }
 
-/* Returns false at the root. An autogroup, which has no id, counts as the root. */
-SUBPROG bool ascent_step(struct ascent *ascent __arg_nonnull, __u64 now)
+/* The nearest group that is within the limits. Past them, tasks count as an ancestor's. */
+SUBPROG __u64 group_within_limits(__u64 task_group)
 {
-	const struct task_group *tg = bpf_core_cast((void *)ascent->task_group, struct task_group);
+	__u64 found = task_group, above = task_group;
+	__u32 n;
 
-	if (!tg->parent || !tg->css.id)
-		return false;
-	ascent_visit(ascent, tg, now);
-	ascent->task_group = (__u64)tg->parent;
-	return true;
-}
+	bpf_for(n, 0, MAX_ANCESTORS) {
+		const struct task_group *tg = as_task_group(above);
 
-/* Not while the task is metered. t->task_group must be fresh from the task. */
-SUBPROG int path_rebuild(struct task *t __arg_nonnull, __u64 now)
-{
-	struct ascent ascent = { .task_group = t->task_group };
-
-	bpf_repeat(MAX_ANCESTORS) {
-		if (!ascent_step(&ascent, now))
+		if (!tg->parent)
 			break;
+		above = (__u64)BPF_CORE_READ(tg, parent);
+		if (tg->css.id >= MAX_GROUPS)
+			found = above;
+		else if (n >= MAX_DEPTH && as_task_group(found)->parent)
+			found = (__u64)BPF_CORE_READ(as_task_group(found), parent);
 	}
-	__builtin_memcpy(t->self.claim.path, ascent.path, sizeof(ascent.path));
-	t->capped = ascent.capped;
-	t->depth = ascent.depth;
-	t->self.background = ascent.background || weight_is_background(t->self.claim.weight);
+	if (found != task_group)
+		notify_overflow(OVERFLOW_GROUPS);
+	return found;
+}
+
+/* Rereads the groups above a task. @task_group must be fresh from it. */
+SUBPROG int groups_refresh(struct task *t NONNULL, __u64 task_group, __u32 nr_cpus)
+{
+	task_group = group_within_limits(task_group);
+	t->group = group_id(as_task_group(task_group));
+	t->capped = false;
+	bpf_repeat(MAX_DEPTH) {
+		if (!as_task_group(task_group)->parent)
+			break;
+		group_update(t, task_group, nr_cpus);
+		task_group = (__u64)BPF_CORE_READ(as_task_group(task_group), parent);
+	}
 	return 0;
 }

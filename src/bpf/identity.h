@@ -3,37 +3,38 @@
 #pragma once
 
 #include "bpf/groups.h"
-#include "bpf/hint_page.h"
-#include "bpf/kvm.h"
-#include "bpf/scatter.h"
+#include "bpf/stop.h"
+#include "sched/account.h"
 
 /* How stale a running task's weights, quotas and VM may be. */
 #define REFRESH_NS (32 * MSEC)
 /* A vCPU's thread hardly ever changes its VM, so only one refresh in so many asks KVM again. */
 #define READOPT_EVERY 32
 
-/* The daemon raises it after it has changed any VM's terms, home or hint page. */
-__u32 terms_serial;
+/* The daemon raises it after it has changed any VM's terms, node or hint page. */
+__u32 terms_serial SEC(".data");
 
 MAP(vm_of_mm, HASH, __u64, __u64, MAX_VMS, BPF_F_NO_PREALLOC);
 MAP(terms_of_pid, HASH, __u32, struct terms, MAX_VMS, BPF_F_NO_PREALLOC);
+/* A domain on the node that holds a VM's memory, plus one. */
+MAP(memory_of_pid, HASH, __u32, __u8, MAX_VMS, BPF_F_NO_PREALLOC);
 
 static const struct vm blank_vm;
 
 /* What we need of a task_struct, which a global function cannot be given. */
-struct thread {
+struct traits {
 	__u64 mm;
 	__u32 pid;
 	bool kernel;
 	bool vhost;
 };
 
-INLINE struct thread thread_of(struct task_struct *p)
+INLINE struct traits traits_of(struct task_struct *p)
 {
 	char comm[sizeof("vhost-")] = {};
 
 	__builtin_memcpy(comm, p->comm, sizeof(comm) - 1);
-	return (struct thread){
+	return (struct traits){
 		.mm = (__u64)BPF_CORE_READ(p, mm),
 		.pid = p->tgid,
 		.kernel = p->flags & PF_KTHREAD,
@@ -41,22 +42,24 @@ INLINE struct thread thread_of(struct task_struct *p)
 	};
 }
 
-INLINE void vm_join(struct task *t, __u64 key, const struct vm *vm, enum thread_role role)
+INLINE void vm_join(struct task *t, __u64 key, struct vm *vm, enum thread_role role)
 {
 	__u32 pid = vm->pid;
 	const struct terms *own = bpf_map_lookup_elem(&terms_of_pid, &pid);
 	struct terms terms = own ? *own : (struct terms){ .opted_out = settings.terms.opted_out };
+	const __u8 *memory = LAYOUT.has_nodes ? bpf_map_lookup_elem(&memory_of_pid, &pid) : NULL;
 
-	t->self.claim.vm = key;
+	t->vm = key;
 	t->vm_born_at = vm->born_at;
 	t->role = role;
-	t->home = home_of(pid);
 	t->mechanisms = terms.opted_out ? 0 : ALL_MECHANISMS;
+	if (vm->memory != (memory ? *memory : 0))
+		vm->home = vm->memory = memory ? *memory : 0;
 	if (role == ROLE_VCPU) {
-		t->class = terms.class;
-		t->self.turn_us = terms_turn_us(terms, t->capped);
+		t->vm_class = terms.class;
+		t->turn_us = terms.turn_us;
 		t->hinted =
-			settings.hint_role == HINT_WRITER && !terms.opted_out && hint_page_of(pid);
+			settings.hint_role == HINT_WRITER && !terms.opted_out && env_hint_page(pid);
 	}
 }
 
@@ -72,47 +75,44 @@ INLINE void vm_forget(__u64 key, const struct vm *vm)
 }
 
 /* For a task that is not waiting. A VM lasts as long as one of its vCPU threads. */
-SUBPROG int vm_leave(struct task *t __arg_nonnull)
+SUBPROG int vm_leave(struct thread *thread NONNULL)
 {
-	struct vcpu_key key = { t->self.claim.vm, t->vcpu_id };
-	struct vcpu *vcpu = t->kvm_vcpu ? bpf_map_lookup_elem(&vcpus, &key) : NULL;
+	struct task *t = &thread->task;
+	struct vcpu_key key = { t->vm, t->vcpu_id };
+	struct vcpu *vcpu = t->is_vcpu ? bpf_map_lookup_elem(&vcpus, &key) : NULL;
 	struct vm *vm = vm_of_vcpu(t);
 
-	seat_take(t, NO_CPU);
-	if (vcpu && vcpu->tid == t->self.claim.tid)
+	sched_detach(t);
+	if (vcpu && vcpu->tid == t->tid)
 		bpf_map_delete_elem(&vcpus, &key);
 	if (vm && __sync_fetch_and_add(&vm->nr_vcpus, -1) == 1)
 		vm_forget(key.vm, vm);
-	t->self.claim.vm = 0;
-	t->self.window = (struct window){};
-	t->self.turn_us = 0;
-	t->class = CLASS_NORMAL;
-	t->kvm_vcpu = 0;
-	t->mechanisms = 0;
-	t->home.count = 0;
-	t->hinted = false;
+	t->vm = thread->kvm_vcpu = 0;
+	t->turn_us = t->mechanisms = 0;
+	t->vm_class = CLASS_NORMAL;
+	t->is_vcpu = t->hinted = false;
 	return 0;
 }
 
 /* NULL while another CPU is still setting it up, or for want of memory: we will be back. */
-INLINE struct vm *vm_find_or_add(__u64 key, const struct thread *thread, __u64 now)
+INLINE struct vm *vm_find_or_add(__u64 key, const struct traits *traits, __u64 now)
 {
-	struct vm *vm = vm_at(key);
+	struct vm *vm = env_vm(key);
 	long err;
 
 	/* Threads can outlive their VM, and another process's VM can then get its address. */
-	if (vm && vm->born_at && vm->pid != thread->pid && vm->mm != thread->mm)
+	if (vm && vm->born_at && vm->pid != traits->pid && vm->mm != traits->mm)
 		vm_forget(key, vm);
 	else if (vm)
 		return vm->born_at ? vm : NULL;
 	err = bpf_map_update_elem(&vms, &key, &blank_vm, BPF_NOEXIST);
 	if (err == -E2BIG)
 		notify_overflow(OVERFLOW_VMS);
-	vm = err ? NULL : vm_at(key);
+	vm = err ? NULL : env_vm(key);
 	if (!vm)
 		return NULL;
-	vm->mm = thread->mm;
-	vm->pid = thread->pid;
+	vm->mm = traits->mm;
+	vm->pid = traits->pid;
 	__sync_lock_test_and_set(&vm->born_at, now);
 	__sync_fetch_and_add(&nr_vms, 1);
 	notify();
@@ -121,7 +121,7 @@ INLINE struct vm *vm_find_or_add(__u64 key, const struct thread *thread, __u64 n
 
 INLINE bool vcpu_register(struct task *t, struct kvm_vcpu *kvm_vcpu, const struct vcpu_key *key)
 {
-	struct vcpu vcpu = { .tid = t->self.claim.tid, .index = BPF_CORE_READ(kvm_vcpu, vcpu_idx) };
+	struct vcpu vcpu = { .tid = t->tid, .index = BPF_CORE_READ(kvm_vcpu, vcpu_idx) };
 	long err =
 		key->id < MAX_VCPU_IDS ? bpf_map_update_elem(&vcpus, key, &vcpu, BPF_ANY) : -E2BIG;
 
@@ -130,24 +130,24 @@ INLINE bool vcpu_register(struct task *t, struct kvm_vcpu *kvm_vcpu, const struc
 	return !err;
 }
 
-/* For a task that is not waiting, with t->notifier fresh. Returns false to be called again. */
-SUBPROG bool vcpu_adopt(struct task *t __arg_nonnull, const struct thread *thread __arg_nonnull,
+/* For a task that is not waiting, with its notifier fresh. Returns false to be called again. */
+SUBPROG bool vcpu_adopt(struct thread *thread NONNULL, const struct traits *traits NONNULL,
 			__u64 now)
 {
-	struct kvm_vcpu *kvm_vcpu = kvm_vcpu_of_notifier(t->notifier);
+	struct kvm_vcpu *kvm_vcpu = kvm_vcpu_of_notifier(thread->notifier);
 	struct vcpu_key key = { (__u64)BPF_CORE_READ(kvm_vcpu, kvm),
 				(__u32)BPF_CORE_READ(kvm_vcpu, vcpu_id) };
-	__u32 seat = t->seat;
+	struct task *t = &thread->task;
 	struct vm *vm = vm_of_vcpu(t);
 
 	/* The VMM's other threads hold a vCPU too, to read or set its state. */
 	if (!BPF_CORE_READ(kvm_vcpu, wants_to_run))
 		return false;
-	if (!vm || t->self.claim.vm != key.vm || t->vcpu_id != key.id) {
-		vm_leave(t);
+	if (!vm || t->vm != key.vm || t->vcpu_id != key.id) {
+		vm_leave(thread);
 		if (!vcpu_register(t, kvm_vcpu, &key))
 			return false;
-		vm = vm_find_or_add(key.vm, thread, now);
+		vm = vm_find_or_add(key.vm, traits, now);
 		if (!vm) {
 			bpf_map_delete_elem(&vcpus, &key);
 			return false;
@@ -159,39 +159,40 @@ SUBPROG bool vcpu_adopt(struct task *t __arg_nonnull, const struct thread *threa
 	if (!bpf_map_lookup_elem(&vm_of_mm, &vm->mm))
 		bpf_map_update_elem(&vm_of_mm, &vm->mm, &key.vm, BPF_NOEXIST);
 	vm_join(t, key.vm, vm, ROLE_VCPU);
-	t->kvm_vcpu = (__u64)kvm_vcpu;
+	thread->kvm_vcpu = (__u64)kvm_vcpu;
+	t->is_vcpu = true;
 	t->vcpu_id = key.id;
 	t->vcpu_index = BPF_CORE_READ(kvm_vcpu, vcpu_idx);
-	seat_take(t, seat);
 	return true;
 }
 
 /* One load and one comparison, unless the thread has begun to run a vCPU. */
-INLINE void vcpu_recognise(struct task_struct *p, struct task *t, __u64 now)
+INLINE void vcpu_recognise(struct task_struct *p, struct thread *thread, __u64 now)
 {
-	struct thread thread;
+	struct traits traits;
 
 	if (!kvm_is_known() || !p->preempt_notifiers.first ||
-	    (__u64)p->preempt_notifiers.first == t->notifier)
+	    (__u64)p->preempt_notifiers.first == thread->notifier)
 		return;
-	t->notifier = (__u64)p->preempt_notifiers.first;
-	thread = thread_of(p);
-	if (!vcpu_adopt(t, &thread, now))
-		t->notifier = 0;
+	thread->notifier = (__u64)p->preempt_notifiers.first;
+	traits = traits_of(p);
+	if (!vcpu_adopt(thread, &traits, now))
+		thread->notifier = 0;
 }
 
 /* A vhost worker has its owner's address space, even where it is a kernel thread. */
-SUBPROG int helper_adopt(struct task *t __arg_nonnull, const struct thread *thread __arg_nonnull)
+SUBPROG int helper_adopt(struct task *t NONNULL, const struct traits *traits NONNULL)
 {
-	__u64 mm = thread->mm, *found = bpf_map_lookup_elem(&vm_of_mm, &mm);
-	__u64 key = found && (thread->vhost || !thread->kernel) ? *found : 0;
-	struct vm *vm = vm_at(key);
+	__u64 mm = traits->mm, *found = bpf_map_lookup_elem(&vm_of_mm, &mm);
+	__u64 key = found && (traits->vhost || !traits->kernel) ? *found : 0;
+	struct vm *vm = env_vm(key);
 
-	t->self.claim.vm = 0;
-	t->mechanisms = 0;
-	t->home.count = 0;
+	if (t->vm && (!vm || vm->born_at != t->vm_born_at)) {
+		sched_detach(t);
+		t->vm = t->mechanisms = 0;
+	}
 	if (vm)
-		vm_join(t, key, vm, thread->vhost ? ROLE_VHOST : ROLE_VMM);
+		vm_join(t, key, vm, traits->vhost ? ROLE_VHOST : ROLE_VMM);
 	return 0;
 }
 
@@ -202,30 +203,46 @@ INLINE bool is_dying(const struct task_struct *p)
 	       p->pending.signal.sig[0] >> (SIGKILL - 1) & 1;
 }
 
-/* Rereads what may have changed about a task. Not while it is metered. */
-INLINE void task_refresh(struct task_struct *p, struct task *t, __u64 now)
+/* Each level is worth a quarter more. The kernel's figure for sched_ext is too coarse at the end.
+ */
+SUBPROG __u32 weight_of_nice(int nice)
 {
-	struct thread thread;
+	__u64 weight = NICE_0_WEIGHT << 16;
+	int level;
 
-	t->self.claim.weight = p->scx.weight * WEIGHT_DEFAULT / 100;
-	if (t->task_group != (__u64)p->sched_task_group || now > t->refreshed_at + REFRESH_NS) {
-		__u32 serial = READ_ONCE(terms_serial);
-		__u16 was_capped = t->capped;
+	bpf_for(level, 0, nice < 0 ? -nice : nice)
+		weight = nice < 0 ? weight * 5 / 4 : weight * 4 / 5;
+	return (weight + (1 << 15)) >> 16;
+}
 
-		bill(t, now);
-		t->task_group = (__u64)p->sched_task_group;
-		t->refreshed_at = now;
-		t->self.claim.tid = p->pid; /* exec() may change it. */
-		path_rebuild(t, now);
-		if (t->terms_serial != serial || t->capped != was_capped ||
-		    ++t->nr_refreshes % READOPT_EVERY == 0)
-			t->notifier = 0;
-		t->terms_serial = serial;
-		if (!t->kvm_vcpu && (nr_vms || t->self.claim.vm)) {
-			thread = thread_of(p);
-			helper_adopt(t, &thread);
+/* Rereads what may have changed about a task. */
+INLINE void task_refresh(struct task_struct *p, struct thread *thread, __u64 now)
+{
+	struct task *t = &thread->task;
+
+	if (thread->task_group != (__u64)p->sched_task_group ||
+	    now > thread->refreshed_at + REFRESH_NS) {
+		const __u32 serial = READ_ONCE(terms_serial);
+		struct traits traits;
+
+		bill(t);
+		thread->task_group = (__u64)BPF_CORE_READ(p, sched_task_group);
+		thread->refreshed_at = now;
+		t->tid = p->pid; /* exec() may change it. */
+		t->batch = p->policy == SCHED_BATCH;
+		t->background = p->policy == SCHED_IDLE;
+		t->nice_weight =
+			t->background ? IDLE_WEIGHT : weight_of_nice(p->static_prio - NICE_0_PRIO);
+		groups_refresh(t, thread->task_group, p->nr_cpus_allowed);
+		if (thread->terms_serial != serial || ++thread->nr_refreshes % READOPT_EVERY == 0)
+			thread->notifier = 0;
+		thread->terms_serial = serial;
+		if (!t->is_vcpu && (nr_vms || t->vm)) {
+			traits = traits_of(p);
+			helper_adopt(t, &traits);
 		}
 	}
 	if (t->capped)
-		t->dying |= is_dying(p);
+		t->exempt = is_dying(p) || (p->flags & PF_KTHREAD && !t->vm);
+	guess_stoppable(p, t);
 }

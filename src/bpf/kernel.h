@@ -31,6 +31,9 @@ enum {
 #define SIGKILL 9
 #define E2BIG 7
 #define ENOMEM 12
+#define EBUSY 16
+#define SCHED_BATCH 3
+#define SCHED_IDLE 5
 
 /* libbpf 1.4 lacks it. */
 #ifndef __uptr
@@ -53,11 +56,18 @@ struct bpf_iter_scx_dsq {
 	__u64 opaque[6];
 } __attribute__((aligned(8)));
 
+struct bpf_task_work {
+	__u64 opaque;
+} __attribute__((aligned(8)));
+
 /* Macros have no BTF. */
+#define PF_VCPU 0x00000001
+#define PF_IDLE 0x00000002
 #define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 #define SIGNAL_GROUP_EXIT 0x00000004
 #define MAX_RT_PRIO 100
+#define NICE_0_PRIO 120
 #define SCHED_LOAD_SHIFT 10
 #define RUNTIME_INF (~0ULL)
 
@@ -77,8 +87,14 @@ enum scx_kick_flags {
 	SCX_KICK_PREEMPT
 };
 enum scx_wake_flags {
-	SCX_WAKE_SYNC,
-	SCX_WAKE_FORK
+	SCX_WAKE_SYNC
+};
+enum scx_deq_flags {
+	SCX_DEQ_SLEEP = 1ULL << 63
+};
+enum cgroup_subsys_id {
+	cpuset_cgrp_id,
+	cpu_cgrp_id
 };
 enum scx_ent_flags {
 	SCX_TASK_QUEUED
@@ -86,6 +102,7 @@ enum scx_ent_flags {
 
 #define DSQ_LOCAL bpf_core_enum_value(enum scx_dsq_id_flags, SCX_DSQ_LOCAL)
 #define ENQ(flag) bpf_core_enum_value(enum scx_enq_flags, SCX_ENQ_##flag)
+#define DEQ(flag) bpf_core_enum_value(enum scx_deq_flags, SCX_DEQ_##flag)
 #define KICK(flag) bpf_core_enum_value(enum scx_kick_flags, SCX_KICK_##flag)
 #define WAKE(flag) bpf_core_enum_value(enum scx_wake_flags, SCX_WAKE_##flag)
 #define TASK_QUEUED bpf_core_enum_value(enum scx_ent_flags, SCX_TASK_QUEUED)
@@ -108,14 +125,42 @@ struct kernfs_node {
 	__u64 id;
 };
 
-struct cgroup {
-	struct kernfs_node *kn;
-};
-
 struct cgroup_subsys_state {
 	struct cgroup *cgroup;
 	int id;
 	__u64 serial_nr;
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+	struct cgroup_subsys_state *subsys[1];
+};
+
+struct cpuset {
+	struct cpumask effective_cpus[1];
+};
+
+struct cpuset___offstack {
+	struct cpumask *effective_cpus;
+};
+
+struct bpf_map {
+	__u32 id;
+};
+
+struct autogroup {
+	unsigned long id;
+};
+
+struct bpf_task_work_ctx {
+	int state;
+};
+
+struct pt_regs___any {
+	unsigned long orig_ax;
+	int syscallno;
 };
 
 struct cfs_bandwidth {
@@ -128,6 +173,7 @@ struct task_group {
 	struct cgroup_subsys_state css;
 	unsigned long shares;
 	struct task_group *parent;
+	struct autogroup *autogroup;
 	struct cfs_bandwidth cfs_bandwidth;
 };
 
@@ -137,7 +183,6 @@ struct sched_entity {
 
 struct sched_ext_entity {
 	__u32 flags;
-	__u32 weight;
 	__u64 slice;
 	__u64 dsq_vtime;
 };
@@ -166,12 +211,15 @@ struct task_struct {
 	struct thread_info thread_info;
 	unsigned int flags;
 	int prio;
+	int static_prio;
+	unsigned int policy;
 	struct sched_entity se;
 	struct sched_ext_entity scx;
 	struct task_group *sched_task_group;
 	struct hlist_head preempt_notifiers;
 	int nr_cpus_allowed;
 	const struct cpumask *cpus_ptr;
+	struct cpumask cpus_mask;
 	unsigned short migration_disabled;
 	struct mm_struct *mm;
 	int pid;
@@ -197,6 +245,7 @@ struct scx_init_task_args {
 
 #pragma clang attribute pop
 
+struct scx_dump_ctx;
 struct scx_exit_task_args;
 
 /* libbpf matches these members to the kernel's by name. */
@@ -208,8 +257,13 @@ struct sched_ext_ops {
 	void (*stopping)(struct task_struct *p, bool runnable);
 	void (*quiescent)(struct task_struct *p, __u64 deq_flags);
 	bool (*yield)(struct task_struct *from, struct task_struct *to);
+	void (*set_cpumask)(struct task_struct *p, const struct cpumask *mask);
+	void (*enable)(struct task_struct *p);
+	void (*disable)(struct task_struct *p);
+	void (*dump_cpu)(struct scx_dump_ctx *context, __s32 cpu, bool idle);
 	__s32 (*init_task)(struct task_struct *p, struct scx_init_task_args *args);
 	void (*exit_task)(struct task_struct *p, struct scx_exit_task_args *args);
+	void (*cgroup_exit)(struct cgroup *cgroup);
 	__s32 (*init)(void);
 	void (*exit)(struct scx_exit_info *info);
 	__u64 flags;

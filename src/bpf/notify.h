@@ -2,17 +2,17 @@
 /* What the scheduler tells the daemon. It never waits for an answer. */
 #pragma once
 
-#include "bpf/state.h"
+#include "env.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 65536); /* a whole page on any architecture */
 } doorbell SEC(".maps");
 
-struct exit_record exit_record;
-bool overflows[NR_OVERFLOWS];
-bool knows_kvm;
-__u64 nr_vms;
+struct exit_record exit_record SEC(".data");
+bool overflows[NR_OVERFLOWS] SEC(".data");
+bool knows_kvm SEC(".data");
+__u64 nr_vms SEC(".data");
 
 INLINE void notify(void)
 {

@@ -9,7 +9,6 @@
 #include <signal.h>
 #include <string.h>
 
-#include "backend/holds.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -100,7 +99,7 @@ static int stop_daemon(struct session *session, int err)
 	} else {
 		relay_warnings(session, log);
 	}
-	return holds_recover(session->settings.root, session->settings.state_dir) ?: err;
+	return backend_recover(session->settings.root, session->settings.state_dir) ?: err;
 }
 
 static int read_probe(struct session *session, struct child *probe, struct period period)

@@ -6,7 +6,7 @@
 
 #include "base/address.h"
 #include "base/log.h"
-#include "policy/terms.h"
+#include "sched/terms.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/kvmsched.conf"
 #define CONFIG_VERSION 1
@@ -25,6 +25,7 @@ struct vm_rule {
 struct config {
 	unsigned int disabled_mechanisms;
 	bool allow_core_sched;
+	enum share_by share_by;
 	struct address listen;
 	__u64 turn_ns[NR_CLASSES]; /* 0 for the class's usual length */
 	struct vm_rule *rules;

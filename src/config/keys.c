@@ -87,6 +87,13 @@ static void set_allow_core_sched(struct place_in_file *place, char *value)
 	place->config->allow_core_sched = read_yes_or_no(place, value);
 }
 
+static void set_share_by(struct place_in_file *place, char *value)
+{
+	int rule = choose(place, "rule", value, share_by_names, NR_SHARE_RULES);
+
+	place->config->share_by = rule >= 0 ? rule : SHARE_BY_KERNEL;
+}
+
 static void set_turn(struct place_in_file *place, const char *value, enum vm_class class)
 {
 	uint64_t ns = 0;
@@ -141,6 +148,7 @@ static const struct key {
 	{ "disable", set_disable, false, true },
 	{ "listen", set_listen, false, true },
 	{ "allow_core_sched", set_allow_core_sched, false, false },
+	{ "share_by", set_share_by, false, false },
 	{ "latency_turn", set_latency_turn, false, false },
 	{ "throughput_turn", set_throughput_turn, false, false },
 	{ "class", set_class, true, false },

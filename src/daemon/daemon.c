@@ -8,7 +8,6 @@
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
-#include "backend/holds.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -175,21 +174,21 @@ int daemon_run_claimed(struct daemon_settings *settings)
 	int err = serve_until_stopped(settings);
 
 	/* A backend that could not give everything back has said why, and left its journal. */
-	return err ?: holds_recover(settings->root, settings->state_dir);
+	return err ?: backend_recover(settings->root, settings->state_dir);
 }
 
 static int lock_and_recover(const char *root, const char *state_dir)
 {
 	AUTO_CLOSE int lock_fd = state_dir_lock(state_dir);
 
-	return lock_fd < 0 ? lock_fd : (holds_recover(root, state_dir) ?: TAKE_FD(lock_fd));
+	return lock_fd < 0 ? lock_fd : (backend_recover(root, state_dir) ?: TAKE_FD(lock_fd));
 }
 
 int daemon_restore(const char *root, const char *state_dir)
 {
 	AUTO_CLOSE int lock_fd = -1;
 
-	if (!holds_were_left(state_dir))
+	if (!backend_needs_recovery(state_dir))
 		return 0;
 	lock_fd = lock_and_recover(root, state_dir);
 	return lock_fd < 0 ? lock_fd : 0;
@@ -256,7 +255,7 @@ int daemon_dry_run(const struct daemon_settings *settings, unsigned int duration
 		return err;
 	log_info("dry run: would load the %s backend; mechanisms: %s", settings->backend->name,
 		 mechanism_list(settings_mechanisms(settings)).text);
-	if (holds_were_left(settings->state_dir))
+	if (backend_needs_recovery(settings->state_dir))
 		log_info("dry run: %s has a journal; unless its daemon still runs, would first "
 			 "restore what it lists",
 			 settings->state_dir);

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/preflight.h"
+#include "host/kernel.h"
 #include "stats/names.h"
 
 #define TICK_MS 1000
@@ -27,6 +28,13 @@ static void select_vms(struct supervisor *supervisor)
 		log_warning("cannot list the VMs to apply their settings: %s", strerror(-err));
 }
 
+static enum share_by share_rule(const struct daemon_settings *settings)
+{
+	if (settings->backend->by_affinity)
+		return SHARE_BY_KERNEL;
+	return settings->config.share_by ?: kernel_share_rule(settings->root);
+}
+
 static int load(struct supervisor *supervisor, int64_t now_ms)
 {
 	const struct daemon_settings *settings = supervisor->settings;
@@ -34,6 +42,7 @@ static int load(struct supervisor *supervisor, int64_t now_ms)
 		.state_dir = settings->state_dir,
 		.mechanisms = settings_mechanisms(settings),
 		.terms = selection_usual_terms(settings),
+		.share_by = share_rule(settings),
 		.root = settings->root,
 		.dry_run = settings->dry_run,
 	};
@@ -44,6 +53,7 @@ static int load(struct supervisor *supervisor, int64_t now_ms)
 	select_vms(supervisor);
 	if (settings->backend->lacks)
 		supervisor->state.lacks |= settings->backend->lacks(supervisor->backend);
+	supervisor->state.share_by = backend_settings.share_by;
 	supervisor->asked_for = backend_settings.mechanisms;
 	supervisor->state.mechanisms = backend_settings.mechanisms & ~supervisor->state.lacks;
 	supervisor->due_ms = now_ms + TICK_MS;
@@ -161,8 +171,9 @@ int supervisor_reconfigure(struct supervisor *supervisor, int64_t now_ms)
 {
 	if (!supervisor->backend)
 		return 0;
-	/* The mechanisms are fixed at load, so that one which is off costs nothing. */
-	if (settings_mechanisms(supervisor->settings) != supervisor->asked_for) {
+	/* These are fixed at load, so that what is off costs nothing. */
+	if (settings_mechanisms(supervisor->settings) != supervisor->asked_for ||
+	    share_rule(supervisor->settings) != supervisor->state.share_by) {
 		supervisor_stop(supervisor);
 		return reload(supervisor, now_ms);
 	}

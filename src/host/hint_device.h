@@ -2,7 +2,7 @@
 /* Inside a guest: the hint device, and which of its slots is which CPU's. */
 #pragma once
 
-#include "policy/hint.h"
+#include "sched/hint_page.h"
 
 #define HINT_NO_ID 0xffff
 

@@ -39,17 +39,35 @@ bool kernel_has_btf(const char *root)
 	return faccessat(fd, BTF_PATH, F_OK, 0) == 0;
 }
 
-/* Many hosts lack the kernel's configuration, but BTF names a field that only this option adds. */
-bool kernel_has_core_sched(const char *root)
+/* Many hosts lack the kernel's configuration, but BTF names what an option or a release adds. */
+static bool btf_names(const char *root, const char *name, bool if_unreadable)
 {
-	static const char field[] = "\0core_cookie";
 	AUTO_CLOSE int fd = open_root(root);
 	AUTO_FREE char *btf = NULL;
+	char between_nuls[64] = "";
 	size_t size;
 
 	if (file_read(fd, BTF_PATH, &btf, &size))
-		return true; /* The cautious answer. */
-	return memmem(btf, size, field, sizeof(field));
+		return if_unreadable;
+	text_copy(between_nuls + 1, sizeof(between_nuls) - 1, name);
+	return memmem(btf, size, between_nuls, strlen(name) + 2);
+}
+
+bool kernel_has_core_sched(const char *root)
+{
+	return btf_names(root, "core_cookie", true);
+}
+
+enum share_by kernel_share_rule(const char *root)
+{
+	AUTO_CLOSE int fd = open_root(root);
+	AUTO_FREE char *modes = NULL;
+
+	/* Lockdown refuses even a read. A kernel that has modes then runs in its default one. */
+	if (file_read(fd, "sys/kernel/debug/sched/cgroup_mode", &modes, NULL))
+		return btf_names(root, "calc_concur_shares", false) ? SHARE_BY_VCPU : SHARE_BY_VM;
+	/* Under the others, a group that is busy on more CPUs gets more. */
+	return strstr(modes, "(smp)") ? SHARE_BY_VM : SHARE_BY_VCPU;
 }
 
 bool kernel_counts_waits(const char *root)

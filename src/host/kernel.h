@@ -15,6 +15,10 @@ struct sched_ext_state {
 struct sched_ext_state kernel_sched_ext(const char *root);
 bool kernel_has_btf(const char *root);
 bool kernel_has_core_sched(const char *root);
+
+/* SHARE_BY_VM or SHARE_BY_VCPU, whichever its default scheduler is nearer to. */
+enum share_by kernel_share_rule(const char *root);
+
 bool kernel_counts_waits(const char *root);
 bool kernel_smt_is_active(const char *root);
 

@@ -84,6 +84,7 @@ static json_t *pack_daemon(const struct snapshot *snapshot)
 	object = put(object, "backend", pack_text(daemon->backend));
 	object = put(object, "mechanisms", pack_mechanisms(daemon->mechanisms));
 	object = put(object, "backend_reason", pack_optional_text(daemon->backend_reason));
+	object = put(object, "share_by", json_string(share_by_names[daemon->share_by]));
 	object = put(object, "lacks", pack_mechanisms(daemon->lacks));
 	object = put(object, "affinity", affinity->on ? pack_affinity(affinity) : json_null());
 	object = put(object, "ejections", json_integer(daemon->ejections));

@@ -86,6 +86,9 @@ static void parse_state(struct parser *parser, const json_t *object, struct daem
 	get_text(parser, object, "last_exit", state->last_exit, sizeof(state->last_exit));
 	get_text(parser, object, "config_error", state->config_error, sizeof(state->config_error));
 	state->mechanisms = parse_mechanisms(get_array(parser, object, "mechanisms"));
+	for (int rule = 0; rule < NR_SHARE_RULES; rule++)
+		if (strcmp(optional_text(object, "share_by"), share_by_names[rule]) == 0)
+			state->share_by = rule;
 	state->lacks = parse_mechanisms(json_object_get(object, "lacks"));
 	text_copy(state->backend_reason, sizeof(state->backend_reason),
 		  optional_text(object, "backend_reason"));

@@ -74,6 +74,7 @@ void report_status_table(const struct snapshot *snapshot, FILE *out)
 	print_field(out, "backend:", "%s%s%s", daemon->backend,
 		    daemon->backend_reason[0] ? ", since " : "", daemon->backend_reason);
 	print_field(out, "mechanisms:", "%s", mechanism_list(daemon->mechanisms).text);
+	print_field(out, "share by:", "%s", share_by_names[daemon->share_by]);
 	if (daemon->lacks)
 		print_field(out, "lacks:", "%s", mechanism_list(daemon->lacks).text);
 	if (snapshot->sched.affinity.on)

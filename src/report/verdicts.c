@@ -205,6 +205,7 @@ static json_t *pack_settings(const struct config *config)
 	object = put(object, "disable", pack_mechanisms(config->disabled_mechanisms));
 	object = put(object, "listen", pack_optional_text(config->listen.text));
 	object = put(object, "allow_core_sched", json_boolean(config->allow_core_sched));
+	object = put(object, "share_by", json_string(share_by_names[config->share_by]));
 	object = put(object, "latency_turn_us", pack_u64(config_turn_us(config, CLASS_LATENCY)));
 	object = put(object, "throughput_turn_us",
 		     pack_u64(config_turn_us(config, CLASS_THROUGHPUT)));

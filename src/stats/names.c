@@ -21,6 +21,12 @@ const char *const boost_reason_names[NR_BOOST_REASONS] = {
 	[BOOST_KERNEL] = "kernel",
 };
 
+const char *const share_by_names[NR_SHARE_RULES] = {
+	[SHARE_BY_KERNEL] = "kernel",
+	[SHARE_BY_VM] = "vm",
+	[SHARE_BY_VCPU] = "vcpu",
+};
+
 const char *const class_names[NR_CLASSES] = {
 	[CLASS_NORMAL] = "normal",
 	[CLASS_LATENCY] = "latency",

@@ -2,13 +2,14 @@
 /* The words that users see for our enumerations. */
 #pragma once
 
-#include "policy/mechanism.h"
+#include "sched/mechanism.h"
 #include "stats/vm.h"
 
 extern const char *const mechanism_names[NR_MECHANISMS];
 extern const char *const role_names[NR_ROLES];
 extern const char *const boost_reason_names[NR_BOOST_REASONS];
 extern const char *const class_names[NR_CLASSES];
+extern const char *const share_by_names[NR_SHARE_RULES];
 extern const char *const manager_names[NR_MANAGERS];
 extern const char *const thread_kind_names[NR_THREAD_KINDS];
 extern const char *const figure_names[NR_FIGURES];

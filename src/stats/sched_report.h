@@ -8,8 +8,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "policy/counters.h"
-#include "policy/terms.h"
+#include "sched/counters.h"
+#include "sched/terms.h"
 
 #define SCHED_MAX_PROBES 8
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What is read from a journal can be written, and reads the same again. */
-#include "backend/journal.h"
+#include "backend/affinity/journal.h"
 
 #include "fuzz.h"
 

@@ -9,7 +9,7 @@ from lab import trace
 from lab.process import Process, TinyVm
 from lab.wait import REAL_TIME
 
-HOG = "dash -c 'while :; do :; done'"
+HOG = "hog"
 
 _numbers = itertools.count()
 
@@ -64,7 +64,7 @@ class Stage:
     def counters(self, vm):
         return until(lambda: self.seen(vm), "the scheduler to find the VM")["counters"]
 
-    def cpus_used(self, *sources, warmup=1.5, seconds=2):
+    def cpus_used(self, *sources, warmup=0.7, seconds=2):
         """Sources are process ids, cgroups or idle:CPU."""
         used = parse_metrics(self.host.run(
             f"cputime --warmup {warmup} --seconds {seconds} " + " ".join(map(str, sources))).stdout)
@@ -104,13 +104,13 @@ class Stage:
 
 
 def overlap(switches, tids):
-    """Of the time in which any of the threads ran, the part in which all did."""
+    """Of the threads' CPU time, the part in which all of them ran."""
     running, some, every = set(), 0, 0
     for (at, tid, is_running), (then, _, _) in itertools.pairwise(switches):
         if tid in tids:
             (running.add if is_running else running.discard)(tid)
-        some += (then - at) * bool(running)
-        every += (then - at) * (len(running) == len(tids))
+        some += (then - at) * len(running)
+        every += (then - at) * len(running) * (len(running) == len(tids))
     return every / some
 
 

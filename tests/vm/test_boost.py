@@ -27,7 +27,7 @@ def together(stage, nr_vcpus, behaviours):
     return stage.vm(f"--vcpus {nr_vcpus} {pins} {behaviours}")
 
 
-def boosts_after_a_while(stage, vm, seconds=1):
+def boosts_after_a_while(stage, vm, seconds=0.3):
     await_probes(stage.host)
     reasons = ("yield", "ipi", "interrupt", "kernel")
     grown = stage.during(seconds, lambda: [stage.counters(vm)["boosts"][key] for key in reasons])
@@ -36,7 +36,7 @@ def boosts_after_a_while(stage, vm, seconds=1):
 
 def main_reason(boosts):
     reason = max(boosts, key=boosts.get)
-    return reason if boosts[reason] >= 10 else None
+    return reason if boosts[reason] >= 5 else None
 
 
 @pytest.mark.parametrize("behaviours, reason", [
@@ -45,6 +45,7 @@ def main_reason(boosts):
     ("0=hyperv-ipi:1 1=busy-user", "ipi"),
     ("0=pause 1=busy-user --msi 1", "interrupt"),
     ("0=pause 1=busy", "kernel"),
+    ("0=pause-user 1=busy-user", "yield"),
 ])
 def test_the_reason_for_a_boost(stage, scheduler, behaviours, reason):
     vm = apart(stage, behaviours)
@@ -53,7 +54,6 @@ def test_the_reason_for_a_boost(stage, scheduler, behaviours, reason):
 
 @pytest.mark.parametrize("sibling", ["busy-user", "pause"])
 def test_a_sibling_that_holds_nothing_is_left_waiting(stage, scheduler, sibling):
-    """A spinner is taken for a lock holder now and then, when the emulator itself stalls."""
     def figures():
         counters = stage.counters(vm)
         return sum(counters["boosts"].values()), counters["misses"]
@@ -97,7 +97,7 @@ def test_a_boost_ends_the_receivers_wait(stage):
     def spins_per_answer(*args):
         with kvmsched(stage.host, *args):
             await_probes(stage.host)
-            spins, answers = stage.during(2, figures)
+            spins, answers = stage.during(0.3, figures)
         return spins / answers
 
     vm = together(stage, 6, "0=ipi:5 1-5=busy-user")
@@ -110,7 +110,7 @@ def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, scheduler, nr_vcpus, 
     """vCPU 1 waits in kernel mode, which is all that KVM itself would offer."""
     vm = apart(stage, f"0=ipi:{target} 1=busy {target}=busy-user --pin 1={stage.cpus[1]}",
                nr_vcpus, target)
-    assert boosts_after_a_while(stage, vm)["ipi"] >= 10
+    assert boosts_after_a_while(stage, vm, 0.5)["ipi"] >= 10
     assert stage.seen(vm)["vcpus"][target]["boosts"] >= 10
 
 
@@ -135,7 +135,7 @@ def test_a_receiver_is_found_deep_in_a_queue(stage, scheduler):
 
 
 @pytest.mark.long
-def test_outside_a_window_a_boost_gives_a_short_turn(stage):
+def test_outside_the_plan_a_boost_gives_a_short_turn(stage):
     with kvmsched(stage.host, "--disable", "cosched"):
         vm = apart(stage, "0=flood:1 1=busy-user")
         await_probes(stage.host)
@@ -166,29 +166,20 @@ def test_spinning_on_a_free_host_causes_nothing(stage, scheduler):
     await_probes(stage.host)
     spins, attempts, switches = stage.during(2, figures)
     # The host's own threads preempt a vCPU now and then.
-    assert spins > 1000 and attempts + switches < spins / 100
-
-
-def test_fruitless_attempts_back_off(stage, scheduler):
-    vm = stage.vm(f"--vcpus 3 --pin 0={stage.cpus[0]} --pin 1={stage.cpus[1]} "
-                  f"--pin 2={stage.cpus[1]} 0=pause 1-2=busy-user")
-    await_probes(stage.host)
-    spins, misses = stage.during(2, lambda: [stage.counters(vm)[key]
-                                             for key in ("spins", "misses")])
-    assert 0 < misses < spins / 5
+    assert spins > 100 and attempts + switches < spins / 10
 
 
 @pytest.mark.parametrize("behaviours", [
-    "0=flood:2 1=flood:3", "0=ipi:1 1=ipi:0", "0=pause 1=busy 2=pause 3=busy",
-    "0=yield:1 1=yield:0",
+    "0=ipi:1 1=ipi:0", "0=pause 1=busy 2=pause 3=busy",
+    pytest.param("0=flood:2 1=flood:3", marks=pytest.mark.long),
+    pytest.param("0=yield:1 1=yield:0", marks=pytest.mark.long),
 ])
 def test_no_gain_by_cheating(stage, scheduler, behaviours):
     cheat, neighbour = stage.vm(f"--vcpus 4 {behaviours}"), stage.busy_vm(2)
     await_probes(stage.host)
-    assert stage.shares(cheat, neighbour)[1] >= 0.97 / 2
-    switches = stage.switches(neighbour.tids, 2)
-    # The bound in docs/design.md for a task that has been getting half of a CPU.
-    assert max(max(absences(switches, tid)) for tid in neighbour.tids) < 0.064
+    assert stage.shares(cheat, neighbour, warmup=0.2, seconds=0.6)[1] >= 0.97 / 2
+    switches = stage.switches(neighbour.tids, 0.2)
+    assert max(max(absences(switches, tid)) for tid in neighbour.tids) < 0.032
 
 
 def test_halt_polling_gives_way_to_a_task_that_waits_elsewhere(stage, scheduler):

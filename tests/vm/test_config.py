@@ -57,6 +57,16 @@ def test_a_class_changes_turns_and_not_shares(stage):
         assert share == pytest.approx(0.5, abs=0.04) and turn_ms < 8
 
 
+def test_share_by_vm_gives_more_vcpus_no_more(stage):
+    stage.host.write(CONFIG, "share_by = vm\n")
+    with kvmsched(stage.host, "--config", CONFIG):
+        assert stage.ask("status")["daemon"]["share_by"] == "vm"
+        group = stage.group()
+        vms = [stage.busy_vm(1), stage.busy_vm(6), stage.busy_vm(2, group), stage.busy_vm(8, group)]
+        shares = stage.shares(*vms, warmup=2, seconds=5)
+        assert shares == pytest.approx([1 / 3, 1 / 3, 1 / 6, 1 / 6], rel=0.02)
+
+
 def exchange(host, request):
     host.write("/tmp/request", request)
     return host.run(f"exec 3<>/dev/tcp/127.0.0.1/{PORT} && cat /tmp/request >&3 && cat <&3").stdout

@@ -1,47 +1,61 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A VM's busy vCPUs run at the same time, and for longer if they depend on each other."""
+"""A VM's busy vCPUs run at the same time, on a host with VMs of many sizes."""
 
-from statistics import fmean, median
+import re
 
 import pytest
-from support import overlap, stays
+from support import overlap
 
 from bench.scheduler import kvmsched
 
-
-def test_siblings_overlap_without_idling_a_cpu(stage):
-    """Like VMs alone would fall into step by themselves. A hog on each CPU breaks that."""
-    def measure(*args):
-        with kvmsched(stage.host, *args):
-            pairs = [stage.busy_vm(2).tids for _ in range(2)]
-            for cpu in stage.cpus:
-                stage.hog(prefix=f"taskset -c {cpu}")
-            idle = stage.cpus_used(*(f"idle:{cpu}" for cpu in stage.cpus), warmup=0.5, seconds=1)
-            assert sum(idle) < 0.05
-            switches = stage.switches(sum(pairs, []), 2)
-            stage.clear()
-        return 1 - fmean(overlap(switches, pair) for pair in pairs)
-
-    with_cosched, without = measure(), measure("--disable", "cosched")
-    assert with_cosched < 0.2 and with_cosched < without / 2
+pytestmark = pytest.mark.machine(cpus=8)
 
 
-def turns_ms(stage, *vms):
-    """How long each VM's first vCPU stays on its CPU: the median, as the emulator may stall."""
-    switches = stage.switches([vm.tids[0] for vm in vms], 1.5)
-    return [1000 * median(stays(switches, vm.tids[0])) for vm in vms]
+def mixed_host(stage):
+    return [stage.busy_vm(size) for size in (4, 4, 3, 3, 2, 2, 1, 1)]
 
 
-@pytest.mark.parametrize("behaviours", ["0=flood:1 1=busy-user", "0=pause 1=busy-user"])
-def test_vcpus_in_contact_get_longer_windows_and_no_larger_share(stage, scheduler, behaviours):
-    vms = [stage.vm(f"--vcpus 2 {behaviours}"), stage.busy_vm(2), stage.busy_vm(2)]
-    assert stage.shares(*vms) == pytest.approx([1 / 3] * 3, abs=0.02)
-    talker, silent, _ = turns_ms(stage, *vms)
-    assert talker > 10 > silent
+def together(stage, vm):
+    return overlap(stage.switches(vm.tids, 0.5), vm.tids)
 
 
-def test_a_quota_keeps_windows_short(stage, scheduler):
-    vms = [stage.vm("--vcpus 2 0=flood:1 1=busy-user", stage.group(cpu_max="190000 100000")),
-           stage.busy_vm(2), stage.busy_vm(2)]
-    assert stage.shares(*vms) == pytest.approx([1 / 3] * 3, abs=0.02)
-    assert turns_ms(stage, vms[0])[0] < 10
+def test_gangs_run_whole_and_no_cpu_idles_for_it(stage, scheduler):
+    vms = mixed_host(stage)
+    used = stage.cpus_used(*(vm.pid for vm in vms), warmup=1, seconds=3)
+    assert used == pytest.approx([len(vm.tids) * 8 / 20 for vm in vms], rel=0.04)
+    assert sum(used) > 0.99 * 8
+    assert together(stage, vms[0]) > 0.9
+
+
+@pytest.mark.machine(cpus=8, threads=2, caches=2)
+def test_a_vm_that_is_wider_than_a_cache(stage, scheduler):
+    wide = stage.busy_vm(8)
+    mixed_host(stage)
+    stage.sleep(1)
+    assert together(stage, wide) > 0.85
+
+
+@pytest.mark.parametrize("behaviours", [
+    "0=flood:1 1-3=busy-user", "0=pause 1=yield:0 2=nap:100 3=nap:100"])
+def test_a_cheat_breaks_no_gang(stage, scheduler, behaviours):
+    vms = [stage.busy_vm(size) for size in (4, 4, 2, 1, 1)]
+    cheat = stage.vm(f"--vcpus 4 {behaviours}")
+    assert stage.cpus_used(cheat.pid, warmup=0.3, seconds=0.7)[0] < 2 * 1.04
+    assert together(stage, vms[0]) > 0.85
+
+
+def test_the_dump_shows_the_plan(stage, scheduler):
+    pids = {vm.pid for vm in mixed_host(stage)}
+    dump = stage.host.run(
+        "cd /sys/kernel/tracing && echo >trace && echo 1 >tracing_on && "
+        "echo 1 >events/sched_ext/sched_ext_dump/enable && echo D >/proc/sysrq-trigger && "
+        "sleep 0.1 && echo 0 >events/sched_ext/enable && cat trace").stdout
+    assert pids & set(map(int, re.findall(r"plan: .* owner=(\d+)", dump)))
+
+
+def test_without_cosched_they_do_not(stage):
+    with kvmsched(stage.host, "--disable", "cosched"):
+        vms = mixed_host(stage)
+        stage.vm("--vcpus 2 0-1=duty:30")
+        stage.sleep(0.5)
+        assert together(stage, vms[0]) < 0.6

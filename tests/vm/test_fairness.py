@@ -24,14 +24,11 @@ def test_sched_idle_gets_what_is_left(stage):
     assert stage.shares(background, stage.hog(group))[0] < 0.03
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("prefix", ["nice -n 19", "chrt --idle 0"])
-def test_background_work_gets_its_weight_and_no_relief(stage, prefix):
-    """It weighs a hundredth. Relief would give it a fortieth of the CPU."""
+@pytest.mark.parametrize("prefix, weight", [("nice -n 19", 15), ("chrt --idle 0", 3)])
+def test_background_work_gets_its_weight(stage, prefix, weight):
     group, pin = stage.group(), f"taskset -c {stage.cpus[0]}"
     hogs = stage.hog(group, f"{pin} {prefix}"), stage.hog(group, pin)
-    share = stage.shares(*hogs, warmup=5, seconds=5)[0]
-    assert 0.005 < share < 0.018
+    assert stage.shares(*hogs, seconds=5)[0] == pytest.approx(weight / 1024, rel=0.4)
 
 
 @pytest.fixture
@@ -43,15 +40,21 @@ def autogroups(stage):
     stage.host.write(knob, before)
 
 
-@pytest.mark.long
-def test_an_autogroup_counts_as_the_root(stage, autogroups):
-    """Were the session a group, its three hogs would leave half to the cgroup's one."""
+def test_an_autogroup_is_a_group(stage, autogroups):
+    """Were it not, the lone session would get a fortieth."""
+    to_root = "echo $$ >/sys/fs/cgroup/cgroup.procs"
     pin = f"taskset -c {stage.cpus[0]}"
-    hog = f"{pin} {HOG}"
-    session = stage.process(f"echo $$ >/sys/fs/cgroup/cgroup.procs; {hog} & {hog} & exec {hog}")
-    assert stage.host.read(f"/proc/{session.pid}/autogroup").startswith("/autogroup-")
-    used = stage.cpus_used(stage.hog(stage.group(), pin).pid)[0]
-    assert used == pytest.approx(1 / 4, abs=0.05)
+    crowd = stage.process(f"{to_root}; for n in $(seq 39); do {pin} {HOG} & done; exec {pin} {HOG}")
+    lone = stage.process(f"{to_root}; exec {pin} {HOG}")
+    assert stage.host.read(f"/proc/{crowd.pid}/autogroup").startswith("/autogroup-")
+    assert stage.cpus_used(lone.pid)[0] > 0.2
+
+
+def test_a_crowd_that_is_owed_nothing_hides_no_vm(stage):
+    crowd = stage.group(cpu_idle=1)
+    for _ in range(16):
+        stage.hog(crowd)
+    assert stage.shares(*(stage.busy_vm(1) for _ in range(4))) == near(1, 1, 1, 1)
 
 
 def test_three_tasks_share_two_cpus(stage):
@@ -70,9 +73,11 @@ def test_weights_multiply_down_the_tree_and_follow_changes(stage):
     assert stage.shares(*vms) == near(1, 2, 1)
 
 
-def test_more_vcpus_buy_no_more(stage):
-    group = stage.group()
-    assert stage.shares(stage.busy_vm(2, group), stage.busy_vm(12, group)) == near(1, 1)
+def test_shares_are_those_of_the_kernels_own_rule(stage):
+    """By cgroup_mode=concur, a cgroup's weight counts for each busy thread, up to its CPUs."""
+    vms = [stage.busy_vm(size) for size in (1, 2, 6)]
+    assert stage.ask("status")["daemon"]["share_by"] == "vcpu"
+    assert stage.shares(*vms) == near(1, 2, 2)
 
 
 def test_an_idle_group_gets_what_is_left(stage):
@@ -84,7 +89,7 @@ def test_an_idle_group_gets_what_is_left(stage):
 def test_pinned_and_unpinned_mix(stage):
     pin = f"--pin 0={stage.cpus[0]}"
     vms = [stage.busy_vm(1, stage.group(cpu_weight=weight), pin) for weight in (100, 300)]
-    assert stage.shares(*vms, stage.busy_vm(2), warmup=4) == near(1, 3, 4)
+    assert stage.shares(*vms, stage.busy_vm(2), warmup=1) == near(1, 3, 4)
 
 
 def test_a_sleeper_hardly_waits_behind_a_crowd(stage):

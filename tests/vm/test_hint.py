@@ -41,7 +41,9 @@ class Page:
               f"the page to show {choices[0]}", PATIENCE_S)
 
     def beats(self):
-        return self.read()[1] != self.read()[1]
+        before = self.read()[1]
+        self.host.clock.sleep(0.02)
+        return self.read()[1] != before
 
 
 def test_states_follow_the_host(stage, scheduler):

@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import fmean
 
 import pytest
-from support import HOG
 
 from bench import mixes, sharing
 from bench.rig import Rig, finish
@@ -47,7 +46,7 @@ def test_time_is_the_same_beside_a_busy_neighbour(stage):
         stack.callback(subprocess.run, ["taskset", "-apc", ",".join(map(str, allowed)), emulator])
         for _ in range(3):
             hog = stack.enter_context(
-                subprocess.Popen(f"exec taskset -c {min(allowed)} {HOG}", shell=True))
+                subprocess.Popen(["taskset", "-c", str(min(allowed)), "sha1sum", "/dev/zero"]))
             stack.callback(hog.kill)
         assert measure() == pytest.approx(quiet, rel=0.02)
 

@@ -2,7 +2,7 @@
 """cpu.max, which the kernel does not enforce under sched_ext."""
 
 import pytest
-from support import absences, overlap, until
+from support import HOG, absences, overlap, until
 
 pytestmark = pytest.mark.usefixtures("scheduler")
 
@@ -24,9 +24,8 @@ def test_ancestors_and_ordinary_processes(stage):
     stage.group("slice", cpu_max="60000 100000")
     inner = stage.hog(stage.group("slice/a/b", cpu_max="10000 100000"))
     other = stage.hog(stage.group("slice/c"))
-    used = stage.cpus_used(inner.pid, other.pid)
-    assert [sum(used)] == cpus(0.6)
-    assert 0.08 < used[0] < 0.103  # Its bucket overflows a little while the ancestor's is closed.
+    used = stage.cpus_used(inner.pid, other.pid, seconds=4)
+    assert used == cpus(0.1, 0.5)
 
 
 def test_a_quota_for_each_vcpu(stage):
@@ -63,8 +62,17 @@ def test_burst_is_saved_up_and_spent_once(stage):
     stage.host.run(f"kill -STOP {vm.pid}; sleep 2.5; (sleep 0.7; kill -CONT {vm.pid}) >/dev/null &")
     began = stage.clock.now()
     (used,) = stage.during(2, lambda: stage.schedstat(vm.tids[0])[:1])
-    at_most = 0.2 * (stage.clock.now() - began) + 0.2
-    assert 0.2 * 1.3 + 0.15 < used < at_most + 0.04
+    assert used == pytest.approx(0.2 * (stage.clock.now() - began - 0.7) + 0.2 + 0.2, abs=0.04)
+
+
+@pytest.mark.parametrize("nr_vcpus, behaviour, quota_ms", [
+    (1, "40000:160000", 50), (1, "9000:191000", 10), (2, "0-20000:0-80000", 60)])
+def test_work_that_fits_its_quota_is_not_held_up(stage, nr_vcpus, behaviour, quota_ms):
+    vm = stage.vm(f"--vcpus {nr_vcpus} 0-{nr_vcpus - 1}=work:{behaviour}",
+                  stage.group(cpu_max=f"{quota_ms}000 100000"))
+    stage.sleep(0.5)
+    ran, waited, _ = stage.during(3, lambda: stage.schedstat(vm.tids[0]))
+    assert waited < 0.05 * ran
 
 
 def test_vcpus_stop_together_and_briefly(stage):
@@ -82,7 +90,7 @@ def test_a_throttled_vm_leaves_a_cpu_that_a_real_time_task_takes(stage):
     stage.place(dict.fromkeys(tids, stage.cpus[0]))
     stage.hog(prefix=f"taskset -c {stage.cpus[0]} chrt -f 1")
     ran = stage.during(2, lambda: [stage.schedstat(tid)[0] for tid in tids])
-    assert min(ran) > 0.05
+    assert min(ran) > 0.1 * sum(ran) > 0.018
 
 
 def test_throttled_time_is_exported(stage):
@@ -96,6 +104,19 @@ def test_throttled_time_is_exported(stage):
 
     ran, throttled, group_throttled = stage.during(3, figures)
     assert [throttled / ran, group_throttled / ran] == pytest.approx([3, 3], rel=0.25)
+
+
+def test_a_quota_that_is_gone_is_not_listed(stage):
+    def listed():
+        return len(stage.ask("status")["daemon"]["quotas"])
+
+    before = listed()
+    _, ended = (stage.hog(stage.group(name, cpu_max=20000)) for name in ("lifted", "ended"))
+    until(lambda: listed() == before + 2, "both quotas")
+    stage.group("lifted", cpu_max="max")
+    ended.kill()
+    stage.host.run(f"rmdir {ended.group}")
+    until(lambda: listed() == before, "both to go", 10)
 
 
 def test_a_new_group_inherits_nothing_from_a_removed_one(stage):
@@ -114,8 +135,7 @@ def test_the_smallest_quota_on_a_wide_vm(stage):
     vm = stage.vm("--vcpus 48 0-47=busy", stage.group("vm"))
     tids = vm.tids
     stage.group("vm", cpu_max="1000 1000000")
-    # Each vCPU's sliver lasts until an emulated timer fires, which may take milliseconds.
-    assert stage.cpus_used(vm.pid, warmup=1, seconds=16)[0] < 48 * 0.004 / 2
+    assert stage.cpus_used(vm.pid, warmup=1, seconds=16)[0] < 48 * 0.0005 / 2
     counts = f"cut -d' ' -f3 {' '.join(f'/proc/{tid}/schedstat' for tid in tids)}"
     assert min(stage.during(4, lambda: list(map(int, stage.host.run(counts).stdout.split())))) > 0
     # Its debt would take minutes to repay.
@@ -123,15 +143,15 @@ def test_the_smallest_quota_on_a_wide_vm(stage):
     until(vm.job.done, "the VM to die", 15)
 
 
-@pytest.mark.long
-def test_a_throttled_holder_of_a_kernel_lock_lets_go(stage):
-    """It is nearly always inside write(), with the file locked, and so stops there."""
-    write = "dd if=/dev/zero of=/tmp/locked conv=notrunc status=none"
-    holder = stage.process(f"exec {write} bs=1M count=200", stage.group(cpu_max="1000 100000"))
-    until(lambda: stage.host.run("test -s /tmp/locked", check=False).status == 0, "a write")
-    ran = stage.schedstat(holder.pid)[0]
-    stage.host.run(f"{write} bs=1 count=1 && rm /tmp/locked")
-    assert not holder.job.done() and stage.schedstat(holder.pid)[0] > ran
+def test_a_task_is_not_throttled_while_it_holds_a_lock(stage):
+    """Reading its command line needs that lock. One call of its takes ten periods' quota."""
+    holder = stage.process(f"exec {HOG} lock", stage.group("holder"))
+    stage.sleep(0.5)
+    stage.group("holder", cpu_max="1000 100000")
+    took = stage.host.run(f"TIMEFORMAT=%R; for n in $(seq 10); do sleep 0.2; "
+                          f"time cat /proc/{holder.pid}/cmdline; done").stderr.split()
+    assert max(map(float, took)) < 0.1
+    assert stage.cpus_used(holder.pid)[0] < 0.03
 
 
 @pytest.mark.machine(cgroup_v1=True)

@@ -26,19 +26,12 @@ def test_stacked_siblings_are_parted(stage, backend):
     assert stage.stacking(*vms)["stacked"] <= 0.02
 
 
-@pytest.mark.parametrize("args, low, high", [
-    ((), 0, 0.4),
-    (("--disable", "scatter"), 0.5, 1),
-    (("--vm", "another-*"), 0.5, 1),
-])
-def test_siblings_stay_apart_beside_a_pinned_neighbour(stage, args, low, high):
-    """Fairness alone would leave the neighbour its CPU, and the siblings the other.
-
-    Apart, they change places now and then, and meet for as long as the emulator takes over that.
-    """
-    with kvmsched(stage.host, *args):
-        stage.busy_vm(1, args=f"--pin 0={stage.cpus[0]}")
-        assert low <= stage.stacking(stage.busy_vm(2))["stacked"] <= high
+def test_siblings_stay_apart_without_a_plan(stage):
+    with kvmsched(stage.host, "--disable", "cosched"):
+        vms = [stage.busy_vm(2) for _ in range(3)]
+        stage.vm("--vcpus 1 0=duty:30")
+        stack(stage, vms)
+        assert stage.stacking(*vms, seconds=1)["stacked"] <= 0.05
 
 
 def test_siblings_wake_apart(stage, scheduler):

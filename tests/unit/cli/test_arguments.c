@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "cli/arguments.h"
 #include "fixture.h"
-#include "policy/mechanism.h"
+#include "sched/mechanism.h"
 
 static int parse(const char *line, struct arguments *ret)
 {

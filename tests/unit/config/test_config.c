@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "config/config.h"
 #include "fixture.h"
-#include "policy/mechanism.h"
+#include "sched/mechanism.h"
 
 #define LONG_NAME "a-name-that-is-far-longer-than-the-49-bytes-of-an-inih-section"
 
@@ -102,6 +102,7 @@ static void mistakes_get_their_line_and_cause(void **state)
 	assert_refused("latency_turn = 3s", 1, "from 1ms to 16ms");
 	assert_refused("listen = 9750", 1, "127.0.0.1:9750");
 	assert_refused("listen = [::1]:65536", 1, "an address and a port");
+	assert_refused("share_by = core", 1, "vcpu");
 	assert_refused("allow_core_sched = maybe", 1, "neither yes nor no");
 	memset(long_line + strlen(long_line), ',', 250);
 	assert_refused(long_line, 1, "at most");

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/cleanup.h"
-#include "policy/mechanism.h"
+#include "sched/mechanism.h"
 
 struct backend fake;
 struct daemon_settings fake_settings;

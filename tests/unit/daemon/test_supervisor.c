@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "daemon/supervisor.h"
 #include "fake_host.h"
-#include "policy/mechanism.h"
+#include "sched/mechanism.h"
 
 static const struct backend_exit stall = {
 	.ended = true,
@@ -183,6 +183,22 @@ static void a_new_configuration_reaches_running_vms(void **state)
 	assert_int_equal(fake.settings.mechanisms, MECHANISM_BIT(MECHANISM_SCATTER));
 }
 
+static void shares_follow_the_kernel_unless_configured(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = start();
+
+	assert_int_equal(fake.settings.share_by, SHARE_BY_VM);
+	fixture_write("up smp (concur) max\n", "sys/kernel/debug/sched/cgroup_mode");
+	assert_int_equal(supervisor_reconfigure(&supervisor, 0), 0);
+	assert_int_equal(fake.settings.share_by, SHARE_BY_VCPU);
+	fixture_write("up (smp) concur max\n", "sys/kernel/debug/sched/cgroup_mode");
+	assert_int_equal(supervisor_reconfigure(&supervisor, 0), 0);
+	assert_int_equal(fake.settings.share_by, SHARE_BY_VM);
+	fake_settings.config.share_by = SHARE_BY_VCPU;
+	assert_int_equal(supervisor_reconfigure(&supervisor, 0), 0);
+	assert_int_equal(supervisor.state.share_by, SHARE_BY_VCPU);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -195,6 +211,7 @@ int main(void)
 		fake_host_test(a_reload_repeats_the_preflight),
 		fake_host_test(vms_are_judged_once_for_each_load),
 		fake_host_test(a_new_configuration_reaches_running_vms),
+		fake_host_test(shares_follow_the_kernel_unless_configured),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

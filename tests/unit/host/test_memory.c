@@ -23,10 +23,23 @@ static void samples_follow_the_size_of_writable_mappings(void **state)
 	assert_int_equal(memory_choose_addresses("", addresses), 0);
 }
 
+static void a_home_does_not_flap(void **state)
+{
+	struct memory_sample sample = { .pages_there = 60, .pages_in_all = 100 };
+
+	assert_false(memory_earns_home(&sample, false));
+	assert_true(memory_earns_home(&sample, true));
+	sample.pages_there = 70;
+	assert_true(memory_earns_home(&sample, false));
+	sample.pages_there = 40;
+	assert_false(memory_earns_home(&sample, true));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(samples_follow_the_size_of_writable_mappings),
+		cmocka_unit_test(a_home_does_not_flap),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,10 +5,10 @@
 #include "base/cleanup.h"
 #include "base/cpus.h"
 #include "fixture.h"
-#include "policy/mechanism.h"
 #include "report/json.h"
 #include "report/json_parse.h"
 #include "report/table.h"
+#include "sched/mechanism.h"
 
 static struct sched_vcpu sched_vcpu = { .index = 1, .id = 4, .tid = 12, .boosts = 5, .spins = 6 };
 static struct sched_quota quota = { .cgroup_id = 77,
@@ -45,7 +45,7 @@ static const struct snapshot busy = {
 	.scheduler = "kvmsched",
 	.has_daemon = true,
 	.daemon = { 7, "1.0", "scx", "asked", MECHANISM_BIT(MECHANISM_IPI),
-		    MECHANISM_BIT(MECHANISM_IO), 2, 3, "stall", "bad" },
+		    MECHANISM_BIT(MECHANISM_IO), SHARE_BY_VM, 2, 3, "stall", "bad" },
 	.sched = { &sched_vm,
 		   1,
 		   &quota,

@@ -27,7 +27,7 @@ static const char usage[] =
 	"  --msi INDEX       interrupt a vCPU from the monitor every millisecond\n"
 	"Behaviours, where T is a vCPU's index; a vCPU without one halts:\n"
 	"  busy, busy-user   loop in kernel mode, or in user mode\n"
-	"  pause             loop on PAUSE in kernel mode\n"
+	"  pause, pause-user loop on PAUSE\n"
 	"  nap:US            run briefly, then halt for US microseconds\n"
 	"  duty:PERCENT      work that comes in bursts of 0.2 to 4 ms, whether or not it waited\n"
 	"  work:US[-US]:US[-US]\n"
@@ -52,19 +52,13 @@ static const struct behaviour {
 		TAKES_SPANS
 	} takes;
 } behaviours[] = {
-	{ "busy", guest_busy, TAKES_NOTHING },
-	{ "busy-user", guest_busy_user, TAKES_NOTHING },
-	{ "pause", guest_pause, TAKES_NOTHING },
-	{ "nap", guest_nap, TAKES_US },
-	{ "duty", guest_bursts, TAKES_PERCENT },
-	{ "work", guest_bursts, TAKES_SPANS },
-	{ "ipi", guest_ipi, TAKES_TARGET },
-	{ "pv-ipi", guest_pv_ipi, TAKES_TARGET },
-	{ "hyperv-ipi", guest_hyperv_ipi, TAKES_TARGET },
-	{ "flood", guest_flood, TAKES_TARGET },
-	{ "kick", guest_kick, TAKES_TARGET },
-	{ "yield", guest_yield, TAKES_TARGET },
-	{ 0 },
+	{ "busy", guest_busy, TAKES_NOTHING },	  { "busy-user", guest_busy_user, TAKES_NOTHING },
+	{ "pause", guest_pause, TAKES_NOTHING },  { "pause-user", guest_pause_user, TAKES_NOTHING },
+	{ "nap", guest_nap, TAKES_US },		  { "duty", guest_bursts, TAKES_PERCENT },
+	{ "work", guest_bursts, TAKES_SPANS },	  { "ipi", guest_ipi, TAKES_TARGET },
+	{ "pv-ipi", guest_pv_ipi, TAKES_TARGET }, { "hyperv-ipi", guest_hyperv_ipi, TAKES_TARGET },
+	{ "flood", guest_flood, TAKES_TARGET },	  { "kick", guest_kick, TAKES_TARGET },
+	{ "yield", guest_yield, TAKES_TARGET },	  { 0 },
 };
 
 struct monitor {

@@ -57,7 +57,7 @@ struct guest_memory {
 
 extern const char guest_start[], guest_end[], guest_interrupt[];
 extern const char guest_halt[], guest_busy[], guest_busy_user[], guest_pause[], guest_nap[];
-extern const char guest_ipi[], guest_pv_ipi[], guest_hyperv_ipi[];
+extern const char guest_ipi[], guest_pv_ipi[], guest_hyperv_ipi[], guest_pause_user[];
 extern const char guest_kick[], guest_yield[], guest_flood[], guest_bursts[];
 
 #define QUOTE(...) #__VA_ARGS__
@@ -153,9 +153,12 @@ guest_bursts:
 	hlt;
 5:	COUNT_AND_JUMP(2b);
 
+guest_pause_user:
+	lea guest_pause(%rip), %rax;
+	jmp 1f;
 guest_busy_user:
 	lea guest_busy(%rip), %rax;
-	push $(USER_DS);
+1:	push $(USER_DS);
 	push $0; /* User mode needs no stack. */
 	pushf;
 	push $(USER_CS);

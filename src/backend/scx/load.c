@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "backend/scx/load.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backend/scx/places.h"
+#include "base/array.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/log.h"
+
+/* Have every task pass through ops.enqueue. Older kernels lack the last, and do so anyway. */
+static const char *const ops_flags[] = {
+	"SCX_OPS_ENQ_LAST",
+	"SCX_OPS_ENQ_EXITING",
+	"SCX_OPS_ENQ_MIGRATION_DISABLED",
+};
+
+static int relay_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+	__attribute__((format(printf, 2, 0)));
+
+static int relay_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	AUTO_FREE char *text = NULL;
+	char *rest;
+
+	if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
+		return 0;
+	for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+		log_warning("%s", line);
+	return 0;
+}
+
+/* 0 if the kernel lacks it. */
+static __u64 enumerator(const struct btf *btf, const char *type_name, const char *name)
+{
+	int id = btf__find_by_name(btf, type_name);
+	const struct btf_type *type = id > 0 ? btf__type_by_id(btf, id) : NULL;
+
+	for (int i = 0; type && i < btf_vlen(type); i++) {
+		bool wide = btf_is_enum64(type);
+		__u32 name_offset =
+			wide ? btf_enum64(type)[i].name_off : btf_enum(type)[i].name_off;
+
+		if (strcmp(btf__name_by_offset(btf, name_offset), name) == 0)
+			return wide ? btf_enum64_value(&btf_enum64(type)[i])
+				    : (__u32)btf_enum(type)[i].val;
+	}
+	return 0;
+}
+
+struct features {
+	__u64 ops_flags;
+	bool pins_pages;
+};
+
+static int read_features(struct features *ret)
+{
+	struct btf *btf = btf__load_vmlinux_btf();
+
+	if (!btf)
+		return -errno;
+	for (size_t i = 0; i < ARRAY_SIZE(ops_flags); i++)
+		ret->ops_flags |= enumerator(btf, "scx_ops_flags", ops_flags[i]);
+	ret->pins_pages = enumerator(btf, "btf_field_type", "BPF_UPTR");
+	btf__free(btf);
+	return ret->ops_flags ? 0 : -EOPNOTSUPP;
+}
+
+/* Only newer bpftools give the skeleton a typed view of the ops. */
+static int set_ops_member(struct sched_bpf *skel, const char *name, __u64 value)
+{
+	const struct btf *btf = bpf_object__btf(skel->obj);
+	const struct btf_type *type =
+		btf__type_by_id(btf, btf__find_by_name_kind(btf, "sched_ext_ops", BTF_KIND_STRUCT));
+	size_t size;
+	char *ops = (char *)bpf_map__initial_value(scx_ops_map(skel), &size);
+
+	for (int i = 0; ops && type && i < btf_vlen(type); i++) {
+		if (strcmp(btf__name_by_offset(btf, btf_members(type)[i].name_off), name) == 0) {
+			memcpy(ops + btf_member_bit_offset(type, i) / 8, &value, sizeof(value));
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+static int configure_ops(struct sched_bpf *skel, struct features *features)
+{
+	unsigned int hotplug_seq;
+	int err;
+
+	err = file_read_number(AT_FDCWD, "/sys/kernel/sched_ext/hotplug_seq", &hotplug_seq) ?:
+		      read_features(features) ?:
+		      set_ops_member(skel, "hotplug_seq", hotplug_seq) ?:
+		      set_ops_member(skel, "flags", features->ops_flags);
+	if (err)
+		log_error("cannot learn this kernel's sched_ext interface: %s", strerror(-err));
+	return err;
+}
+
+static int configure_hints(struct sched_bpf *skel, enum hint_role role, bool pins_pages)
+{
+	static const char lack[] =
+		"BPF cannot pin a user's page in this kernel; it can from 6.13 on";
+
+	if (role == HINT_READER && !pins_pages) {
+		log_error("this kernel is too old to read hints: %s", lack);
+		return -EOPNOTSUPP;
+	}
+	if (role == HINT_WRITER && !pins_pages) {
+		log_warning("going on without the hint mechanism: %s", lack);
+		role = HINT_NO_ROLE;
+	}
+	skel->rodata->settings.hint_role = role;
+	return bpf_map__set_autocreate(skel->maps.hint_pages, role != HINT_NO_ROLE);
+}
+
+static int configure_host(struct settings *settings)
+{
+	AUTO(topology_free) struct topology topology = {};
+	int err = topology_read("/", &topology);
+
+	if (err) {
+		log_error("cannot read the CPU topology: %s", strerror(-err));
+		return err;
+	}
+	err = places_from_topology(&topology, &settings->layout);
+	if (err) {
+		log_error("this host is past a limit: it has CPUs numbered %d or higher, or more "
+			  "than "
+			  "%d groups of caches",
+			  MAX_CPUS, MAX_DOMAINS);
+		return err;
+	}
+	settings->sets_speed = access("/sys/devices/system/cpu/cpufreq/policy0", F_OK) == 0;
+	return 0;
+}
+
+void scx_log_verified(const struct bpf_object *object)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, object)
+	{
+		struct bpf_prog_info info = { 0 };
+		__u32 size = sizeof(info);
+
+		if (bpf_prog_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+			log_debug("verified %u instructions of %s", info.verified_insns,
+				  bpf_program__name(program));
+	}
+}
+
+int scx_load(const struct backend_settings *settings, enum hint_role role, struct sched_bpf **ret)
+{
+	struct features features = { 0 };
+	struct sched_bpf *skel;
+	int err;
+
+	libbpf_set_print(relay_libbpf);
+	skel = sched_bpf__open();
+	if (!skel) {
+		err = -errno;
+		log_error("cannot open the BPF scheduler: %s", strerror(-err));
+		return err;
+	}
+	skel->rodata->settings.mechanisms = settings->mechanisms;
+	skel->rodata->settings.terms = settings->terms;
+	skel->rodata->settings.share_by = settings->share_by;
+
+	/* In this order, a CPU that comes or goes meanwhile makes the kernel ask for a reload. */
+	err = configure_ops(skel, &features) ?: configure_host(&skel->rodata->settings) ?: configure_hints(skel, role, features.pins_pages);
+	if (!err) {
+		err = bpf_map__set_max_entries(skel->maps.plans,
+					       skel->rodata->settings.layout.nr_domains)
+			      ?: sched_bpf__load(skel);
+		if (err)
+			log_error("the kernel refused the BPF scheduler: %s", strerror(-err));
+	}
+	if (err) {
+		sched_bpf__destroy(skel);
+		return err;
+	}
+	scx_log_verified(skel->obj);
+	*ret = skel;
+	return 0;
+}

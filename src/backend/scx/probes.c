@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "backend/scx/probes.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "sched/mechanism.h"
+
+#include "probes.skel.h"
+
+static const struct {
+	const char *name; /* of the BPF program too */
+	const char *hook;
+	unsigned int needs;
+} catalogue[NR_PROBES] = {
+	{ "spin", "kvm_vcpu_on_spin", 0 },
+	{ "ipi", "kvm_apic_accept_irq", MECHANISM_BIT(MECHANISM_IPI) },
+	{ "avic", "kvm_apicv_accept_irq", MECHANISM_BIT(MECHANISM_IPI) },
+	{ "halt", HALT_HOOK, 0 },
+};
+
+static bool is_switched_on(const struct sched_bpf *sched, int probe)
+{
+	return !(catalogue[probe].needs & ~sched->rodata->settings.mechanisms);
+}
+
+static int share_maps(struct probes_bpf *skel, const struct sched_bpf *sched)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, skel->obj)
+	{
+		int fd = bpf_object__find_map_fd_by_name(sched->obj, bpf_map__name(map));
+		int err = bpf_map__is_internal(map) ? 0 : bpf_map__reuse_fd(map, fd);
+
+		if (err)
+			return err;
+	}
+	return bpf_map__reuse_fd(skel->maps.bss, bpf_map__fd(sched->maps.bss));
+}
+
+/* Loads a set of probes together. A link keeps its program loaded. */
+static int attach_set(struct scx_probes *probes, const struct sched_bpf *sched, unsigned int set)
+{
+	struct probes_bpf *skel = probes_bpf__open();
+	struct bpf_program *programs[NR_PROBES] = {};
+	int err = skel ? 0 : -errno;
+
+	if (skel)
+		skel->rodata->settings = sched->rodata->settings;
+	for (int i = 0; skel && i < NR_PROBES; i++) {
+		programs[i] = bpf_object__find_program_by_name(skel->obj, catalogue[i].name);
+		bpf_program__set_autoload(programs[i], set >> i & 1);
+	}
+	if (skel)
+		err = share_maps(skel, sched) ?: probes_bpf__load(skel);
+	for (int i = 0; i < NR_PROBES; i++) {
+		if (!(set >> i & 1))
+			continue;
+		probes->links[i] = err ? NULL : bpf_program__attach(programs[i]);
+		probes->errors[i] = probes->links[i] ? 0 : err ?: -errno;
+	}
+	if (!err)
+		scx_log_verified(skel->obj);
+	probes_bpf__destroy(skel);
+	return err;
+}
+
+static void attach_all(struct scx_probes *probes, const struct sched_bpf *sched)
+{
+	unsigned int set = 0;
+	bool together;
+
+	for (int i = 0; i < NR_PROBES; i++)
+		set |= is_switched_on(sched, i) << i;
+	together = attach_set(probes, sched, set) == 0;
+	for (int i = 0; i < NR_PROBES; i++) {
+		if (!together && set >> i & 1)
+			attach_set(probes, sched, 1U << i);
+		if (probes->errors[i])
+			log_warning("going on without the %s probe: cannot attach to %s: %s",
+				    catalogue[i].name, catalogue[i].hook,
+				    strerror(-probes->errors[i]));
+	}
+}
+
+void scx_probes_want(struct scx_probes *probes, const struct sched_bpf *sched, bool wanted)
+{
+	if (wanted == probes->wanted)
+		return;
+	for (int i = 0; i < NR_PROBES; i++)
+		bpf_link__destroy(probes->links[i]);
+	*probes = (struct scx_probes){ .wanted = wanted };
+	if (wanted)
+		attach_all(probes, sched);
+}
+
+void scx_probes_report(const struct scx_probes *probes, const struct sched_bpf *sched,
+		       struct sched_report *report)
+{
+	for (int i = 0; i < NR_PROBES; i++) {
+		struct sched_probe *probe = &report->probes[report->nr_probes++];
+
+		snprintf(probe->name, sizeof(probe->name), "%s", catalogue[i].name);
+		probe->live = probes->links[i];
+		if (probes->errors[i])
+			snprintf(probe->why_not, sizeof(probe->why_not), "cannot attach to %s: %s",
+				 catalogue[i].hook, strerror(-probes->errors[i]));
+		else if (!probe->live)
+			snprintf(probe->why_not, sizeof(probe->why_not), "%s",
+				 is_switched_on(sched, i) ? "no VM is running" : "switched off");
+	}
+}

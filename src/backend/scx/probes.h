@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The optional probes on KVM. Each pins kvm.ko, so they are attached only while VMs run. */
+#pragma once
+
+#include "backend/scx/load.h"
+
+#define NR_PROBES 4
+
+/* Starts as all zeros. */
+struct scx_probes {
+	bool wanted;
+	struct bpf_link *links[NR_PROBES];
+	int errors[NR_PROBES];
+};
+
+/* Attaches those that this kernel allows, or detaches all. Cheap if nothing changes. */
+void scx_probes_want(struct scx_probes *probes, const struct sched_bpf *sched, bool wanted);
+
+void scx_probes_report(const struct scx_probes *probes, const struct sched_bpf *sched,
+		       struct sched_report *report);

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The sched_ext backend. */
+#include <errno.h>
+#include <malloc.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backend/scx/hints.h"
+#include "backend/scx/probes.h"
+#include "backend/scx/report.h"
+#include "base/log.h"
+#include "host/hint_device.h"
+#include "sched/mechanism.h"
+
+/* From the kernel's enum scx_exit_kind and enum scx_exit_code, which it keeps stable. */
+#define EXIT_KIND_SYSRQ 67
+#define EXIT_CODE_RESTART (1LL << 48)
+
+struct backend {
+	struct sched_bpf *sched;
+	struct bpf_link *link;
+	struct ring_buffer *doorbell;
+	struct scx_probes probes;
+	struct scx_roster roster;
+	struct hint_device device; /* in a guest */
+	bool overflow_logged[NR_OVERFLOWS];
+};
+
+static void scx_stop(struct backend *backend)
+{
+	scx_probes_want(&backend->probes, backend->sched, false);
+	bpf_link__destroy(backend->link);
+	ring_buffer__free(backend->doorbell);
+	sched_bpf__destroy(backend->sched);
+	scx_roster_free(&backend->roster);
+	hint_device_close(&backend->device);
+	free(backend);
+}
+
+static int ignore_ring(void *context, void *data, size_t size)
+{
+	return 0;
+}
+
+static int attach(struct backend *backend)
+{
+	const struct exit_record *record = &backend->sched->data->exit_record;
+	int err;
+
+	backend->doorbell = ring_buffer__new(bpf_map__fd(backend->sched->maps.doorbell),
+					     ignore_ring, NULL, NULL);
+	if (backend->doorbell)
+		backend->link = bpf_map__attach_struct_ops(scx_ops_map(backend->sched));
+	if (backend->link)
+		return 0;
+	err = -errno;
+	log_error("cannot attach the scheduler: %s",
+		  record->kind ? record->message : strerror(-err));
+	return err;
+}
+
+static int read_hints(struct backend *backend)
+{
+	struct hint_reader *reader = &backend->sched->data->reader;
+	int err = scx_hints_pin(backend->sched, getpid(), backend->device.page);
+
+	if (err) {
+		log_error("cannot pin the page of /dev/%s: %s", backend->device.name,
+			  strerror(-err));
+		return err;
+	}
+	reader->pulse.heartbeat = backend->device.page->heartbeat;
+	reader->pid = getpid();
+	hint_device_find_keys(&backend->device, reader->keys);
+	return 0;
+}
+
+static int start_as(enum hint_role role, const struct backend_settings *settings,
+		    struct backend **ret)
+{
+	struct backend *backend = calloc(1, sizeof(*backend));
+	int err;
+
+	if (!backend) {
+		log_error("out of memory");
+		return -ENOMEM;
+	}
+	backend->roster.state_dir = settings->state_dir;
+	if (!(settings->mechanisms & MECHANISM_BIT(MECHANISM_HINT)))
+		role = HINT_NO_ROLE;
+	err = scx_load(settings, role, &backend->sched);
+	if (!err && role == HINT_READER)
+		err = hint_device_open("/", &backend->device) ?: read_hints(backend);
+	err = err ?: attach(backend);
+	if (err) {
+		scx_stop(backend);
+		return err;
+	}
+	malloc_trim(0); /* Loading parses megabytes of BTF. */
+	*ret = backend;
+	return 0;
+}
+
+static int scx_start(const struct backend_settings *settings, struct backend **ret)
+{
+	return start_as(HINT_WRITER, settings, ret);
+}
+
+static int guest_start(const struct backend_settings *settings, struct backend **ret)
+{
+	return start_as(HINT_READER, settings, ret);
+}
+
+static int scx_event_fd(const struct backend *backend)
+{
+	return ring_buffer__epoll_fd(backend->doorbell);
+}
+
+static void log_overflows(struct backend *backend)
+{
+	static const char *const texts[NR_OVERFLOWS] = {
+		[OVERFLOW_VMS] = "more than 4096 VMs: the rest are scheduled as ordinary tasks",
+		[OVERFLOW_VCPUS] = "more than 262144 vCPUs, or one with an id above 4095: "
+				   "the rest are scheduled as ordinary tasks",
+		[OVERFLOW_GROUPS] = "more than 65534 CPU cgroups, or one more than 16 levels deep: "
+				    "the weights and quotas of the rest are NOT enforced",
+	};
+
+	for (int i = 0; i < NR_OVERFLOWS; i++) {
+		if (backend->sched->data->overflows[i] && !backend->overflow_logged[i]) {
+			backend->overflow_logged[i] = true;
+			log_warning("%s", texts[i]);
+		}
+	}
+}
+
+static int scx_poll(struct backend *backend, struct backend_exit *ret)
+{
+	struct sched_bpf__data *data = backend->sched->data;
+	const struct exit_record *record = &data->exit_record;
+	const bool vms_changed = ring_buffer__consume(backend->doorbell) != 0;
+	unsigned int kind;
+
+	log_overflows(backend);
+	kind = __atomic_load_n(&record->kind, __ATOMIC_ACQUIRE);
+	if (kind) {
+		*ret = (struct backend_exit){
+			.ended = true,
+			.routine = record->code & EXIT_CODE_RESTART,
+			.operator= kind == EXIT_KIND_SYSRQ,
+			.reason = record->reason,
+			.message = record->message,
+			.dump = record->dump,
+		};
+	} else if (!data->knows_kvm && access("/sys/kernel/btf/kvm", F_OK) == 0) {
+		/* On some kernels only the module describes its types. */
+		*ret = (struct backend_exit){ .ended = true,
+					      .routine = true,
+					      .reason = "kvm.ko has been loaded",
+					      .message = "",
+					      .dump = "" };
+	} else {
+		*ret = (struct backend_exit){};
+		scx_roster_update(&backend->roster, backend->sched, vms_changed);
+		if (backend->device.page)
+			hint_device_find_keys(&backend->device, data->reader.keys);
+		scx_probes_want(&backend->probes, backend->sched, data->nr_vms > 0);
+	}
+	return 0;
+}
+
+static int scx_set_terms(struct backend *backend, pid_t pid, const struct terms *terms)
+{
+	const struct bpf_map *map = backend->sched->maps.terms_of_pid;
+	int err =
+		terms ? bpf_map__update_elem(map, &pid, sizeof(pid), terms, sizeof(*terms), BPF_ANY)
+		      : bpf_map__delete_elem(map, &pid, sizeof(pid), 0);
+
+	backend->sched->data->terms_serial++;
+	return err == -ENOENT ? 0 : err;
+}
+
+static int scx_report(struct backend *backend, struct sched_report *ret)
+{
+	struct sched_report report = {};
+	int err = scx_report_read(backend->sched, &report);
+
+	if (err) {
+		sched_report_free(&report);
+		return err;
+	}
+	scx_probes_report(&backend->probes, backend->sched, &report);
+	*ret = report;
+	return 0;
+}
+
+static unsigned int scx_lacks(const struct backend *backend)
+{
+	const struct settings *settings = &backend->sched->rodata->settings;
+
+	return settings->hint_role == HINT_NO_ROLE
+		       ? settings->mechanisms & MECHANISM_BIT(MECHANISM_HINT)
+		       : 0;
+}
+
+#define SHARED_OPS                                                              \
+	.event_fd = scx_event_fd, .poll = scx_poll, .set_terms = scx_set_terms, \
+	.report = scx_report, .stop = scx_stop
+
+const struct backend_ops backend_scx = {
+	.name = "scx",
+	.mechanisms = ALL_MECHANISMS,
+	.start = scx_start,
+	.lacks = scx_lacks,
+	SHARED_OPS,
+};
+
+const struct backend_ops backend_guest = {
+	.name = "guest",
+	.mechanisms = MECHANISM_BIT(MECHANISM_HINT),
+	.start = guest_start,
+	SHARED_OPS,
+};

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Fairness between domains. One whose clock has fallen behind another's sends it a VM, or a task.
+ * That arrives with its lag, so the shares even out although no split of whole VMs is exact.
+ */
+#pragma once
+
+#include "sched/census.h"
+
+#define BALANCE_EVERY 8 /* slots */
+#define MARGIN_NS (2 * SLOT_NS)
+/* A VM leaves the node that holds its memory only for this much, and the past counts for no more.
+ */
+#define FAR_MARGINS 3
+#define MAX_MARGINS 4
+
+/* Whether a gang may go, at a gap of so many margins. */
+SUBPROG bool may_emigrate(const struct gang *gang NONNULL, __u32 domain, __u32 to, __u64 margins)
+{
+	const struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
+
+	if (!gang->roams || (gang->wide && vm && vm->home != domain + 1))
+		return false;
+	return !vm || !vm->memory || margins >= FAR_MARGINS ||
+	       extent_of(vm->memory - 1)->node == extent_of(to)->node;
+}
+
+/* Sends the gang whose load is nearest to @load. */
+SUBPROG int emigrate(struct plan *plan NONNULL, __u32 domain, __u32 to, __u64 load, __u64 margins)
+{
+	__u64 best_miss = ~0ULL;
+	const struct gang *gang;
+	struct task *t;
+	struct vm *vm;
+	__u32 n;
+
+	plan->best = NO_MEMBER;
+	for_range(n, 0, plan->nr_gangs) {
+		/* From a place that moves on, so that equals take turns. */
+		const __u32 index = (n + plan->slot / BALANCE_EVERY) % plan->nr_gangs;
+		const __u64 own = gang_at(plan, index)->load;
+		const __u64 miss = own > load ? own - load : 2 * (load - own);
+
+		if (own && miss < best_miss &&
+		    may_emigrate(gang_at(plan, index), domain, to, margins)) {
+			best_miss = miss;
+			plan->best = index;
+		}
+	}
+	gang = gang_at(plan, plan->best);
+	t = plan->best == NO_MEMBER ? NULL : env_task(gang->tid);
+	if (!t || !allowed_in(t, to))
+		return 0;
+	t->destination = to;
+	vm = gang->vm ? env_vm(gang->vm) : NULL;
+	if (vm)
+		vm->home = to + 1;
+	return 0;
+}
+
+/* With one other domain, and the next time with the next. */
+SUBPROG int balance(struct plan *plan NONNULL, __u32 domain)
+{
+	const __u32 nr_others = greater(LAYOUT.nr_domains - 1, 1);
+	const __u32 to = (domain + 1 + plan->slot / BALANCE_EVERY % nr_others) % LAYOUT.nr_domains;
+	const __u64 size = extent_of(domain)->size, other_size = extent_of(to)->size;
+	const __s64 margin = most(virtual(MARGIN_NS, plan->weight), 1);
+	const struct domain *other = env_domain(to);
+	struct domain *d = env_domain(domain);
+	__s64 gap = (__s64)(other->clock + other->bias - d->clock - d->bias), surplus = 0;
+
+	if (!other->waiting)
+		return emigrate(plan, domain, to, 0, FAR_MARGINS);
+	if (gap > MAX_MARGINS * margin) {
+		d->bias += gap - MAX_MARGINS * margin;
+		gap = MAX_MARGINS * margin;
+	}
+	surplus = (__s64)(d->load * other_size - other->load * size);
+	/* With less load than the other, it is catching up by itself, unless pins say otherwise. */
+	if (gap < margin || (surplus < 0 && gap < MAX_MARGINS * margin))
+		return 0;
+	return emigrate(plan, domain, to, (__u64)most(surplus, 0) / greater(size + other_size, 1),
+			(__u64)gap / (__u64)margin);
+}

@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* For gangs that the plan cannot keep together: a spinner's time goes to whom it waits for. */
+#pragma once
+
+#include "sched/account.h"
+#include "sched/place.h"
+
+/* A spin looks at this many waiting siblings, and the next goes on from there. */
+#define SCAN_LIMIT 32
+/* A sender that still spins after this long is waiting for something else. */
+#define IPI_EXPIRY_NS (50 * MSEC)
+/*
+ * A spin is a run of pause-loop exits. They come further apart as KVM widens its window, so the
+ * spin counts as over once several have failed to come.
+ */
+#define SPIN_OVER_MIN_NS (100 * USEC)
+#define SPIN_GAP_MAX_NS (2 * MSEC)
+/* The shortest pause gives a boosted vCPU time to get on its CPU. */
+#define BACKOFF_MIN_NS (50 * USEC)
+#define BACKOFF_MAX_NS (2 * MSEC)
+
+/* After the reasons that are counted, in order of evidence. */
+#define BOOST_ANY NR_BOOST_REASONS
+#define BOOST_NOBODY (BOOST_ANY + 1)
+
+enum boost_result {
+	BOOST_FAILED,
+	BOOST_BESIDE,  /* the target runs on another CPU */
+	BOOST_INSTEAD, /* of the donor, whose CPU the caller must make choose again */
+};
+
+INLINE bool ipi_is_unanswered(const struct vcpu *vcpu, __u64 last_ran_at, __u64 now)
+{
+	return vcpu->ipi_sent_at > last_ran_at && excess(now, vcpu->ipi_sent_at) < IPI_EXPIRY_NS;
+}
+
+INLINE bool ipi_came_from(const struct vcpu *vcpu, __u32 sender)
+{
+	for (__u32 shift = 0; shift < 64; shift += 16) {
+		if (((vcpu->ipi_senders >> shift) & 0xffff) == sender + 1)
+			return true;
+	}
+	return false;
+}
+
+INLINE void back_off(struct task *t, bool fruitful, __u64 now)
+{
+	t->backoff_ns =
+		greater(fruitful ? 0 : lesser(2 * t->backoff_ns, BACKOFF_MAX_NS), BACKOFF_MIN_NS);
+	t->backoff_until = now + t->backoff_ns;
+}
+
+/* A vCPU that gives up its CPU in a spin is still in it, however long the switch takes. */
+INLINE void give_way(struct task *donor, __u64 now)
+{
+	donor->yielded = true;
+	donor->spin_over_at = greater(donor->spin_over_at, now + MSEC);
+}
+
+/*
+ * The target runs on its own CPU if that has only a filler: the two then overlap, and stay apart.
+ * Otherwise it runs in the place of a donor that @waits for it. No boost interrupts another gang,
+ * and none goes to a vCPU that is ahead of its share, unless its VM has the donor's CPU anyway.
+ */
+SUBPROG enum boost_result boost(struct task *donor NONNULL, struct task *target NONNULL,
+				__u32 reason, bool waits, __u64 now)
+{
+	struct cpu *here = env_cpu(donor->cpu);
+	struct vm *vm = vm_of(donor);
+	enum boost_result result = BOOST_INSTEAD;
+	struct vcpu *vcpu;
+
+	if (!vm || target->vm != donor->vm || target->state != TASK_WAITING ||
+	    target->class != FILLER || !(is_eligible(target) || here->owner == donor->vm))
+		return BOOST_FAILED;
+	make_urgent(target, PROMPT, SHORT_NS);
+	if (target->cpu != donor->cpu && env_cpu(target->cpu)->tid &&
+	    preempts(target, target->cpu)) {
+		env_cpu(target->cpu)->boosted = target->tid;
+		env_preempt(target->cpu);
+		result = BOOST_BESIDE;
+	} else if (waits && may_run_on(target, donor->cpu)) {
+		here->boosted = target->tid;
+		give_way(donor, now);
+	} else {
+		make_urgent(target, FILLER, 0);
+		return BOOST_FAILED;
+	}
+	count(&vm->counters.boosts[reason < BOOST_ANY ? bounded(reason, NR_BOOST_REASONS)
+						      : BOOST_YIELD],
+	      1);
+	vcpu = env_vcpu(target->vm, target->vcpu_id);
+	if (vcpu)
+		count(&vcpu->boosts, 1);
+	return result;
+}
+
+struct suspect {
+	__u32 tid;
+	__u32 reason;
+	__u32 covered;
+	bool in_user_mode; /* the spinner. Whom it waits for may then be anywhere. */
+};
+
+/*
+ * A spinner is in the kernel too, and its timer will fire sooner or later, but it holds nothing
+ * that others need. Only an IPI that it has to answer makes it worth running.
+ */
+SUBPROG int suspect_weigh(struct suspect *best NONNULL, const struct task *spinner NONNULL,
+			  __u32 id, __u64 now)
+{
+	const struct vcpu *vcpu = env_vcpu(spinner->vm, id);
+	const struct task *t = vcpu ? env_task(vcpu->tid) : NULL;
+	struct evidence evidence;
+	__u32 reason;
+
+	if (!t || t->state != TASK_WAITING || t->class != FILLER)
+		return 0;
+	evidence = env_evidence(t);
+	evidence.interrupt_pending &= enabled(spinner, MECHANISM_IPI);
+	/* One that was sent while it ran may have come just too late to be taken. */
+	if ((evidence.interrupt_pending && spinner->last_receiver == id + 1) ||
+	    (ipi_came_from(vcpu, spinner->vcpu_id) &&
+	     ipi_is_unanswered(vcpu, evidence.interrupt_pending ? 0 : t->last_ran_at, now)))
+		reason = BOOST_IPI;
+	else if (t->last_ran_at < t->spin_over_at)
+		reason = BOOST_NOBODY;
+	else if (evidence.interrupt_pending)
+		reason = BOOST_INTERRUPT;
+	else
+		reason = evidence.in_kernel   ? BOOST_KERNEL
+			 : best->in_user_mode ? BOOST_ANY
+					      : BOOST_NOBODY;
+	if (reason < best->reason) {
+		best->tid = t->tid;
+		best->reason = reason;
+	}
+	return 0;
+}
+
+/* Weighs the next waiting sibling in this word, or moves to the next word. */
+SUBPROG int scan_step(struct suspect *best NONNULL, struct task *spinner NONNULL,
+		      const struct vm *vm NONNULL, __u64 now)
+{
+	const __u32 from = spinner->scan_cursor < vm->id_limit ? spinner->scan_cursor : 0;
+	const __u64 word = vm->waiting[bounded(from / 64, BITMAP_WORDS(MAX_VCPU_IDS))] >> from % 64;
+	const __u32 stride =
+		word ? lowest_bit(word) + 1 : lesser(64 - from % 64, vm->id_limit - from);
+
+	spinner->scan_cursor = from + stride;
+	best->covered += stride;
+	return word ? suspect_weigh(best, spinner, from + stride - 1, now) : 0;
+}
+
+/* A pause-loop exit. Returns whether the spinner's CPU must choose again. */
+INLINE bool sched_spin(struct task *spinner, bool in_user_mode, __u64 now)
+{
+	const __u64 gap_ns = excess(now, spinner->spin_at);
+	const __u32 cursor = spinner->scan_cursor;
+	struct suspect best = { .reason = BOOST_NOBODY, .in_user_mode = in_user_mode };
+	enum boost_result result = BOOST_FAILED;
+	struct vm *vm = vm_of(spinner);
+	struct task *target;
+
+	spinner->spin_at = now;
+	spinner->spin_over_at =
+		greater(spinner->spin_over_at,
+			now + greater(gap_ns < SPIN_GAP_MAX_NS ? 3 * gap_ns : 0, SPIN_OVER_MIN_NS));
+	spinner->unbilled_spins++;
+	if (!vm || !vm->nr_waiting || !enabled(spinner, MECHANISM_BOOST) ||
+	    now < spinner->backoff_until)
+		return false;
+
+	if (spinner->last_receiver)
+		suspect_weigh(&best, spinner, spinner->last_receiver - 1, now);
+	for (int i = 0; i < SCAN_LIMIT && best.reason != BOOST_IPI && best.covered < vm->id_limit;
+	     i++)
+		scan_step(&best, spinner, vm, now);
+	/* After a full circle, start one further on: equal suspects then take turns. */
+	if (best.covered >= vm->id_limit)
+		spinner->scan_cursor = cursor + 1 < vm->id_limit ? cursor + 1 : 0;
+	target = best.reason == BOOST_NOBODY ? NULL : env_task(best.tid);
+	if (target)
+		result = boost(spinner, target, best.reason, true, now);
+	/* The sibling cannot come, and a filler that spins for it only adds to its VM's bill. */
+	if (target && !result && env_cpu(spinner->cpu)->owner != spinner->vm &&
+	    env_nr_queued(spinner->cpu))
+		give_way(spinner, now);
+	if (result && best.reason == BOOST_IPI)
+		spinner->last_receiver = 0;
+	back_off(spinner, result, now);
+	count(&vm->counters.misses, !result);
+	return spinner->yielded;
+}
+
+/*
+ * An IPI. A preempted receiver need not wait for the sender to spin, which takes time and may never
+ * show. It does not get the sender's CPU for that, and one that the IPI wakes is placed as a waker.
+ */
+INLINE void sched_ipi(struct task *sender, __u32 receiver_id)
+{
+	struct vcpu *vcpu = env_vcpu(sender->vm, receiver_id);
+	const struct vm *vm = vm_of(sender);
+	struct task *receiver;
+	bool first;
+	__u64 now;
+
+	sender->unbilled_ipis += !!vcpu;
+	sender->last_receiver = receiver_id + 1;
+	/* A receiver that runs answers by itself. */
+	if (!vcpu || !vm ||
+	    !(vm->waiting[bounded(receiver_id / 64, BITMAP_WORDS(MAX_VCPU_IDS))] &
+	      bitmap_bit(receiver_id)))
+		return;
+	receiver = env_task(vcpu->tid);
+	if (!receiver)
+		return;
+	now = env_now();
+	first = !ipi_is_unanswered(vcpu, receiver->last_ran_at, now);
+	if (first)
+		vcpu->ipi_senders = 0;
+	if (!ipi_came_from(vcpu, sender->vcpu_id))
+		vcpu->ipi_senders = vcpu->ipi_senders << 16 | (sender->vcpu_id + 1);
+	vcpu->ipi_sent_at = now;
+	if (first && enabled(sender, MECHANISM_BOOST) && !receiver->woken)
+		boost(sender, receiver, BOOST_IPI, false, now);
+}
+
+/* yield_to(), which only KVM calls. After a spin, the probe has made a better choice than KVM can.
+ */
+INLINE enum boost_result sched_yield_to(struct task *donor, struct task *target, bool in_spin,
+					__u64 now)
+{
+	enum boost_result result;
+
+	if (!enabled(donor, MECHANISM_BOOST) || now < donor->backoff_until ||
+	    (in_spin && excess(now, donor->spin_at) < SPIN_GAP_MAX_NS))
+		return BOOST_FAILED;
+	result = boost(donor, target, BOOST_YIELD, true, now);
+	back_off(donor, result, now);
+	return result;
+}
+
+/*
+ * A vCPU is about to poll, in a domain where tasks wait. KVM stops that for a task that waits on
+ * this CPU, so fetch one that waits on another. Returns whether the CPU must choose again.
+ */
+INLINE bool sched_halt(const struct task *t, __u64 now)
+{
+	struct cpu *c = env_cpu(t->cpu);
+
+	/* Where the waiting tasks are pinned elsewhere, each look is in vain. */
+	if (c->owner == t->vm || now < c->poll_checked_at + SHORT_NS || env_nr_queued(t->cpu))
+		return false;
+	c->poll_checked_at = now;
+	c->polling = true;
+	return true;
+}

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Short names for what every part of the core asks. */
+#pragma once
+
+#include "env.h"
+
+#define LAYOUT (settings.layout)
+
+INLINE __u32 domain_of(__u32 cpu)
+{
+	return LAYOUT.places[bounded(cpu, MAX_CPUS)].domain;
+}
+
+INLINE __u64 index_bit(__u32 cpu)
+{
+	return bitmap_bit(LAYOUT.places[bounded(cpu, MAX_CPUS)].index);
+}
+
+INLINE const volatile struct extent *extent_of(__u32 domain)
+{
+	return &LAYOUT.domains[bounded(domain, MAX_DOMAINS)];
+}
+
+INLINE __u32 cpu_at(__u32 domain, __u32 index)
+{
+	return extent_of(domain)->cpu_at[bounded(index, DOMAIN_CPUS)];
+}
+
+INLINE bool may_run_on(const struct task *t, __u32 cpu)
+{
+	return t->stuck ? cpu == t->cpu
+			: t->cpus.words[bounded(cpu / 64, CPU_WORDS)] & bitmap_bit(cpu);
+}
+
+SUBPROG __u64 allowed_in(const struct task *t NONNULL, __u32 domain)
+{
+	__u64 allowed = 0;
+	__u32 index;
+
+	for_range(index, 0, extent_of(domain)->size) {
+		__u32 cpu = cpu_at(domain, index);
+
+		allowed |= (t->cpus.words[bounded(cpu / 64, CPU_WORDS)] >> cpu % 64 & 1)
+			   << index % 64;
+	}
+	return allowed;
+}
+
+INLINE bool enabled(const struct task *t, enum mechanism mechanism)
+{
+	return settings.mechanisms & t->mechanisms & MECHANISM_BIT(mechanism);
+}
+
+INLINE struct vm *vm_of(const struct task *t)
+{
+	struct vm *vm = t->vm ? env_vm(t->vm) : NULL;
+
+	return vm && vm->born_at == t->vm_born_at ? vm : NULL;
+}
+
+/* NULL for the other threads of a VM too. */
+INLINE struct vm *vm_of_vcpu(const struct task *t)
+{
+	return t->is_vcpu ? vm_of(t) : NULL;
+}
+
+INLINE struct part *part_of(struct vm *vm, __u32 domain)
+{
+	return &vm->parts[bounded(domain, MAX_DOMAINS)];
+}
+
+/* The VM with which a task is planned, or 0. */
+INLINE __u64 gang_of(const struct task *t)
+{
+	return t->is_vcpu && enabled(t, MECHANISM_COSCHED) ? t->vm : 0;
+}
+
+/* In a Bloom filter of the VMs on a CPU. A collision only keeps two strangers apart as well. */
+INLINE __u64 scatter_bit(const struct task *t)
+{
+	return t->is_vcpu && enabled(t, MECHANISM_SCATTER)
+		       ? 1ULL << (t->vm * 0x9e3779b97f4a7c15ULL >> 58)
+		       : 0;
+}
+
+/* Each CPU has a run queue, and each domain a queue of throttled tasks. */
+INLINE __u64 throttled_queue(__u32 domain)
+{
+	return MAX_CPUS + domain;
+}

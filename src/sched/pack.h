@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Packs whole gangs onto a domain's CPUs for one slot, furthest behind first. */
+#pragma once
+
+#include "sched/census.h"
+
+#define NO_SEAT 0xff
+
+INLINE __u16 *heap_at(struct plan *plan, __u32 index)
+{
+	return &plan->heap[bounded(index, MAX_MEMBERS)];
+}
+
+INLINE __s64 key_at(struct plan *plan, __u32 index)
+{
+	return gang_at(plan, *heap_at(plan, index))->key;
+}
+
+SUBPROG int sift_down(struct plan *plan NONNULL, __u32 at)
+{
+	__u32 level;
+
+	for_range(level, 0, 10) {
+		__u32 child = 2 * at + 1;
+		__u16 moved;
+
+		if (child + 1 < plan->heap_size && key_at(plan, child + 1) < key_at(plan, child))
+			child++;
+		if (child >= plan->heap_size || key_at(plan, at) <= key_at(plan, child))
+			break;
+		moved = *heap_at(plan, at);
+		*heap_at(plan, at) = *heap_at(plan, child);
+		*heap_at(plan, child) = moved;
+		at = child;
+	}
+	return 0;
+}
+
+/* Adds a CPU to plan->mine. With none to be had, it fails only if another gang is in the way. */
+SUBPROG bool take_any(struct plan *plan NONNULL, __u64 allowed, struct member *member NONNULL)
+{
+	const __u64 wanted = allowed & plan->usable & ~plan->mine, options = wanted & plan->free;
+
+	if (!options) {
+		plan->overflows = true;
+		return !wanted;
+	}
+	member->seat = next_bit(options, member->index);
+	plan->mine |= bitmap_bit(member->seat);
+	return true;
+}
+
+#define for_each_member(member, plan, gang, n)                                        \
+	(plan)->cursor = (gang)->first;                                               \
+	for_range(n, 0, (gang)->size)                                                 \
+		for (struct member *member = member_at(plan, (plan)->cursor); member; \
+		     (plan)->cursor = member->next, member = NULL)
+
+/* Finds a gang CPUs, in plan->mine: those that its members are on, and then others. */
+SUBPROG bool find_seats(struct plan *plan NONNULL, const struct gang *gang NONNULL)
+{
+	struct member spare = {};
+	__u32 n;
+
+	plan->mine = 0;
+	plan->overflows = false;
+	if (count_bits(gang->allowed & plan->free) <
+	    lesser(gang->width, greater(count_bits(gang->allowed & plan->usable), 1)))
+		return false;
+	for_each_member(member, plan, gang, n) {
+		const __u64 own =
+			bitmap_bit(member->index) & member->allowed & plan->free & ~plan->mine;
+
+		member->seat = own ? member->index : NO_SEAT;
+		plan->mine |= own;
+	}
+	for_each_member(member, plan, gang, n) {
+		if (member->seat == NO_SEAT && !take_any(plan, member->allowed, member))
+			return false;
+	}
+	/* For the vCPUs that sleep just now. */
+	for_range(n, gang->size, gang->width) {
+		if (!take_any(plan, gang->allowed, &spare))
+			return false;
+	}
+	return true;
+}
+
+SUBPROG int seat_gang(struct plan *plan NONNULL, const struct gang *gang NONNULL, __u32 domain)
+{
+	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
+	__u32 n;
+
+	plan->free &= ~plan->mine;
+	if (vm) {
+		part_of(vm, domain)->planned_in = plan->slot;
+		part_of(vm, domain)->nr_misfits = 0;
+	}
+	for_each_member(member, plan, gang, n) {
+		struct seat *seat = seat_at(plan, member->seat);
+
+		/* With more vCPUs than CPUs they take turns, also those whose CPU is not the
+		 * gang's. */
+		if (member->seat == NO_SEAT) {
+			if (!(plan->mine & bitmap_bit(member->index)) &&
+			    plan->mine & member->allowed)
+				seat_at(plan,
+					next_bit(plan->mine & member->allowed, plan->slot + n))
+					->invited = cpu_at(domain, member->index) + 1;
+			continue;
+		}
+		seat->keeps = member->running && !plan->overflows;
+		if (member->seat != member->index)
+			seat->invited = cpu_at(domain, member->index) + 1;
+		if (member->seat != member->index && member->running)
+			seat_at(plan, member->index)->forward = cpu_at(domain, member->seat) + 1;
+	}
+	for_range(n, 0, gang->width > 1 || gang->wide ? DOMAIN_CPUS : 0) {
+		if (!plan->mine)
+			break;
+		seat_at(plan, lowest_bit(plan->mine))->owner = gang->vm;
+		plan->mine &= plan->mine - 1;
+	}
+	return 0;
+}
+
+/* With @commits, takes room for a wide VM in one of its domains. Otherwise only looks. */
+INLINE bool book_part(struct vm *vm, __u64 key, __u32 n, __u32 slot, bool commits)
+{
+	const __u32 domain = (vm->home - 1 + n) % LAYOUT.nr_domains;
+	struct booking *booking = &env_domain(domain)->bookings[slot % 2];
+	const __u32 before = booking->slot == slot ? booking->cpus : 0;
+	const __u32 after = before + part_of(vm, domain)->width;
+
+	if (commits)
+		*booking = (struct booking){ slot, after, key };
+	return !before || after <= extent_of(domain)->size;
+}
+
+/*
+ * A VM that is wider than a domain needs the same slot in each of its domains. When its turn comes
+ * in one, it is booked for the next slot, in which all of them plan it first.
+ */
+SUBPROG int book(struct plan *plan NONNULL, const struct gang *gang NONNULL)
+{
+	struct vm *vm = env_vm(gang->vm);
+	const __u32 next = plan->slot + 1;
+	__u32 n;
+
+	if (!vm || !gang->size || vm->booked[next % 2] == next ||
+	    (plan->ahead && plan->ahead + gang->width > count_bits(plan->usable)))
+		return 0;
+	for_range(n, 0, span_of(vm)) {
+		if (!book_part(vm, gang->vm, n, next, false))
+			return 0;
+	}
+	for_range(n, 0, span_of(vm))
+		book_part(vm, gang->vm, n, next, true);
+	vm->booked[next % 2] = next;
+	return 0;
+}
+
+INLINE void note_misfit(const struct gang *gang, __u32 domain)
+{
+	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
+
+	if (vm && !gang->misfit)
+		part_of(vm, domain)->nr_misfits++;
+}
+
+/* Returns false once the plan is full. */
+SUBPROG bool pack_next(struct plan *plan NONNULL, __u32 domain)
+{
+	const struct gang *gang = gang_at(plan, plan->heap[0]);
+
+	plan->heap[0] = *heap_at(plan, --plan->heap_size);
+	sift_down(plan, 0);
+	if (gang->wide) {
+		book(plan, gang);
+	} else if (gang->key > plan->limit && gang->allowed & plan->contested) {
+		return true;
+	} else if (find_seats(plan, gang)) {
+		seat_gang(plan, gang, domain);
+	} else if (gang->allowed & plan->free) {
+		/* Narrower gangs may pass it, but only as far as they could as fillers. */
+		plan->limit = least(plan->limit, gang->key + (__s64)gang->penalty);
+		plan->contested |= gang->allowed;
+		note_misfit(gang, domain);
+	}
+	plan->ahead += gang->width;
+	return plan->free || plan->ahead < count_bits(plan->usable);
+}
+
+SUBPROG int pack(struct plan *plan NONNULL, __u32 domain)
+{
+	__u32 n;
+
+	plan->free = plan->usable;
+	plan->ahead = plan->contested = 0;
+	plan->limit = -FIRST;
+	plan->heap_size = plan->nr_gangs;
+	for_range(n, 0, plan->nr_gangs) {
+		const struct gang *gang = gang_at(plan, n);
+
+		*heap_at(plan, n) = n;
+		if (gang->booked && find_seats(plan, gang))
+			seat_gang(plan, gang, domain);
+	}
+	for_range(n, 0, plan->nr_gangs / 2)
+		sift_down(plan, plan->nr_gangs / 2 - 1 - n);
+	for_range(n, 0, plan->nr_gangs) {
+		if (!pack_next(plan, domain))
+			break;
+	}
+	return 0;
+}

@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Where a task queues when no CPU is idle, and on what terms one that wakes gets a CPU. */
+#pragma once
+
+#include "sched/idle.h"
+#include "sched/timers.h"
+#include "sched/vtime.h"
+
+/* A wake-up that is usually over within this is short, and is served for so long. */
+#define SHORT_NS (500 * USEC)
+/* A VM, or a task of the host, may interrupt gangs for one part in this many of the time. */
+#define CUT_IN_PART 16
+#define CUT_IN_SAVED_NS (CUT_IN_PART * 2 * MSEC)
+
+/* The domains that a VM needs, one after another from its home. */
+INLINE __u32 span_of(const struct vm *vm)
+{
+	const __u32 size = greater(extent_of(vm->home - 1)->size, 1);
+
+	return lesser(greater((vm->nr_vcpus + size - 1) / size, 1), LAYOUT.nr_domains);
+}
+
+/*
+ * A vCPU that runs without its siblings may only spin. So a gang is planned this much before its
+ * turn, and its vCPUs fill this much after it. That leaves the gaps to narrower VMs.
+ */
+INLINE __u64 head_start_ns(const struct vm *vm, __u32 width)
+{
+	if (width < 2)
+		return 0;
+	return span_of(vm) > 1 ? 6 * SLOT_NS : lesser(width, 8) * SLOT_NS * 3 / 8;
+}
+
+/* A gang needs its vCPUs in one domain. That is no use if their pins leave them too little of it.
+ */
+INLINE void follow_home(struct task *t, struct vm *vm)
+{
+	const __u32 span = span_of(vm);
+	const __u32 domain = (vm->home - 1 + t->vcpu_index % span) % LAYOUT.nr_domains;
+
+	if (t->home == domain + 1)
+		return;
+	t->home = domain + 1;
+	t->destination = NO_DOMAIN;
+	if (count_bits(allowed_in(t, domain)) >=
+	    lesser(vm->nr_vcpus / span, greater(count_bits(t->allowed), 1)))
+		t->destination = domain;
+}
+
+/* Reads what the plan says of a vCPU that is about to compete. One that wakes has work to do. */
+SUBPROG int consult_plan(struct task *t NONNULL)
+{
+	struct vm *vm = gang_of(t) ? vm_of(t) : NULL;
+	const struct part *part;
+
+	t->planned = t->overdrawn = false;
+	t->penalty = t->head_start = 0;
+	if (!vm)
+		return 0;
+	if (!vm->home)
+		vm->home = vm->memory ?: t->domain + 1;
+	if (LAYOUT.nr_domains > 1)
+		follow_home(t, vm);
+	part = part_of(vm, t->domain);
+	t->planned = part->planned_in == env_domain(t->domain)->slot && part->width > 1;
+	t->head_start = virtual(head_start_ns(vm, part->width), t->weight);
+	t->penalty = t->woken ? 0 : t->head_start;
+	t->overdrawn = is_overdrawn(t);
+	return 0;
+}
+
+INLINE __u64 *cut_in_account(struct task *t)
+{
+	struct vm *vm = vm_of(t);
+
+	return vm ? &vm->cut_in_at : &t->cut_in_at;
+}
+
+INLINE void make_urgent(struct task *t, enum class class, __u64 ns)
+{
+	t->class = class;
+	t->urgent_ns = ns;
+}
+
+/* A VM that is left out of the mechanisms wakes as the host's own tasks do. */
+INLINE void classify_waker(struct task *t, __u64 now)
+{
+	const bool is_short = lesser(t->bursts_ns[0], t->bursts_ns[1]) < SHORT_NS;
+
+	if (t->batch || t->background || t->vm_class == CLASS_THROUGHPUT || !is_eligible(t))
+		return;
+	if (t->vm_class != CLASS_LATENCY &&
+	    (!is_short || (t->mechanisms && !enabled(t, MECHANISM_IO))))
+		return;
+	make_urgent(t, !t->planned && *cut_in_account(t) < now + CUT_IN_SAVED_NS ? CUTS_IN : PROMPT,
+		    SHORT_NS);
+}
+
+INLINE void charge_cut_in(struct task *t, __u64 ran_ns, __u64 now)
+{
+	__u64 *account = cut_in_account(t);
+
+	*account = greater(*account, now) + lesser(ran_ns, SHORT_NS) * CUT_IN_PART;
+}
+
+/* Among equals in a class other than the last, whoever runs may finish. */
+SUBPROG bool preempts(const struct task *t NONNULL, __u32 cpu)
+{
+	const struct cpu *c = env_cpu(cpu);
+	const __s64 rank = rank_of(t, c->owner);
+
+	if (class_of(rank) != FILLER)
+		return class_of(rank) < class_of(c->rank);
+	return rank < c->rank && !(t->woken && (t->batch || t->background));
+}
+
+enum fit {
+	FIT_OWNED, /* by its VM, and no sibling runs there */
+	FIT_PREEMPTS,
+	FIT_STACKS, /* it preempts, beside a sibling that waits */
+	FIT_WAITS,
+	FIT_WAITS_STACKED,
+	FIT_TAKEN,
+};
+
+/* Lower is better. Of those that it would preempt, that is the one with the worst task. */
+SUBPROG __s64 fit_on(const struct task *t NONNULL, __u32 cpu, __u64 now)
+{
+	const struct cpu *c = env_cpu(cpu);
+	const bool owned = c->owner && c->owner == gang_of(t);
+	const bool stacks = (c->running_vm | c->waiting_vms) & scatter_bit(t);
+	enum fit fit;
+
+	if (is_taken(cpu, now))
+		fit = FIT_TAKEN;
+	else if (!preempts(t, cpu) || c->running_vm & scatter_bit(t))
+		return rank_in((enum class)(stacks && !owned ? FIT_WAITS_STACKED : FIT_WAITS),
+			       !owned);
+	else
+		fit = owned ? FIT_OWNED : stacks ? FIT_STACKS : FIT_PREEMPTS;
+	return rank_in((enum class)fit, -(c->rank >> 4));
+}
+
+/* Looks at one domain: its own, or the one that it should be in. */
+SUBPROG __u32 select_busy(struct task *t NONNULL, __u32 prev, __u64 now)
+{
+	const __u32 domain = t->destination == NO_DOMAIN ? t->domain : t->destination;
+	__s64 best_fit = rank_in(FIT_TAKEN + 1, 0);
+	__u32 best = prev, index;
+
+	if (t->stuck)
+		return prev;
+	if (domain == domain_of(prev) && may_run_on(t, prev)) {
+		best_fit = fit_on(t, prev, now);
+		if ((enum fit)class_of(best_fit) == FIT_OWNED ||
+		    ((enum fit)class_of(best_fit) == FIT_PREEMPTS && !t->planned &&
+		     class_of(env_cpu(prev)->rank) == FILLER))
+			return prev;
+	}
+	for_range(index, 0, extent_of(domain)->size) {
+		const __u32 cpu = cpu_at(domain, index);
+		const __s64 fit = may_run_on(t, cpu) ? fit_on(t, cpu, now) : best_fit;
+
+		if (fit < best_fit) {
+			best_fit = fit;
+			best = cpu;
+		}
+	}
+	return best;
+}
+
+/* Notes a task that is going into its CPU's run queue. */
+SUBPROG int announce(const struct task *t NONNULL, __u64 now)
+{
+	struct domain *d = env_domain(t->domain);
+	struct cpu *c = env_cpu(t->cpu);
+
+	c->offer = least(c->offer, rank_of(t, 0));
+	c->waiting_vms |= scatter_bit(t);
+	if (t->planned)
+		c->offered_vm = t->vm;
+	if (!c->tid)
+		env_wake(t->cpu);
+	c->contended = CONTENDED_SLOTS;
+	if (!(d->waiting & index_bit(t->cpu)))
+		env_or(&d->waiting, index_bit(t->cpu));
+	timer_ensure(t->domain, now);
+	return 0;
+}
+
+/* From now on, others see this task as the CPU's. */
+SUBPROG int publish(const struct task *t NONNULL, __u32 cpu)
+{
+	struct cpu *c = env_cpu(cpu);
+
+	c->tid = t->tid;
+	c->rank = t->background ? RANK_NOBODY - 1 : rank_of(t, c->owner);
+	c->running_vm = scatter_bit(t);
+	c->gang = gang_of(t);
+	c->is_brief = t->class == CUTS_IN && !(t->allowed & (t->allowed - 1));
+	return 0;
+}
+
+INLINE void unpublish(struct cpu *c)
+{
+	c->tid = 0;
+	c->rank = RANK_NOBODY;
+	c->running_vm = c->gang = 0;
+	c->is_brief = false;
+}
+
+/*
+ * For a runnable task that has no CPU. It stays in its CPU's queue, where halt polling and
+ * yield_to() count it, unless it is about to run elsewhere or has to leave.
+ */
+SUBPROG int requeue(struct task *t NONNULL, __u64 now)
+{
+	struct cpu *c = env_cpu(t->cpu);
+	const bool emigrates = t->destination != NO_DOMAIN && t->destination != t->domain;
+	__u32 cpu = c->forward - 1U;
+
+	if (c->forward && may_run_on(t, cpu)) {
+		c->forward = 0;
+	} else {
+		cpu = claim_idle(t, t->cpu, PROSPECT_CLEAR, now);
+		if (cpu == NO_CPU &&
+		    (emigrates || is_taken(t->cpu, now) || (t->planned && c->owner != t->vm) ||
+		     (c->running_vm | c->waiting_vms) & scatter_bit(t)))
+			cpu = select_busy(t, t->cpu, now);
+		if (cpu == NO_CPU || cpu == t->cpu)
+			return 0;
+	}
+	migrate(t, cpu);
+	if (t->domain == t->destination && !gang_of(t))
+		t->destination = NO_DOMAIN;
+	if (preempts(t, cpu) || env_cpu(cpu)->invited)
+		env_preempt(cpu);
+	return 0;
+}

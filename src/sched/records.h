@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the scheduler keeps that the daemon reads or writes. */
+#pragma once
+
+#include "sched/counters.h"
+#include "sched/hint_page.h"
+#include "sched/mechanism.h"
+#include "sched/terms.h"
+#include "sched/topology.h"
+
+/* Fixed at load, so the verifier drops the code of a mechanism that is off. */
+struct settings {
+	__u32 mechanisms;
+	struct terms terms; /* of a VM that has none of its own */
+	__u8 hint_role;
+	__u8 share_by;	 /* SHARE_BY_VM or SHARE_BY_VCPU */
+	bool sets_speed; /* the host scales its clocks */
+	__u8 padding[5];
+	struct layout layout;
+};
+
+/* What one domain's planner remembers of a VM. */
+struct part {
+	__u64 pins[2]; /* the CPUs of its pinned vCPUs, as seen lately and before that */
+	__u32 seen_in; /* a slot */
+	__u32 planned_in;
+	__u16 gang;	 /* its index in the plan of seen_in */
+	__u8 width;	 /* the CPUs that it needs */
+	__u8 samples[3]; /* its runnable vCPUs at the end of the last slots that it was planned for
+			  */
+	__u8 nr_misfits; /* slots in a row in which its turn came, and there was no room */
+	__u8 padding;
+};
+
+struct vm {
+	__u64 born_at; /* tells it from an earlier VM with the same key */
+	__u64 mm;
+	__u32 pid;
+	__u32 nr_vcpus;
+	__u32 nr_waiting;
+	__u32 id_limit; /* above every vCPU id */
+	__u64 activity; /* of its threads together; see weight.h */
+	__u64 cut_in_at;
+	__u64 hint_due;
+	__u32 hint_cursor;
+	__u32 heartbeat;
+	__u32 booked[2]; /* slots, even and odd, that it has in all of its domains */
+	__u8 home;	 /* the first of its domains, plus one */
+	__u8 memory;	 /* a domain on the node that holds its memory, plus one */
+	__u8 padding[6];
+	struct vm_counters counters;
+	__u64 waiting[BITMAP_WORDS(MAX_VCPU_IDS)];
+	struct part parts[MAX_DOMAINS];
+};
+
+struct vcpu_key {
+	__u64 vm;
+	__u64 id;
+};
+
+struct vcpu {
+	__u32 tid;
+	__u32 index;
+	__u64 boosts;
+	__u64 spins;
+	__u64 ipi_senders; /* the last four, 16 bits each: vCPU id plus one */
+	__u64 ipi_sent_at;
+};
+
+/* In a guest. */
+struct hint_reader {
+	struct hint_pulse pulse;
+	__u32 pid; /* that holds the page */
+	struct hint_key keys[MAX_CPUS];
+	__u32 padding;
+};
+
+struct quota {
+	__u64 quota_ns;
+	__u64 period_ns;
+	__u64 burst_ns;
+};
+
+/* Of a cgroup with cpu.max; see quota.h. */
+struct bucket {
+	__u64 cgroup_id;
+	__u64 nr_throttled;
+	__u64 throttled_ns;
+	__u64 rate;
+	__u64 depth_ns;
+	__u64 pause_ns;
+	__u64 empty_at;
+	__u64 closed_until;
+};
+
+struct exit_record {
+	__s64 code;
+	__u32 kind; /* 0 until the rest is valid */
+	__u32 padding;
+	char reason[128];
+	char message[1024];
+	char dump[32768];
+};
+
+/*
+ * Where a vCPU is about to poll. Linux 7.3 on x86 accepts a probe on kvm_vcpu_halt(), and never
+ * runs it.
+ */
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+#define HALT_HOOK "kvm_emulate_halt"
+#else
+#define HALT_HOOK "kvm_vcpu_halt"
+#endif

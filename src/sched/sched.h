@@ -1,0 +1,352 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * kvmsched's policy: the events in a task's life. docs/design.md has the model.
+ *
+ * Tasks are ordered by weighted virtual time (vtime.h), with the cgroup tree flattened into their
+ * weights (weight.h). While any of them waits, each domain cuts time into slots, and gives whole
+ * VMs its CPUs for one slot at a time (plan.h). A CPU runs its owner's vCPU if there is one, and
+ * otherwise a filler (pick.h). Short wake-ups cut in (place.h). All of it is charged alike.
+ *
+ * This compiles unchanged into BPF and into the tests' simulator. Each gives it an env.h.
+ */
+#pragma once
+
+#include "sched/chores.h"
+#include "sched/hint.h"
+#include "sched/pick.h"
+#include "sched/plan.h"
+#include "sched/speed.h"
+
+/* The planner ends a run that others wait for, so a slice matters only if its timer is lost. */
+#define SLICE_NS (4 * SLOT_NS)
+/* For a task that is out of quota, on its way to where it can stop. */
+#define GRACE_NS MSEC
+/* The vCPUs of a gang that is only partly on the CPUs take turns of this length. */
+#define SKEW_NS (500 * USEC)
+
+enum arrival {
+	ARRIVES_WAKING = 1 << 0,
+	ARRIVES_LAST = 1 << 1,	    /* its CPU chose to idle */
+	ARRIVES_FROM_PEER = 1 << 2, /* this CPU's task woke it, and is of its VM or its cgroup */
+};
+
+enum verdict {
+	TO_QUEUE,    /* that of t->cpu, by t->vtime */
+	TO_THROTTLE, /* its domain's queue, by t->throttled_until */
+	TO_PREEMPT,  /* its CPU's task, at once */
+};
+
+INLINE void sched_init_cpu(__u32 cpu)
+{
+	unpublish(env_cpu(cpu));
+	env_cpu(cpu)->offer = RANK_NOBODY;
+}
+
+/* Nothing is known of a new task, so it pays for a whole slot first. */
+INLINE void sched_init_task(struct task *t, __u64 now)
+{
+	t->cpu = NO_CPU;
+	t->destination = NO_DOMAIN;
+	t->class = FILLER;
+	t->weight = NICE_0_WEIGHT << WEIGHT_SHIFT;
+	t->bursts_ns[0] = t->bursts_ns[1] = SLOT_NS;
+	t->state_since = t->last_ran_at = t->runnable_at = now;
+}
+
+/* The environment has changed t->cpus. */
+INLINE void sched_affinity_changed(struct task *t)
+{
+	t->destination = NO_DOMAIN;
+	note_affinity(t);
+}
+
+/* What it takes to compete. A task that finds an idle CPU needs none of it. */
+SUBPROG int contend(struct task *t NONNULL, __u64 now)
+{
+	if (t->prepaid_ns)
+		return 0;
+	weigh(t, now);
+	if (t->woken)
+		place_sleeper(t);
+	prepay(t);
+	consult_plan(t);
+	if (t->woken)
+		classify_waker(t, now);
+	return 0;
+}
+
+INLINE void wake(struct task *t, __u32 cpu, __u64 now)
+{
+	if (t->cpu == NO_CPU)
+		migrate(t, cpu);
+	if (t->woken)
+		return;
+	t->woken = true;
+	t->runnable_at = now;
+	t->slept_ns = excess(now, t->state_since);
+	t->awake_ns = 0;
+}
+
+/* A guest gives no task to a vCPU that would wait, unless that is the waker's and so runs. */
+INLINE __u32 claim_for_waker(const struct task *t, __u32 prev, __u32 waker_cpu, __u64 now)
+{
+	const __u32 cpu = claim_idle(t, prev, PROSPECT_CLEAR, now);
+
+	if (settings.hint_role == HINT_READER && cpu == NO_CPU && may_run_on(t, waker_cpu) &&
+	    env_claim_idle(waker_cpu))
+		return waker_cpu;
+	return cpu;
+}
+
+INLINE void take_idle(struct task *t, __u32 cpu)
+{
+	place_sleeper(t);
+	migrate(t, cpu);
+	publish(t, cpu);
+	env_cpu(cpu)->switching = true;
+}
+
+#define SELECTED_IDLE (1 << 16) /* the task then goes straight to that CPU, and is not enqueued */
+
+/* With @follows, the waker is a peer that is about to sleep. Apart, each message would preempt. */
+SUBPROG __u32 sched_select_cpu(struct task *t NONNULL, __u32 prev, __u32 waker_cpu, bool follows,
+			       __u64 now)
+{
+	__u32 cpu;
+
+	wake(t, prev, now);
+	/* It was not idle, but waited for its sibling. */
+	if (t->is_vcpu && env_cpu(waker_cpu)->gang == t->vm)
+		t->slept_ns = 0;
+	if (must_throttle(t, now))
+		return prev;
+	cpu = claim_for_waker(t, prev, waker_cpu, now);
+	if (cpu != NO_CPU) {
+		take_idle(t, cpu);
+		return cpu | SELECTED_IDLE;
+	}
+	contend(t, now);
+	if ((follows && !t->is_vcpu) || prospect_of(prev, now) == PROSPECT_BLOCKED)
+		prev = may_run_on(t, waker_cpu) ? waker_cpu : prev;
+	return follows && !t->is_vcpu && prev == waker_cpu ? prev : select_busy(t, prev, now);
+}
+
+/*
+ * Wakes an idle CPU to fetch a task that has to queue. In a guest that is one which would wait for
+ * the host, and a short burst that is next in line on a clear vCPU is better off where it is.
+ */
+INLINE void offer_to_idle(const struct task *t, __u64 now)
+{
+	const bool is_next = settings.hint_role == HINT_READER && !env_nr_queued(t->cpu) &&
+			     prospect_of(t->cpu, now) == PROSPECT_CLEAR;
+	__u32 cpu = NO_CPU;
+
+	if (env_cpu(t->cpu)->tid || is_taken(t->cpu, now))
+		cpu = claim_idle(t, t->cpu, is_next ? PROSPECT_CLEAR : PROSPECT_BLOCKED, now);
+	if (cpu != NO_CPU)
+		env_wake(cpu);
+}
+
+/* Returns whether it takes the CPU at once. */
+INLINE bool enqueue_waker(struct task *t, __u32 arrival, __u64 now)
+{
+	const __u32 cpu = t->cpu;
+	struct cpu *c = env_cpu(cpu);
+
+	if (!c->tid || !preempts(t, cpu)) {
+		offer_to_idle(t, now);
+		return false;
+	}
+	/* A reader that preempts its writer at each message ruins batching. */
+	if (arrival & ARRIVES_FROM_PEER && !t->is_vcpu &&
+	    (!t->mechanisms || enabled(t, MECHANISM_IO))) {
+		choose_again_by(cpu, now + SHORT_NS, now);
+		return false;
+	}
+	if (c->switching) {
+		env_preempt(cpu);
+		return false;
+	}
+	c->switching = true;
+	t->charges_cut_in = class_of(c->rank) == PLANNED;
+	publish(t, cpu);
+	return true;
+}
+
+/* A task is runnable, and on @cpu's run queue as far as the kernel is concerned. */
+SUBPROG enum verdict sched_enqueue(struct task *t NONNULL, __u32 cpu, __u32 arrival, __u64 now)
+{
+	struct cpu *c = env_cpu(cpu);
+
+	if (arrival & ARRIVES_WAKING)
+		wake(t, cpu, now);
+	if (c->tid == t->tid)
+		unpublish(c); /* A real-time task got there first. */
+	/* It loses its place at the head, so the sweep must find it again. */
+	if (t->class == OVERDUE)
+		make_urgent(t, FILLER, 0);
+	migrate(t, cpu);
+	if (t->stops || must_throttle(t, now)) {
+		t->stops = false;
+		t->lag = lag_of(t);
+		t->throttled_until = throttled_until(t, now);
+		set_state(t, TASK_THROTTLED, now);
+		hint_tell(t, now);
+		env_exchange(&env_domain(t->domain)->throttled_at, now);
+		timer_ensure(t->domain, now);
+		return TO_THROTTLE;
+	}
+	/* The kernel selects no CPU for a pinned task. */
+	if (arrival & ARRIVES_WAKING && !c->tid && !env_nr_queued(cpu) && env_claim_idle(cpu)) {
+		take_idle(t, cpu);
+		return TO_PREEMPT;
+	}
+	contend(t, now);
+	set_state(t, TASK_WAITING, now);
+	hint_tell(t, now);
+	if (arrival & ARRIVES_WAKING) {
+		if (enqueue_waker(t, arrival, now))
+			return TO_PREEMPT;
+	} else if (!c->is_brief) { /* Or what preempted it is done before it could have moved. */
+		requeue(t, now);
+	}
+	if (arrival & ARRIVES_LAST && t->cpu == cpu)
+		env_wake(cpu);
+	announce(t, now);
+	return TO_QUEUE;
+}
+
+/* Charges a task for what it has run. @exec_ns is the kernel's count of that. */
+SUBPROG int settle(struct task *t NONNULL, __u64 exec_ns, __u64 now)
+{
+	const __u64 ran_ns = excess(exec_ns, t->exec_mark);
+	struct cpu *c = env_cpu(t->cpu);
+
+	t->exec_mark = exec_ns;
+	t->awake_ns += ran_ns;
+	t->runnable_ns += ran_ns;
+	t->unbilled.run_ns += ran_ns;
+	t->runtime_ns = t->capped && !t->exempt ? t->runtime_ns - (__s64)ran_ns : 0;
+	c->busy_ns += ran_ns;
+	c->started_at = now;
+	charge(t, ran_ns);
+	if (t->charges_cut_in)
+		charge_cut_in(t, ran_ns, now);
+	t->urgent_ns = excess(t->urgent_ns, ran_ns);
+	if (t->urgent_ns < OVERDUE_RUN_NS / 4) {
+		make_urgent(t, FILLER, 0);
+		t->charges_cut_in = false;
+	}
+	bill_if_due(t);
+	return 0;
+}
+
+/* Returns the slice. Those end only at a tick, so what must be exact has an alarm. */
+SUBPROG __u64 run(struct task *t NONNULL, __u64 now)
+{
+	struct cpu *c = env_cpu(t->cpu);
+	__u64 exact_ns = SLICE_NS;
+
+	c->deadline = 0;
+	t->must_stop = lacks_runtime(t) && !quota_draw(t, now);
+	if (t->capped && !t->exempt)
+		exact_ns = t->must_stop ? GRACE_NS : (__u64)t->runtime_ns;
+	if (t->class != FILLER &&
+	    (class_of(rank_of(t, c->owner)) != PLANNED || c->waiting_vms & scatter_bit(t)))
+		exact_ns = lesser(exact_ns, t->urgent_ns);
+	if (t->penalty && c->owner != t->vm && env_domain(t->domain)->waiting)
+		exact_ns = lesser(exact_ns, SKEW_NS);
+	if (exact_ns < SLICE_NS)
+		choose_again_by(t->cpu, now + exact_ns, now);
+	/* On its way off the CPU, the kernel may stop and start it once more. */
+	t->stoppable &= t->must_stop;
+	t->yielded = t->woken = false;
+	publish(t, t->cpu);
+	hint_tell(t, now);
+	if (is_hinted(t) || settings.hint_role == HINT_READER || settings.sets_speed)
+		return lesser(turn_of(t), SLOT_NS) - 1;
+	return turn_of(t) < SLOT_NS ? turn_of(t) - 1 : SLICE_NS;
+}
+
+/* Returns the rank with which a CPU's task defends it. */
+SUBPROG __s64 defend(struct task *t NONNULL, __u64 exec_ns, __u64 now)
+{
+	const struct cpu *c = env_cpu(t->cpu);
+
+	settle(t, exec_ns, now);
+	t->stops = must_throttle(t, now);
+	if (t->stops)
+		return RANK_NOBODY;
+	if (!c->contended)
+		return has_better_cpu(t, now) ? RANK_NOBODY : rank_of(t, c->owner);
+	contend(t, now);
+	if (c->forward || (!env_nr_queued(t->cpu) && has_better_cpu(t, now)))
+		return RANK_NOBODY;
+	return rank_of(t, c->owner);
+}
+
+/* A CPU chooses. @t is its task, if still runnable. Returns a slice if that is to go on, or 0. */
+SUBPROG __u64 sched_dispatch(__u32 cpu, struct task *t, __u64 exec_ns, __u64 now)
+{
+	struct cpu *c = env_cpu(cpu);
+	const __s64 rank = t ? defend(t, exec_ns, now) : RANK_NOBODY;
+	const bool displaces_gang = class_of(rank) == PLANNED;
+	bool replaced;
+
+	c->deadline = 0;
+	if (rank == RANK_NOBODY) {
+		c->polling = false;
+		unpublish(c);
+	}
+	do_chores(domain_of(cpu), now);
+	replaced = pick_next(cpu, c->polling ? RANK_NOBODY : rank, now) && !c->polling;
+	c->displaces_gang = replaced && displaces_gang;
+	c->switching = replaced;
+	c->polling = false;
+	if (settings.sets_speed)
+		speed_update(cpu, !replaced && rank == RANK_NOBODY, now);
+	return t && !replaced && rank != RANK_NOBODY ? run(t, now) : 0;
+}
+
+SUBPROG __u64 sched_running(struct task *t NONNULL, __u32 cpu, __u64 now)
+{
+	struct cpu *c = env_cpu(cpu);
+
+	migrate(t, cpu);
+	set_state(t, TASK_RUNNING, now);
+	t->turn_end = turn_of(t) > SLOT_NS && !t->capped ? now + turn_of(t) : 0;
+	t->charges_cut_in |=
+		c->displaces_gang || (t->class == CUTS_IN && c->owner && c->owner != t->vm);
+	c->started_at = now;
+	c->switching = c->displaces_gang = false;
+	return run(t, now);
+}
+
+SUBPROG int sched_stopping(struct task *t NONNULL, __u64 exec_ns, __u64 now)
+{
+	struct cpu *c = env_cpu(t->cpu);
+
+	settle(t, exec_ns, now);
+	t->last_ran_at = t->runnable_at = now;
+	t->yielded = false;
+	if (c->tid == t->tid)
+		unpublish(c);
+	return 0;
+}
+
+/* A task is no longer runnable, or is taken off its queue for a change of its properties. */
+SUBPROG int sched_quiescent(struct task *t NONNULL, bool sleeps, __u64 now)
+{
+	set_state(t, TASK_ASLEEP, now);
+	t->stops = false;
+	if (!sleeps)
+		return 0;
+	t->bursts_ns[1] = t->bursts_ns[0];
+	t->bursts_ns[0] = lesser(t->awake_ns, TERMS_MAX_TURN_NS);
+	t->lag = lag_of(t);
+	t->stoppable = t->charges_cut_in = false;
+	make_urgent(t, FILLER, 0);
+	weight_sleep(t);
+	hint_tell(t, now);
+	return 0;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What an operator can choose about how VMs are scheduled. */
+#pragma once
+
+#include "sched/prelude.h"
+
+enum vm_class {
+	CLASS_NORMAL,
+	CLASS_LATENCY,
+	CLASS_THROUGHPUT,
+	NR_CLASSES,
+};
+
+#define TERMS_MIN_TURN_NS (1 * MSEC)
+#define TERMS_MAX_TURN_NS (16 * MSEC)
+
+/* They change when a VM runs, and never its share. All zeros for a VM like any other. */
+struct terms {
+	__u16 turn_us; /* the slice of its vCPUs; 0 for a slot */
+	__u8 class;
+	bool opted_out; /* of the mechanisms */
+};
+
+_Static_assert(sizeof(struct terms) == 4, "shared with BPF");
+
+/* What a cgroup's weight applies to. */
+enum share_by {
+	SHARE_BY_KERNEL, /* whichever of the others the default scheduler is nearer to */
+	SHARE_BY_VM,	 /* the whole cgroup, once */
+	SHARE_BY_VCPU,	 /* each of its busy threads */
+	NR_SHARE_RULES,
+};

@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The one ordering: weighted virtual time.
+ *
+ * A task's virtual time grows by its run time over its weight. It pays for a run before it queues,
+ * so what it is ordered by is a virtual deadline. Each CPU has a clock, which follows the tasks
+ * that compete for it, and a task's lag behind that clock is bounded both ways.
+ *
+ * Under pinning, clocks run at different rates and drift apart for ever. So tasks are compared by
+ * their standing: virtual time less their CPU's base, which clocks.h moves to bound that drift.
+ */
+#pragma once
+
+#include "sched/lookup.h"
+
+#define CREDIT_NS (2 * SLOT_NS) /* the lag that a task can gain by sleeping */
+#define LAG_MAX_NS (8 * SLOT_NS)
+#define CONTENDED_SLOTS 4
+#define CLASS_SHIFT 58
+#define FIRST (-(1LL << CLASS_SHIFT)) /* a standing before any other */
+#define RANK_NOBODY rank_in(NOBODY, 0)
+
+INLINE __s64 virtual(__u64 ns, __u64 weight)
+{
+	return (__s64)((lesser(ns, 128 * MSEC) << 24) / greater(weight, 1));
+}
+
+INLINE __s64 least(__s64 a, __s64 b)
+{
+	return a < b ? a : b;
+}
+
+INLINE __s64 most(__s64 a, __s64 b)
+{
+	return a > b ? a : b;
+}
+
+INLINE __s64 standing_of(__u64 vtime, __u32 cpu)
+{
+	return (__s64)(vtime - env_cpu(cpu)->base - env_domain(domain_of(cpu))->clock);
+}
+
+INLINE __s64 level_of(__u32 cpu)
+{
+	return standing_of(env_cpu(cpu)->clock, cpu);
+}
+
+INLINE __s64 rank_in(enum class class, __s64 standing)
+{
+	const __s64 half = 1LL << (CLASS_SHIFT - 1);
+
+	return ((__s64) class << CLASS_SHIFT) + half + most(least(standing, half - 1), -half);
+}
+
+INLINE enum class class_of(__s64 rank) {
+	return (enum class)(rank >> CLASS_SHIFT);
+}
+
+/* The lowest runs first. @owner is the VM that has the CPU in question. */
+SUBPROG __s64 rank_of(const struct task *t NONNULL, __u64 owner)
+{
+	__s64 standing = standing_of(t->vtime, t->cpu);
+
+	if (t->yielded)
+		return rank_in(FILLER, standing + virtual(2 * LAG_MAX_NS, t->weight));
+	if (t->class < PLANNED)
+		return rank_in(t->class, standing);
+	if (owner && owner == gang_of(t) && !t->overdrawn)
+		return rank_in(PLANNED, t->class == PROMPT ? FIRST : standing);
+	return rank_in(t->class, standing + (t->class == FILLER ? (__s64)t->penalty : 0));
+}
+
+INLINE __u64 turn_of(const struct task *t)
+{
+	return t->turn_us ? t->turn_us * USEC : SLOT_NS;
+}
+
+/* How long it is likely to run next. */
+INLINE __u64 burst_of(const struct task *t, __u64 awake_ns)
+{
+	return lesser(greater((t->bursts_ns[0] + t->bursts_ns[1]) / 2, awake_ns), turn_of(t));
+}
+
+INLINE __s64 lag_of(const struct task *t)
+{
+	return (__s64)(env_cpu(t->cpu)->clock - t->vtime);
+}
+
+/* Whether it is not, or hardly, ahead of its share. */
+INLINE bool is_eligible(const struct task *t)
+{
+	return -lag_of(t) <= virtual(CREDIT_NS + t->prepaid_ns, t->weight);
+}
+
+/* A light task moves the clock in large steps, and a heavy one must not lose or gain by them. */
+INLINE __s64 most_behind(const struct task *t)
+{
+	const __u64 rival = env_cpu(t->cpu)->rival_weight;
+
+	return virtual(LAG_MAX_NS,
+		       rival ? greater(lesser(rival, t->weight), t->weight / 8) : t->weight);
+}
+
+INLINE __s64 most_ahead(const struct task *t)
+{
+	return most_behind(t) + virtual(t->prepaid_ns, t->weight) + t->head_start;
+}
+
+/* Or a guest could have idle vCPUs win slots for busy ones, which the planner finds asleep. */
+INLINE bool is_overdrawn(const struct task *t)
+{
+	return t->woken && -lag_of(t) > most_ahead(t) - virtual(SLOT_NS, t->weight);
+}
+
+/* What lies beyond @limit is forfeited. */
+SUBPROG int bound_lag(struct task *t NONNULL, __s64 limit)
+{
+	__s64 lag = lag_of(t);
+	__s64 bound = most(least(lag, limit), -most_ahead(t));
+
+	t->forfeited += most(lag - bound, 0);
+	t->vtime += lag - bound;
+	return 0;
+}
+
+INLINE void prepay(struct task *t)
+{
+	if (t->prepaid_ns)
+		return;
+	t->prepaid_ns = burst_of(t, t->awake_ns);
+	t->vtime += virtual(t->prepaid_ns, t->weight);
+}
+
+/* Time that nobody else wanted is free. */
+INLINE void charge(struct task *t, __u64 ran_ns)
+{
+	const struct cpu *c = env_cpu(t->cpu);
+	__s64 served = virtual(ran_ns, t->weight);
+
+	t->vtime += served - virtual(t->prepaid_ns, t->weight);
+	t->prepaid_ns = 0;
+	t->served += served;
+	if (c->contended)
+		bound_lag(t, most_behind(t));
+	else
+		t->vtime = c->clock;
+}
+
+/*
+ * A short sleep loses no lag, and a long one earns no more than the credit. A gang has its head
+ * start instead, less a slot: half-idle VMs that wait a little fill the gaps between busy ones.
+ */
+INLINE void place_sleeper(struct task *t)
+{
+	__s64 limit = most(t->lag, t->head_start ? 0 : virtual(CREDIT_NS, t->weight));
+
+	if (t->head_start && t->slept_ns > SLOT_NS)
+		limit = -virtual(SLOT_NS, t->weight);
+	bound_lag(t, least(limit, virtual(LAG_MAX_NS, t->weight)));
+}
+
+INLINE void note_affinity(struct task *t)
+{
+	__u64 outside = 0;
+
+	for (__u32 word = 0; word < CPU_WORDS; word++)
+		outside |= t->cpus.words[word] & ~extent_of(t->domain)->cpus.words[word];
+	t->roams = outside;
+	t->allowed = allowed_in(t, t->domain);
+	t->home = 0;
+}
+
+/* Gives a task another CPU's clock, with the standing that it had. A new task starts level. */
+SUBPROG int migrate(struct task *t NONNULL, __u32 cpu)
+{
+	const __u32 domain = domain_of(cpu);
+	const struct domain *from = env_domain(t->domain), *to = env_domain(domain);
+	const struct cpu *c = env_cpu(cpu);
+	const bool is_new = t->cpu == NO_CPU, crosses = domain != t->domain;
+
+	if (t->cpu == cpu)
+		return 0;
+	if (is_new)
+		t->vtime = c->clock;
+	else if (!crosses)
+		t->vtime += c->base - env_cpu(t->cpu)->base;
+	else if (from->waiting && to->waiting)
+		t->vtime += c->base - to->bias - env_cpu(t->cpu)->base + from->bias;
+	else
+		t->vtime += c->clock - env_cpu(t->cpu)->clock;
+	t->cpu = cpu;
+	t->domain = domain;
+	if (is_new || crosses) {
+		note_affinity(t);
+		bound_lag(t, virtual(LAG_MAX_NS, t->weight));
+	}
+	return 0;
+}

@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Flattens the cgroup tree into one weight for each task, so that one ordering serves.
+ *
+ * A group's weight is divided among its children by theirs. A child counts only for its activity:
+ * the part of what it is owed that it takes. What it leaves thus goes to its siblings, and the
+ * shares are max-min at every level. Each child shows its load to its parent, and only a change is
+ * written, so steady tasks write nothing that other domains read.
+ */
+#pragma once
+
+#include "sched/vtime.h"
+
+#define WEIGH_EVERY_NS (32 * MSEC)
+#define WEIGHT_SHIFT 10 /* keeps a thousandth of a group's weight exact enough */
+
+/* As the kernel's cgroup_mode=concur has it: once for each runnable task, up to the CPUs. */
+INLINE __u64 group_weight(const struct group *group)
+{
+	if (settings.share_by != SHARE_BY_VCPU)
+		return (__u64)group->weight * ONE;
+	return group->weight * greater(lesser(group->sum.tasks, (__u64)group->nr_cpus * ONE), ONE);
+}
+
+/* No child is owed more than the whole group, so one that is content counts for no more. */
+INLINE __u64 load_of(__u64 weight, __u64 activity, const struct group *parent)
+{
+	if (activity < ONE * 15 / 16)
+		weight = lesser(weight, greater(parent->sum.weight, weight / 16));
+	return weight * activity / ONE;
+}
+
+INLINE bool show(__u64 *shown, __u64 value, __u64 *sum)
+{
+	if (value == *shown || (excess(value, *shown) | excess(*shown, value)) < value / 256)
+		return false;
+	env_add(sum, value - env_exchange(shown, value));
+	return true;
+}
+
+SUBPROG bool show_load(struct load *shown NONNULL, const struct load *load NONNULL,
+		       struct load *sum NONNULL)
+{
+	bool changed = show(&shown->weight, load->weight, &sum->weight);
+
+	changed |= show(&shown->activity, load->activity, &sum->activity);
+	changed |= show(&shown->tasks, load->tasks, &sum->tasks);
+	return changed;
+}
+
+/* Whoever shows a group last must have seen its last sum, or a stale load would stay for good. */
+INLINE void show_group(struct group *group, struct group *parent)
+{
+	for (int attempt = 0; attempt < 3; attempt++) {
+		const struct load sum = group->sum;
+		struct load load = { .activity = lesser(sum.activity, ONE), .tasks = sum.tasks };
+
+		load.weight = load_of(group_weight(group), load.activity, parent);
+		show_load(&group->shown, &load, &parent->sum);
+		if (sum.activity == group->sum.activity && sum.tasks == group->sum.tasks)
+			break;
+	}
+}
+
+/* Brings the loads above a group up to date. */
+SUBPROG int propagate(__u32 id)
+{
+	struct group *group = env_group(id);
+	__u32 level;
+
+	for_range(level, 0, MAX_DEPTH) {
+		struct group *parent = group ? env_group(group->parent) : NULL;
+
+		if (!parent)
+			break;
+		show_group(group, parent);
+		group = parent;
+	}
+	return 0;
+}
+
+/* For a task that has slept for long, has ended, or is in another group now. */
+SUBPROG int withdraw(struct task *t NONNULL)
+{
+	struct group *group = env_group(t->shown_in);
+	struct vm *vm = t->shown_to_vm ? vm_of(t) : NULL;
+	const struct load none = {};
+
+	if (vm)
+		show(&t->shown_to_vm, 0, &vm->activity);
+	t->shown_to_vm = 0;
+	if (group && show_load(&t->shown, &none, &group->sum))
+		propagate(t->shown_in);
+	t->weighed_at = 0;
+	return 0;
+}
+
+/* Before a group's id, or its place in the tree, goes to another. */
+INLINE void group_withdraw(struct group *group)
+{
+	struct group *parent = env_group(group->parent);
+	const struct load none = {};
+
+	if (parent && show_load(&group->shown, &none, &parent->sum))
+		propagate(group->parent);
+}
+
+/* Where a weight counts once for a VM, it does so also among the other tasks of its cgroup. */
+INLINE __u64 own_weight(const struct task *t, const struct vm *vm)
+{
+	__u64 weight = (__u64)t->nice_weight * ONE;
+
+	return vm ? weight * ONE / greater(vm->activity, ONE) : weight;
+}
+
+SUBPROG __u64 flatten(__u32 id, __u64 weight)
+{
+	__u64 part = 1 << 24;
+	__u32 level;
+
+	for_range(level, 0, MAX_DEPTH) {
+		const struct group *group = env_group(id);
+
+		if (!group)
+			break;
+		part = part * weight / greater(greater(group->sum.weight, weight), 1);
+		weight = group_weight(group);
+		id = group->parent;
+	}
+	return greater(part * weight >> (24 + 10 - WEIGHT_SHIFT), 1);
+}
+
+/* Since it was last weighed. A task that was withdrawn is taken to be busy until we know better. */
+INLINE void measure_activity(struct task *t, __u64 now)
+{
+	__u64 owed = (t->served + t->forfeited) / ONE;
+	__u64 activity = owed ? lesser(t->served / owed, ONE) : ONE;
+	__u64 runnable = lesser(t->runnable_ns * ONE / greater(now - t->weighed_at, 1), ONE);
+
+	t->activity = t->weighed_at ? activity : ONE;
+	t->runnable = t->weighed_at ? (t->runnable + runnable + 1) / 2 : ONE;
+	t->served = t->weighed_at ? t->served * 3 / 4 : 0;
+	t->forfeited = t->weighed_at ? t->forfeited * 3 / 4 : 0;
+	t->runnable_ns = 0;
+	t->weighed_at = now;
+}
+
+/* For a task that competes for a CPU. Weights mean nothing to the others. */
+SUBPROG int weigh(struct task *t NONNULL, __u64 now)
+{
+	struct group *group = env_group(t->group);
+	struct vm *vm;
+
+	if (t->shown_in != t->group)
+		withdraw(t);
+	else if (t->weighed_at && excess(now, t->weighed_at) < WEIGH_EVERY_NS)
+		return 0;
+	t->shown_in = t->group;
+	measure_activity(t, now);
+	vm = settings.share_by == SHARE_BY_VM ? vm_of(t) : NULL;
+	if (vm)
+		show(&t->shown_to_vm, t->activity, &vm->activity);
+	if (group) {
+		const struct load load = { load_of(own_weight(t, vm), t->activity, group),
+					   t->activity, greater(t->activity, t->runnable) };
+
+		show_load(&t->shown, &load, &group->sum);
+		propagate(t->group);
+	}
+	t->weight = flatten(t->group, own_weight(t, vm));
+	return 0;
+}
+
+/* A short sleep changes no load. The planner comes back to see whether it was short. */
+SUBPROG int weight_sleep(struct task *t NONNULL)
+{
+	__u32 *listed = &env_cpu(t->cpu)->sleepers[t->tid % NR_SLEEPERS];
+	struct task *earlier;
+
+	if (!t->weighed_at)
+		return 0;
+	if (t->slept_ns > WEIGH_EVERY_NS)
+		return withdraw(t);
+	earlier = *listed && *listed != t->tid ? env_task(*listed) : NULL;
+	*listed = t->tid;
+	return earlier && earlier->state == TASK_ASLEEP && earlier->cpu == t->cpu
+		       ? withdraw(earlier)
+		       : 0;
+}
+
+SUBPROG int expire_sleepers(__u32 cpu, __u64 now)
+{
+	__u32 n;
+
+	for_range(n, 0, NR_SLEEPERS) {
+		__u32 *listed = &env_cpu(cpu)->sleepers[bounded(n, NR_SLEEPERS)];
+		const __u32 tid = *listed ? env_exchange(listed, 0) : 0;
+		struct task *t = tid ? env_task(tid) : NULL;
+
+		if (!t || t->state != TASK_ASLEEP || t->cpu != cpu)
+			continue;
+		if (excess(now, t->state_since) < WEIGH_EVERY_NS && !*listed)
+			*listed = tid;
+		else
+			withdraw(t);
+	}
+	return 0;
+}

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the simulator's tests have in common. */
+#pragma once
+
+#include "base/array.h"
+#include "fixture.h"
+#include "ideal.h"
+
+#define sim_test(test) cmocka_unit_test_teardown(test, sim_teardown)
+
+#define assert_between(value, low, high)                                                \
+	do {                                                                            \
+		double got = (value), from = (low), to = (high);                        \
+		if (!(got >= from && got <= to))                                        \
+			fail_msg("%s is %g, not from %g to %g", #value, got, from, to); \
+	} while (0)
+
+#define assert_near(value, ideal, tolerance) \
+	assert_between(value, (ideal) * (1 - (tolerance)), (ideal) * (1 + (tolerance)))
+
+static inline unsigned int draw(unsigned int low, unsigned int high)
+{
+	return low + (unsigned int)(sim_random() * (high - low + 1));
+}
+
+/* In a cgroup of its own below the root. */
+static inline struct sim_vm *add_guest(unsigned int nr_vcpus, enum behaviour behaviour,
+				       unsigned int weight)
+{
+	return sim_add_vm(sim_add_group(ROOT, weight), nr_vcpus, behaviour);
+}
+
+/* Busy VMs of up to @widest vCPUs, until there are @nr_vcpus threads. */
+static inline void add_neighbours(unsigned int nr_vcpus, unsigned int widest,
+				  enum behaviour behaviour)
+{
+	while (sim->nr_threads < nr_vcpus)
+		add_guest(draw(1, lesser(widest, nr_vcpus - sim->nr_threads)), behaviour, 100);
+}
+
+static inline void add_threads(unsigned int group, unsigned int count)
+{
+	while (count--)
+		sim_add_thread(group, COMPUTES);
+}
+
+static inline double group_cpus(unsigned int group)
+{
+	return sim_cpus(sim->groups[group].ran_ns);
+}
+
+static inline double vm_cpus(const struct sim_vm *vm)
+{
+	return group_cpus(vm->group);
+}
+
+static inline double owed_cpus(const struct sim_vm *vm)
+{
+	double shares[SIM_MAX_GROUPS];
+
+	ideal_shares(shares);
+	return shares[vm->group];
+}
+
+static inline void assert_shares(double tolerance)
+{
+	double shares[SIM_MAX_GROUPS];
+
+	ideal_shares(shares);
+	array_for_each(vm, sim->vms, sim->nr_vms)
+		assert_near(vm_cpus(vm), shares[vm->group], tolerance);
+}
+
+static inline double longest_wait_ms(const struct sim_vm *vm)
+{
+	__u64 longest_ns = 0;
+
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
+		longest_ns = greater(longest_ns, vcpu->longest_wait_ns);
+	return (double)longest_ns / MSEC;
+}
+
+static inline void settle_and_measure(__u64 ns)
+{
+	sim_run(500 * MSEC);
+	sim_measure(ns);
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Whom a spinner's time goes to. The lab tests the evidence that only KVM has. */
+#include "check.h"
+#include "sched/boost.h"
+
+/* Returns the one that runs, of a VM whose vCPUs all have one CPU. */
+static struct task *stacked(unsigned int nr_vcpus)
+{
+	sim_boot(1, 1, 0);
+	add_guest(nr_vcpus, COMPUTES, 100);
+	sim_run(101 * MSEC);
+	return &sim->cpus[0].current->task;
+}
+
+static const struct task *boosted(void)
+{
+	return env_task(env_cpu(0)->boosted);
+}
+
+static void a_spinner_yields_to_whom_it_has_interrupted(void **state)
+{
+	for (unsigned int step = 1; step < 100; step += 14) {
+		struct task *spinner = stacked(100);
+		const unsigned int id = (spinner->vcpu_id + step) % 100;
+
+		sched_ipi(spinner, id);
+		assert_true(sched_spin(spinner, false, sim->now));
+		assert_int_equal(boosted()->vcpu_id, id);
+	}
+}
+
+static void an_old_ipi_is_no_evidence(void **state)
+{
+	struct task *spinner = stacked(2);
+
+	sched_ipi(spinner, !spinner->vcpu_id);
+	assert_false(sched_spin(spinner, false, sim->now + SECOND));
+}
+
+static void in_user_mode_any_sibling_will_do_but_a_spinner(void **state)
+{
+	struct task *spinner = stacked(2);
+
+	assert_true(sched_spin(spinner, true, sim->now));
+	assert_int_equal(boosted()->vcpu_id, !spinner->vcpu_id);
+
+	spinner = stacked(2);
+	sim->vms->vcpus[!spinner->vcpu_id].task.spin_over_at = sim->now;
+	assert_false(sched_spin(spinner, true, sim->now));
+}
+
+static void fruitless_searches_back_off(void **state)
+{
+	struct task *spinner = stacked(2);
+
+	for (unsigned int spin = 0; spin < 1000; spin++)
+		sched_spin(spinner, false, sim->now + spin * 10 * USEC);
+	assert_in_range(sim->vms->vm.counters.misses, 3, 20);
+}
+
+static void a_yield_to_another_vm_is_refused(void **state)
+{
+	struct task *donor;
+
+	sim_boot(1, 1, 0);
+	add_guest(1, COMPUTES, 100);
+	add_guest(1, COMPUTES, 100);
+	sim_run(101 * MSEC);
+	donor = &sim->cpus[0].current->task;
+	assert_int_equal(sched_yield_to(donor, env_task(3 - donor->tid), false, sim->now),
+			 BOOST_FAILED);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		sim_test(a_spinner_yields_to_whom_it_has_interrupted),
+		sim_test(an_old_ipi_is_no_evidence),
+		sim_test(in_user_mode_any_sibling_will_do_but_a_spinner),
+		sim_test(fruitless_searches_back_off),
+		sim_test(a_yield_to_another_vm_is_refused),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

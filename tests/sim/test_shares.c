@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Shares are weighted max-min, in any tree and whatever went before. */
+#include <math.h>
+
+#include "check.h"
+
+static void add_random_tree(unsigned int nr_vcpus)
+{
+	unsigned int slices[8] = { ROOT };
+
+	for (unsigned int i = 1; i < ARRAY_SIZE(slices); i++)
+		slices[i] = sim_add_group(slices[draw(0, i - 1)], draw(50, 400));
+	while (sim->nr_threads < nr_vcpus)
+		sim_add_vm(sim_add_group(slices[draw(0, ARRAY_SIZE(slices) - 1)], draw(50, 400)),
+			   draw(1, lesser(8, settings.layout.nr_cpus)), COMPUTES);
+}
+
+/* A VM that is owed little may spend all of a measurement repaying its head start. */
+static void assert_shares_but_for_slots(double tolerance)
+{
+	double shares[SIM_MAX_GROUPS];
+
+	ideal_shares(shares);
+	array_for_each(vm, sim->vms, sim->nr_vms) {
+		const double margin =
+			fmax(tolerance * shares[vm->group], vm->nr_vcpus * sim_cpus(6 * SLOT_NS));
+
+		assert_between(vm_cpus(vm), shares[vm->group] - margin, shares[vm->group] + margin);
+	}
+}
+
+static void in_any_tree_by_either_rule(void **state)
+{
+	static const unsigned int sizes[] = { 2, 3, 8, 16, 24 };
+
+	for (unsigned int seed = 0; seed < 20; seed++) {
+		const unsigned int nr_cpus = sizes[seed % ARRAY_SIZE(sizes)];
+
+		sim_boot(nr_cpus, 1, seed);
+		settings.share_by = seed % 2 ? SHARE_BY_VM : SHARE_BY_VCPU;
+		add_random_tree(nr_cpus * draw(2, 4));
+		sim_run(SECOND);
+		sim_measure(5 * SECOND);
+		assert_shares_but_for_slots(0.02);
+		assert_between(sim_cpus(sim->idle_ns) / nr_cpus, 0, 0.01);
+	}
+}
+
+static void across_caches(void **state)
+{
+	static const unsigned int hosts[][2] = { { 8, 2 }, { 40, 2 }, { 96, 6 } };
+
+	array_for_each(host, hosts, ARRAY_SIZE(hosts)) {
+		sim_boot((*host)[0], (*host)[1], 0);
+		add_neighbours(3 * (*host)[0], lesser(8, (*host)[0] / (*host)[1]), COMPUTES);
+		sim_run(2 * SECOND);
+		sim_measure(5 * SECOND);
+		assert_shares(0.02);
+		assert_between(sim_cpus(sim->idle_ns) / (*host)[0], 0, 0.01);
+	}
+}
+
+static void on_the_largest_host(void **state)
+{
+	sim_boot(MAX_CPUS, 32, 0);
+	add_neighbours(2 * MAX_CPUS, 16, COMPUTES);
+	sim_run(1500 * MSEC);
+	sim_measure(SECOND);
+	assert_shares(0.15);
+	assert_between(sim_cpus(sim->idle_ns) / MAX_CPUS, 0, 0.01);
+}
+
+static void equal_vms_do_not_swing(void **state)
+{
+	sim_boot(16, 1, 0);
+	for (unsigned int i = 0; i < 7; i++)
+		add_guest(4, COMPUTES, 100);
+	sim_run(500 * MSEC);
+	for (unsigned int second = 0; second < 3; second++) {
+		sim_measure(SECOND);
+		assert_shares(0.015);
+	}
+}
+
+static void the_rule_decides_what_more_vcpus_buy(void **state)
+{
+	for (enum share_by rule = SHARE_BY_VM; rule < NR_SHARE_RULES; rule++) {
+		const struct sim_vm *narrow, *wide;
+
+		sim_boot(8, 1, 0);
+		settings.share_by = rule;
+		narrow = add_guest(4, COMPUTES, 100);
+		wide = add_guest(8, COMPUTES, 100);
+		add_guest(8, COMPUTES, 100);
+		settle_and_measure(2 * SECOND);
+		assert_near(vm_cpus(wide) / vm_cpus(narrow), rule == SHARE_BY_VM ? 1 : 2, 0.02);
+	}
+}
+
+static void pinned_and_unpinned_vms_share_alike(void **state)
+{
+	const struct sim_vm *light, *heavy, *roaming;
+
+	sim_boot(2, 1, 0);
+	settings.share_by = SHARE_BY_VM;
+	light = add_guest(1, COMPUTES, 100);
+	heavy = add_guest(1, COMPUTES, 300);
+	roaming = add_guest(2, COMPUTES, 100);
+	sim_pin(light->vcpus, 0, 1);
+	sim_pin(heavy->vcpus, 0, 1);
+	settle_and_measure(3 * SECOND);
+	assert_near(vm_cpus(light), 0.25, 0.02);
+	assert_near(vm_cpus(heavy), 0.75, 0.02);
+	assert_near(vm_cpus(roaming), 1, 0.02);
+
+	sim_boot(8, 1, 0);
+	for (unsigned int i = 0; i < 4; i++)
+		sim_pin(&(i ? sim->vms : add_guest(4, COMPUTES, 100))->vcpus[i], i, 1);
+	add_neighbours(24, 4, COMPUTES);
+	settle_and_measure(3 * SECOND);
+	assert_shares(0.02);
+}
+
+static void the_length_of_a_turn_buys_no_share(void **state)
+{
+	sim_boot(4, 1, 0);
+	for (unsigned int turn_ms = 1; turn_ms <= 16; turn_ms *= 2) {
+		const struct sim_vm *vm = add_guest(2, COMPUTES, 100);
+
+		vm->vcpus[0].task.turn_us = vm->vcpus[1].task.turn_us = turn_ms * 1000;
+	}
+	settle_and_measure(5 * SECOND);
+	assert_shares(0.02);
+	assert_between((double)sim->vms[4].vcpus->ran_ns / sim->vms[4].vcpus->nr_waits, 12 * MSEC,
+		       20 * MSEC);
+}
+
+static void a_crowd_of_idle_threads_hides_nobody(void **state)
+{
+	for (unsigned int nr_cpus = 1; nr_cpus <= 4; nr_cpus++) {
+		sim_boot(nr_cpus, 1, 0);
+		settings.share_by = SHARE_BY_VM;
+		add_threads(sim_add_group(ROOT, 0), 20 * nr_cpus);
+		sim_run(500 * MSEC);
+		add_guest(nr_cpus, COMPUTES, 100);
+		add_guest(nr_cpus, COMPUTES, 100);
+		settle_and_measure(3 * SECOND);
+		assert_shares(0.02);
+	}
+}
+
+static void a_crowd_in_one_cgroup_counts_as_that_cgroup(void **state)
+{
+	const struct sim_vm *vm;
+
+	sim_boot(2, 1, 0);
+	add_threads(sim_add_group(ROOT, 100), 1000);
+	sim_run(2 * SECOND);
+	vm = add_guest(1, COMPUTES, 100);
+	settle_and_measure(5 * SECOND);
+	assert_near(vm_cpus(vm), owed_cpus(vm), 0.05);
+	assert_between(longest_wait_ms(vm), 0, 32);
+}
+
+static void a_light_group_that_ran_alone_distorts_nothing(void **state)
+{
+	for (unsigned int nr_cpus = 2; nr_cpus <= 8; nr_cpus *= 2) {
+		sim_boot(nr_cpus, 1, 0);
+		add_threads(sim_add_group(ROOT, 2), nr_cpus);
+		sim_run(2 * SECOND);
+		add_guest(nr_cpus, COMPUTES, 1000);
+		sim_run(200 * MSEC);
+		add_guest(nr_cpus, COMPUTES, 100);
+		settle_and_measure(5 * SECOND);
+		assert_shares(0.02);
+	}
+}
+
+static void new_cgroups_win_nothing_by_being_new(void **state)
+{
+	struct sim_thread *jobs[4] = {};
+	const struct sim_vm *vm;
+
+	sim_boot(2, 1, 0);
+	settings.share_by = SHARE_BY_VM;
+	vm = add_guest(2, COMPUTES, 100);
+	sim_measure(0);
+	while (sim->now < sim->measured_from + 5 * SECOND) {
+		array_for_each(job, jobs, ARRAY_SIZE(jobs)) {
+			if (*job && !(*job)->ended)
+				continue;
+			*job = sim_add_thread(sim_add_group(ROOT, 100), FINISHES);
+			(*job)->work_ns = 50 * MSEC;
+		}
+		sim_run(100 * USEC);
+	}
+	assert_between(vm_cpus(vm), 0.39, 0.45);
+}
+
+/* Other domains read them, and the lab does not charge for shared cache lines. */
+static void switches_write_to_no_cgroup(void **state)
+{
+	sim_boot(32, 2, 0);
+	add_neighbours(96, 8, COMPUTES);
+	sim_run(2 * SECOND);
+	sim_measure(SECOND);
+	assert_int_equal(sim->nr_group_writes, 0);
+
+	/* A load that wavers is written at a pace of its own. */
+	add_neighbours(128, 8, BLOCKS);
+	sim_run(2 * SECOND);
+	sim_measure(SECOND);
+	assert_between((double)sim->nr_group_writes / (double)sim->nr_switches, 0, 0.1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		sim_test(in_any_tree_by_either_rule),
+		sim_test(across_caches),
+		sim_test(on_the_largest_host),
+		sim_test(equal_vms_do_not_swing),
+		sim_test(the_rule_decides_what_more_vcpus_buy),
+		sim_test(pinned_and_unpinned_vms_share_alike),
+		sim_test(the_length_of_a_turn_buys_no_share),
+		sim_test(a_crowd_of_idle_threads_hides_nobody),
+		sim_test(a_crowd_in_one_cgroup_counts_as_that_cgroup),
+		sim_test(a_light_group_that_ran_alone_distorts_nothing),
+		sim_test(new_cgroups_win_nothing_by_being_new),
+		sim_test(switches_write_to_no_cgroup),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

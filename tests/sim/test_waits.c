@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* How long tasks wait, on a host that behaves and on one that does not. */
+#include "check.h"
+#include "sched/sched.h"
+
+static double part_of_waits_that_were_long(const struct sim_thread *threads, unsigned int count)
+{
+	unsigned int nr_waits = 0, nr_long_waits = 0;
+
+	array_for_each(thread, threads, count) {
+		nr_waits += thread->nr_waits;
+		nr_long_waits += thread->nr_long_waits;
+	}
+	assert_true(nr_waits > 100);
+	return (double)nr_long_waits / nr_waits;
+}
+
+static void a_busy_vcpu_that_is_owed_a_quarter_of_a_cpu(void **state)
+{
+	for (unsigned int seed = 0; seed < 5; seed++) {
+		sim_boot(16, 1, seed);
+		add_neighbours(64, 8, COMPUTES);
+		sim->long_wait_ns = 32 * MSEC + STEP_NS;
+		settle_and_measure(3 * SECOND);
+		assert_between(part_of_waits_that_were_long(sim->threads, 64), 0, 0.001);
+	}
+}
+
+static struct sim_thread *napping(struct sim_thread *thread)
+{
+	thread->work_ns = 100 * USEC;
+	thread->rest_ns = 3100 * USEC;
+	return thread;
+}
+
+static void a_light_task_of_the_host_interrupts_gangs(void **state)
+{
+	struct sim_thread *light;
+
+	sim_boot(16, 1, 0);
+	add_neighbours(64, 8, SPINS);
+	light = napping(sim_add_thread(sim_add_group(ROOT, 100), NAPS));
+	sim_pin(napping(sim_add_thread(ROOT, NAPS)), 3, 1);
+	sim->long_wait_ns = MSEC;
+	settle_and_measure(3 * SECOND);
+	assert_between(part_of_waits_that_were_long(light, 2), 0, 0.001);
+}
+
+static double long_waits_of_a_light_vcpu(unsigned int mechanisms, enum vm_class class)
+{
+	struct sim_thread *vcpu;
+
+	sim_boot(8, 1, 0);
+	settings.mechanisms = mechanisms;
+	for (unsigned int i = 0; i < 3; i++)
+		add_guest(8, COMPUTES, 100);
+	vcpu = napping(add_guest(1, NAPS, 100)->vcpus);
+	vcpu->task.vm_class = class;
+	sim->long_wait_ns = MSEC / 2;
+	settle_and_measure(2 * SECOND);
+	return part_of_waits_that_were_long(vcpu, 1);
+}
+
+static void a_light_vcpu_does_so_by_io_or_by_its_class(void **state)
+{
+	const unsigned int no_io = ALL_MECHANISMS & ~MECHANISM_BIT(MECHANISM_IO);
+
+	assert_between(long_waits_of_a_light_vcpu(ALL_MECHANISMS, CLASS_NORMAL), 0, 0.001);
+	assert_between(long_waits_of_a_light_vcpu(no_io, CLASS_LATENCY), 0, 0.001);
+	assert_between(long_waits_of_a_light_vcpu(no_io, CLASS_NORMAL), 0.5, 1);
+	assert_between(long_waits_of_a_light_vcpu(ALL_MECHANISMS, CLASS_THROUGHPUT), 0.5, 1);
+}
+
+static void a_task_that_is_owed_nothing_runs_by_the_deadline(void **state)
+{
+	const struct sim_vm *starved;
+
+	sim_boot(2, 1, 0);
+	starved = sim_add_vm(sim_add_group(sim_add_group(ROOT, 1), 1), 4, COMPUTES);
+	add_guest(4, COMPUTES, 10000);
+	sim_measure(12 * SECOND);
+	assert_between(longest_wait_ms(starved), 1000, 3000);
+	array_for_each(vcpu, starved->vcpus, starved->nr_vcpus)
+		assert_true(vcpu->nr_waits >= 4);
+}
+
+static void lost_timers_stop_no_task(void **state)
+{
+	sim_boot(8, 2, 0);
+	sim->loses_timers = true;
+	sim_set_quota(sim_add_group(ROOT, 100), 0.5, 0);
+	sim_add_vm(1, 2, COMPUTES);
+	add_neighbours(24, 4, BLOCKS);
+	settle_and_measure(5 * SECOND);
+	array_for_each(vm, sim->vms, sim->nr_vms) {
+		assert_between(longest_wait_ms(vm), 0, 250);
+		assert_near(vm_cpus(vm), owed_cpus(vm), 0.3);
+	}
+}
+
+static void work_leaves_a_cpu_that_a_real_time_task_takes(void **state)
+{
+	sim_boot(8, 1, 0);
+	add_neighbours(24, 8, COMPUTES);
+	sim_run(500 * MSEC);
+	sim->cpus[0].taken_until = sim->cpus[5].taken_until = sim->now + 10 * SECOND;
+	sim_measure(3 * SECOND);
+	array_for_each(vm, sim->vms, sim->nr_vms) {
+		assert_between(longest_wait_ms(vm), 0, 100);
+		assert_near(vm_cpus(vm), owed_cpus(vm) * 6 / 8, 0.03);
+	}
+}
+
+static void two_vms_share_the_one_cpu_that_is_left(void **state)
+{
+	for (unsigned int seed = 0; seed < 4; seed++) {
+		sim_boot(2, 1, seed);
+		add_guest(2, COMPUTES, 100);
+		add_guest(2, COMPUTES, 100);
+		sim_run((100 + seed) * MSEC);
+		sim->cpus[0].taken_until = sim->now + 10 * SECOND;
+		settle_and_measure(2 * SECOND);
+		array_for_each(thread, sim->threads, 4)
+			assert_near(sim_cpus(thread->ran_ns), 0.25, 0.03);
+	}
+}
+
+/* Apart, each message would interrupt a guest. */
+static void a_task_follows_a_peer_that_wakes_it_and_sleeps(void **state)
+{
+	struct task *t;
+
+	sim_boot(4, 1, 0);
+	add_neighbours(12, 4, COMPUTES);
+	t = &sim_add_thread(ROOT, HALTS)->task;
+	sim_run(100 * MSEC);
+	for (unsigned int cpu = 0; cpu < 4; cpu++)
+		assert_int_equal(sched_select_cpu(t, t->cpu, cpu, true, sim->now), cpu);
+}
+
+static void the_clock_speed_rises_at_once_and_falls_slowly(void **state)
+{
+	assert_int_equal(speed_load(0, SLOT_NS, SLOT_NS), ONE);
+	assert_in_range(speed_load(ONE, 0, SLOT_NS), ONE / 2, ONE - 1);
+	assert_int_equal(speed_load(ONE, 0, SECOND), 0);
+}
+
+static void a_host_that_has_room_again_sets_no_timer(void **state)
+{
+	sim_boot(16, 2, 0);
+	add_neighbours(16, 8, COMPUTES);
+	sim_set_pace(add_guest(8, FINISHES, 100), 50 * MSEC, 0);
+	settle_and_measure(SECOND);
+	assert_int_equal(sim->nr_timers, 0);
+	assert_int_equal(sim->nr_switches, 0);
+	assert_int_equal(sim->idle_ns, 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		sim_test(a_busy_vcpu_that_is_owed_a_quarter_of_a_cpu),
+		sim_test(a_light_task_of_the_host_interrupts_gangs),
+		sim_test(a_light_vcpu_does_so_by_io_or_by_its_class),
+		sim_test(a_task_that_is_owed_nothing_runs_by_the_deadline),
+		sim_test(lost_timers_stop_no_task),
+		sim_test(work_leaves_a_cpu_that_a_real_time_task_takes),
+		sim_test(two_vms_share_the_one_cpu_that_is_left),
+		sim_test(a_task_follows_a_peer_that_wakes_it_and_sleeps),
+		sim_test(the_clock_speed_rises_at_once_and_falls_slowly),
+		sim_test(a_host_that_has_room_again_sets_no_timer),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
