@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 #   make          build/kvmsched, installing what the build needs
-#   make demo     the default scheduler against kvmsched, in the embedded lab
+#   make demo     the default scheduler against kvmsched, on an emulated host
 #   make bench    benchmarks; SCENARIO=name runs one
 #   make bench-real CPUS=2-15   the same at full size, on this machine
 #   make test     everything that CI runs: lint, unit, fuzz and lab-test
@@ -14,7 +14,7 @@
 #
 # V=1 shows the commands.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD   ?= build
 PREFIX  ?= /usr/local
 PYTHON  ?= /usr/bin/python3
