@@ -2,7 +2,8 @@
 # The Debian package, and the cross build for arm64.
 
 DEB_STAGE  := $(BUILD)/deb
-DEB_INPUTS := Makefile README.md $(wildcard mk/*.mk scripts/* lab/*.py man/* docs/*) \
+DEB_INPUTS := Makefile README.md CHANGELOG.md \
+	      $(wildcard mk/*.mk scripts/* lab/*.py man/* docs/*) \
 	      $(call files,src,*.[ch]) $(shell find data debian -type f)
 
 .PHONY: deb arm64
