@@ -88,7 +88,8 @@ static void status_as_json(void **state)
 	assert_json(report_status_json(&busy),
 		    "{'schema':1,'kernel':{'sched_ext':'enabled','scheduler':'kvmsched'},"
 		    "'active':true,'daemon':{'pid':7,'version':'1.0','backend':'scx',"
-		    "'mechanisms':['ipi'],'backend_reason':'asked','lacks':['io'],'affinity':null,"
+		    "'mechanisms':['ipi'],'backend_reason':'asked','share_by':'vm','lacks':['io'],'"
+		    "affinity':null,"
 		    "'ejections':2,'reloads':3,'last_exit':'stall',"
 		    "'config_error':'bad',"
 		    "'probes':[{'name':'spin','live':true,'why_not':null},"
