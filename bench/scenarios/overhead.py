@@ -123,10 +123,10 @@ def judge(results: Results, report: Report) -> None:
             report.target(f"{large} over {small}", TIMES, growth(KVMSCHED, small, large),
                           at_most=1.2)
     for size, (cpus, _, _) in SIZES.items():
-        switches = results.series(KVMSCHED, f"busy-{size}", "switches")
+        ns, switches = (results.series(KVMSCHED, f"busy-{size}", name)
+                        for name in ("ns", "switches"))
         report.target(f"busy-{size}: BPF's part of each CPU", FINE_PERCENT, mean({
-            key: ns * switches[key] / cpus / 1e9
-            for key, ns in results.series(KVMSCHED, f"busy-{size}", "ns").items()}), at_most=0.01)
+            key: ns[key] * rate / cpus / 1e9 for key, rate in switches.items()}), at_most=0.01)
     report.target("the idle daemon's part of a CPU", FINE_PERCENT,
                   mean(results.series(KVMSCHED, IDLE, "cpus")), at_most=0.001)
     report.target("the idle daemon's memory", MIB, always(results.series(KVMSCHED, IDLE, "mib")),
