@@ -65,6 +65,7 @@ SUBPROG __u32 enlist(struct plan *plan NONNULL, const struct task *t NONNULL, __
 	gang->allowed |= allowed;
 	gang->pins |= t->allowed & (t->allowed - 1) ? 0 : t->allowed;
 	gang->roams |= t->roams;
+	gang->spent |= is_spent(t);
 	gang->overdue = t->class == OVERDUE && t->state != TASK_RUNNING;
 	gang->load += t->weight * t->activity / ONE;
 	plan->load += t->weight * t->activity / ONE;
@@ -187,6 +188,8 @@ SUBPROG int size_up(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 
 		return 0;
 	gang->booked = vm->booked[plan->slot % 2] == plan->slot;
 	gang->wide = true;
+	gang->detour = (__s64)gang->penalty + virtual(head_start_ns(vm, gang->width), gang->weight);
+	part->is_spent = gang->spent;
 	return 0;
 }
 

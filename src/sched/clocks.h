@@ -56,7 +56,11 @@ SUBPROG int note_rival(struct plan *plan NONNULL, const struct member *member NO
 	if (!rivalry->allowed || standing < rivalry->lowest)
 		*rivalry = (struct rivalry){ found == member->index ? bitmap_bit(found)
 								    : member->allowed,
-					     standing, FIRST, level, gang->weight };
+					     standing,
+					     FIRST,
+					     level,
+					     gang->weight,
+					     gang->detour };
 	return 0;
 }
 
@@ -103,6 +107,7 @@ SUBPROG int set_clock(struct plan *plan NONNULL, __u32 domain, __u32 index, __s6
 
 		level = new_level(rivalry);
 		c->rival_weight = rivalry->weight;
+		c->rival_detour = rivalry->detour;
 		drift = virtual(DRIFT_MAX_NS, lesser(rivalry->weight, plan->weight));
 	} else if (c->contended) {
 		level = plan->lowest_unrivalled == -FIRST ? old

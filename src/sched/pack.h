@@ -99,14 +99,14 @@ SUBPROG int seat_gang(struct plan *plan NONNULL, const struct gang *gang NONNULL
 	for_each_member(member, plan, gang, n) {
 		struct seat *seat = seat_at(plan, member->seat);
 
-		/* With more vCPUs than CPUs they take turns, also those whose CPU is not the
-		 * gang's. */
+		/* With more vCPUs than CPUs they take turns, on any of the gang's. */
 		if (member->seat == NO_SEAT) {
-			if (!(plan->mine & bitmap_bit(member->index)) &&
-			    plan->mine & member->allowed)
-				seat_at(plan,
-					next_bit(plan->mine & member->allowed, plan->slot + n))
-					->invited = cpu_at(domain, member->index) + 1;
+			const __u64 others =
+				plan->mine & member->allowed & ~bitmap_bit(member->index);
+
+			seat = seat_at(plan, next_bit(others, plan->slot + n));
+			if (others && !seat->invited)
+				seat->invited = cpu_at(domain, member->index) + 1;
 			continue;
 		}
 		seat->keeps = member->running && !plan->overflows;
@@ -134,6 +134,8 @@ INLINE bool book_part(struct vm *vm, __u64 key, __u32 n, __u32 slot, bool commit
 
 	if (commits)
 		*booking = (struct booking){ slot, after, key };
+	if (part_of(vm, domain)->is_spent && slot - part_of(vm, domain)->seen_in <= 2)
+		return false;
 	return !before || after <= extent_of(domain)->size;
 }
 

@@ -65,7 +65,9 @@ SUBPROG int consult_plan(struct task *t NONNULL)
 	t->planned = part->planned_in == env_domain(t->domain)->slot && part->width > 1;
 	t->head_start = virtual(head_start_ns(vm, part->width), t->weight);
 	t->penalty = t->woken ? 0 : t->head_start;
-	t->overdrawn = is_overdrawn(t);
+	/* Or a guest could have idle vCPUs win slots for busy ones, which the planner finds asleep.
+	 */
+	t->overdrawn = t->woken && is_spent(t);
 	return 0;
 }
 

@@ -29,7 +29,7 @@ struct part {
 	__u8 samples[3]; /* its runnable vCPUs at the end of the last slots that it was planned for
 			  */
 	__u8 nr_misfits; /* slots in a row in which its turn came, and there was no room */
-	__u8 padding;
+	bool is_spent;	 /* another slot would be forgiven, and so be taken from others for good */
 };
 
 struct vm {

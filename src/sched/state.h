@@ -159,7 +159,8 @@ struct cpu {
 	__u64 clock; /* virtual time here; see vtime.h */
 	__u64 base;
 	__u64 rival_weight; /* of the task that sets its clock */
-	__u8 contended;	    /* for so many more slots, unless somebody waits for it again */
+	__s64 rival_detour;
+	__u8 contended; /* for so many more slots, unless somebody waits for it again */
 	bool polling;
 	bool is_brief;	     /* its task is pinned here and short, as a per-CPU kernel thread is */
 	bool switching;	     /* a task has been picked, and does not run yet */
@@ -214,9 +215,10 @@ struct gang {
 	__u64 vm; /* 0 for a task by itself */
 	__s64 key, level, lead;
 	__u64 weight, load, penalty, allowed, pins;
+	__s64 detour; /* from where it holds the clock to where it fills */
 	__u32 tid;
 	__u16 first, size, width;
-	bool roams, wide, booked, overdue, misfit;
+	bool roams, wide, booked, overdue, misfit, spent;
 };
 
 /* Tasks that wait for the same CPUs. */
@@ -224,6 +226,7 @@ struct rivalry {
 	__u64 allowed;
 	__s64 lowest, highest, level;
 	__u64 weight;
+	__s64 detour;
 };
 
 struct seat {

@@ -101,15 +101,16 @@ INLINE __s64 most_behind(const struct task *t)
 		       rival ? greater(lesser(rival, t->weight), t->weight / 8) : t->weight);
 }
 
+/* It must be able to pass a wide VM that finds no slot, or that would never get to fill. */
 INLINE __s64 most_ahead(const struct task *t)
 {
-	return most_behind(t) + virtual(t->prepaid_ns, t->weight) + t->head_start;
+	return most_behind(t) + env_cpu(t->cpu)->rival_detour + virtual(t->prepaid_ns, t->weight) +
+	       t->head_start;
 }
 
-/* Or a guest could have idle vCPUs win slots for busy ones, which the planner finds asleep. */
-INLINE bool is_overdrawn(const struct task *t)
+INLINE bool is_spent(const struct task *t)
 {
-	return t->woken && -lag_of(t) > most_ahead(t) - virtual(SLOT_NS, t->weight);
+	return -lag_of(t) > most_ahead(t) - virtual(SLOT_NS, t->weight);
 }
 
 /* What lies beyond @limit is forfeited. */

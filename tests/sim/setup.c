@@ -44,6 +44,22 @@ void sim_boot(unsigned int nr_cpus, unsigned int nr_caches, unsigned int seed)
 		places_from_topology(&(struct topology){ cpus, nr_cpus }, &settings.layout), 0);
 }
 
+void sim_divide(const unsigned int *sizes)
+{
+	static struct topology_cpu cpus[MAX_CPUS];
+	unsigned int cpu = 0;
+
+	for (unsigned int node = 0; sizes[node]; node++)
+		for (unsigned int end = cpu + sizes[node]; cpu < end; cpu++)
+			cpus[cpu] = (struct topology_cpu){
+				.cpu = cpu, .core = cpu, .cache = node, .node = node
+			};
+	assert_int_equal(cpu, LAYOUT.nr_cpus);
+	settings.layout = (struct layout){};
+	assert_int_equal(places_from_topology(&(struct topology){ cpus, cpu }, &settings.layout),
+			 0);
+}
+
 double sim_random(void)
 {
 	return erand48(sim->seed);

@@ -94,6 +94,8 @@ extern struct settings settings;
 
 /* Replaces the host. It has all mechanisms, and weighs vCPUs, until `settings` says otherwise. */
 void sim_boot(unsigned int nr_cpus, unsigned int nr_caches, unsigned int seed);
+/* Before any thread: makes each run of so many CPUs a NUMA node. The sizes end with a 0. */
+void sim_divide(const unsigned int *sizes);
 int sim_teardown(void **state);
 
 /* @weight is as in cpu.weight, and 0 is cpu.idle. */

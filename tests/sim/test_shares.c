@@ -60,6 +60,49 @@ static void across_caches(void **state)
 	}
 }
 
+/* Domains of any size, with VMs that are wider than some, and quotas. */
+static void add_odd_host(unsigned int seed)
+{
+	unsigned int sizes[5] = {}, nr_cpus = 0;
+
+	sim_boot(1, 1, seed);
+	array_for_each(size, sizes, 2 + seed % 3)
+		nr_cpus += *size = draw(1, 6);
+	sim_boot(nr_cpus, 1, seed);
+	sim_divide(sizes);
+	settings.share_by = seed % 2 ? SHARE_BY_VM : SHARE_BY_VCPU;
+	while (sim->nr_threads < 3 * nr_cpus) {
+		const unsigned int group = sim_add_group(ROOT, draw(100, 400));
+
+		if (sim_random() < 0.2)
+			sim_set_quota(group, 0.25 * draw(1, 4), 0);
+		sim_add_vm(group, draw(1, nr_cpus), COMPUTES);
+	}
+}
+
+static void no_vm_is_shut_out_on_a_host_of_odd_domains(void **state)
+{
+	for (unsigned int seed = 0; seed < 30; seed++) {
+		add_odd_host(seed);
+		sim_run(SECOND);
+		sim_measure(2 * SECOND);
+		array_for_each(vm, sim->vms, sim->nr_vms)
+			assert_between(vm_cpus(vm) / owed_cpus(vm), 0.6, INFINITY);
+	}
+}
+
+static void more_vcpus_than_cpus_share_them_evenly(void **state)
+{
+	const struct sim_vm *vm;
+
+	sim_boot(2, 1, 0);
+	vm = add_guest(7, COMPUTES, 100);
+	add_guest(2, COMPUTES, 100);
+	settle_and_measure(3 * SECOND);
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
+		assert_near(sim_cpus(vcpu->ran_ns), 1.0 / 7, 0.05);
+}
+
 static void on_the_largest_host(void **state)
 {
 	sim_boot(MAX_CPUS, 32, 0);
@@ -218,6 +261,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sim_test(in_any_tree_by_either_rule),
 		sim_test(across_caches),
+		sim_test(no_vm_is_shut_out_on_a_host_of_odd_domains),
+		sim_test(more_vcpus_than_cpus_share_them_evenly),
 		sim_test(on_the_largest_host),
 		sim_test(equal_vms_do_not_swing),
 		sim_test(the_rule_decides_what_more_vcpus_buy),

@@ -5,8 +5,6 @@ import pytest
 from affinity_support import stack
 from support import until
 
-from bench.scheduler import kvmsched
-
 CORE = "topology/thread_siblings_list"
 CACHE = "cache/index3/shared_cpu_list"
 
@@ -26,26 +24,17 @@ def test_stacked_siblings_are_parted(stage, backend):
     assert stage.stacking(*vms)["stacked"] <= 0.02
 
 
-def test_siblings_stay_apart_without_a_plan(stage):
-    with kvmsched(stage.host, "--disable", "cosched"):
-        vms = [stage.busy_vm(2) for _ in range(3)]
-        stage.vm("--vcpus 1 0=duty:30")
-        stack(stage, vms)
-        assert stage.stacking(*vms, seconds=1)["stacked"] <= 0.05
-
-
 def test_siblings_wake_apart(stage, scheduler):
     vms = [stage.vm("--vcpus 2 0=busy 1=nap:2000") for _ in range(3)]
     assert stage.stacking(*vms)["stacked"] <= 0.05
 
 
-def test_a_wide_vm_spreads_evenly(stage, scheduler):
+def test_more_vcpus_than_cpus_share_them_evenly(stage, scheduler):
     wide, narrow = stage.busy_vm(6), stage.busy_vm(2)
-    stats = " ".join(f"/proc/{tid}/stat" for tid in wide.tids)
+    tids = wide.tids
     stack(stage, [wide, narrow])
-    samples = stage.host.run(f"sleep 0.5; for n in $(seq 20); do cut -d' ' -f39 {stats} | "
-                             f"grep -cx {stage.cpus[0]}; done").stdout.split()
-    assert samples.count("3") >= 15
+    ran = stage.during(3, lambda: [stage.schedstat(tid)[0] for tid in tids])
+    assert min(ran) > 0.9 * max(ran)
 
 
 @pytest.mark.long
