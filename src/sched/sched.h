@@ -63,11 +63,16 @@ INLINE void sched_affinity_changed(struct task *t)
 /* What it takes to compete. A task that finds an idle CPU needs none of it. */
 SUBPROG int contend(struct task *t NONNULL, __u64 now)
 {
+	const bool was_withdrawn = !t->weighed_at;
+
 	if (t->prepaid_ns)
 		return 0;
 	weigh(t, now);
 	if (t->woken)
 		place_sleeper(t);
+	/* It was owed nothing meanwhile, so what it has missed says nothing of its activity. */
+	if (was_withdrawn)
+		t->forfeited = 0;
 	prepay(t);
 	consult_plan(t);
 	if (t->woken)

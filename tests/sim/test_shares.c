@@ -219,6 +219,26 @@ static void a_light_group_that_ran_alone_distorts_nothing(void **state)
 	}
 }
 
+static void a_long_sleep_distorts_nothing(void **state)
+{
+	const struct sim_vm *vm;
+
+	sim_boot(16, 1, 0);
+	vm = add_guest(8, COMPUTES, 100);
+	add_neighbours(64, 8, COMPUTES);
+	sim_run(200 * MSEC);
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
+		vcpu->behaviour = HALTS;
+	sim_run(10 * SECOND);
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus) {
+		vcpu->behaviour = COMPUTES;
+		sim_wake(vcpu, NULL);
+	}
+	sim_run(200 * MSEC);
+	sim_measure(2 * SECOND);
+	assert_shares(0.02);
+}
+
 static void new_cgroups_win_nothing_by_being_new(void **state)
 {
 	struct sim_thread *jobs[4] = {};
@@ -271,6 +291,7 @@ int main(void)
 		sim_test(a_crowd_of_idle_threads_hides_nobody),
 		sim_test(a_crowd_in_one_cgroup_counts_as_that_cgroup),
 		sim_test(a_light_group_that_ran_alone_distorts_nothing),
+		sim_test(a_long_sleep_distorts_nothing),
 		sim_test(new_cgroups_win_nothing_by_being_new),
 		sim_test(switches_write_to_no_cgroup),
 	};
