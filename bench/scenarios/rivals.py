@@ -10,7 +10,7 @@ from ..report import PLAIN, TIMES, Report
 from ..rig import Rig
 from ..stats import Series, geomean, pool
 
-ROUNDS = 2
+ROUNDS = 1  # A second would take it past half an hour.
 SIDES = (DEFAULT, KVMSCHED, *peers.PEERS)
 
 
