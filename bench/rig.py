@@ -65,7 +65,7 @@ class Rig:
         self.seed = seed
         self.calibration = calibration  # A resumed run goes on with the same.
         self.cleanups = ExitStack()  # Of what would outlast the run on a real host.
-        self.notes: dict[str, Any] = {}  # For the manifest.
+        self.notes: dict[str, Any] = {"mixes": []}  # For the manifest, which shares the list.
         self.guests = self.start_guests(specs) if specs else []
         if not specs:  # A stopped VM is not found, and kvmsched attaches its probes only for one.
             TinyVm(host, host.cgroup("halted"), "--vcpus 1")
@@ -127,7 +127,7 @@ class Rig:
                 self._made[shape, copies[shape]] = self._make(shape)
             self.neighbours.append(self._made[shape, copies[shape]])
         self._signal_neighbours("CONT")
-        if mix and (text := describe(mix)) not in self.notes.setdefault("mixes", []):
+        if mix and (text := describe(mix)) not in self.notes["mixes"]:
             self.notes["mixes"].append(text)
 
     def replace_first(self, guest: Guest) -> Guest:
