@@ -42,4 +42,5 @@ def test_overhead_is_held_to_the_higher_allowance(simple, flatcg, verdict):
     found = verdicts("overhead", Results([
         Sample(n, side, "busy-10-vms", 0, {"ns": ns}) for n in range(3)
         for side, ns in ((KVMSCHED, 10), ("scx_simple", simple), ("scx_flatcg", flatcg))]))
-    assert [said for claim, said in found.items() if claim.startswith("busy-10-vms: over")] == [verdict]
+    assert [said for claim, said in found.items()
+            if claim.startswith("busy-10-vms: over")] == [verdict]
