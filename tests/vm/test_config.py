@@ -64,7 +64,8 @@ def test_share_by_vm_gives_more_vcpus_no_more(stage):
         group = stage.group()
         vms = [stage.busy_vm(1), stage.busy_vm(6), stage.busy_vm(2, group), stage.busy_vm(8, group)]
         shares = stage.shares(*vms, warmup=2, seconds=5)
-        assert shares == pytest.approx([1 / 3, 1 / 3, 1 / 6, 1 / 6], rel=0.02)
+        # The promise, and one slot for each of eight vCPUs, which is 2% of what their VM gets.
+        assert shares == pytest.approx([1 / 3, 1 / 3, 1 / 6, 1 / 6], rel=0.02 + 0.02)
 
 
 def exchange(host, request):
