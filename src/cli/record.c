@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -15,20 +14,6 @@
 #define DEFAULT_INTERVAL_MS 15000
 /* Looks at threads in each second, between the snapshots. */
 #define BUDGET_PER_S 60
-/* For a VM's memory lock. */
-#define PATIENCE_MS 250
-#define LEAST_GLANCES 4
-
-static void forget_stacking(struct snapshot *snapshot)
-{
-	const struct figure none = figure_unavailable("the recorder looked too seldom");
-
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
-		vm->figures[FIGURE_STACKED] = none;
-		array_for_each(thread, vm->threads, vm->nr_threads)
-			thread->figures[FIGURE_STACKED] = none;
-	}
-}
 
 int command_record(const struct arguments *args)
 {
@@ -50,20 +35,16 @@ int command_record(const struct arguments *args)
 			  ? signal_fd
 			  : history_open_to_record(&history, args->history ?: HISTORY_DEFAULT_PATH);
 
-	errand_set_patience(PATIENCE_MS);
+	errand_set_patience(ERRAND_OBSERVER_PATIENCE_MS);
 	err = err ?: watch_start(&watch);
 	if (err)
 		return err;
 	log_info("recording in %s every %g s", history.path, interval_ms / 1000.0);
 	sd_notify(0, "READY=1");
 	while (err >= 0 && poll(&signals, 1, clock_ms_until(watch_due_ms(&watch))) <= 0) {
-		const unsigned int nr_glances = watch.nr_glances;
-
 		err = watch_step(&watch);
-		if (err > 0 && nr_glances < LEAST_GLANCES)
-			forget_stacking(&watch.snapshot);
 		if (err > 0)
-			history_add(&history, &watch.snapshot, time(NULL), retention);
+			err = history_add(&history, &watch.snapshot, time(NULL), retention);
 	}
 	return err < 0 ? err : 0;
 }

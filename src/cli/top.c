@@ -10,7 +10,7 @@
 #include "report/screen.h"
 
 #define DEFAULT_INTERVAL_MS 1000
-/* Looks at threads between two refreshes. A host with more threads than this gets no glances. */
+/* Looks at threads between two refreshes. */
 #define BUDGET 2000
 #define PLAIN_WIDTH 80
 

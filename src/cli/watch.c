@@ -1,26 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/watch.h"
 
+#include <errno.h>
 #include <poll.h>
 
-#include "base/array.h"
 #include "base/clock.h"
 #include "cli/observe.h"
 #include "host/survey.h"
+#include "stats/attention.h"
 
 #define SAMPLE_MS 5000
 /* Looks at threads: about a sixth of a CPU, on a large host. */
 #define SAMPLE_BUDGET_PER_MS 20
+/* Fewer say too little of stacking. */
+#define LEAST_GLANCES 4
 
-static unsigned int glances_wanted(const struct watch *watch)
+/* Takes a snapshot, and plans the glances that follow it. */
+static int observe(struct watch *watch)
 {
-	size_t nr_threads = 0;
+	const unsigned int most = excess(watch->interval_ms / SURVEY_MIN_GAP_MS, 1);
+	const int err = observe_host(watch->args, watch->with_neighbours, &watch->snapshot);
+	size_t nr_threads;
 
-	array_for_each(vm, watch->snapshot.vms, watch->snapshot.nr_vms)
-		nr_threads += vm->nr_threads;
-	return nr_threads ? lesser(watch->budget / nr_threads,
-				   watch->interval_ms / SURVEY_MIN_GAP_MS - 1)
-			  : 0;
+	watch->nr_glances = watch->nr_planned = 0;
+	if (err || !most)
+		return err;
+	nr_threads = attention_share(&watch->snapshot, watch->budget / lesser(most, LEAST_GLANCES));
+	watch->nr_planned = nr_threads ? lesser(watch->budget / nr_threads, most) : 0;
+	return 0;
 }
 
 struct watch watch_for_a_sample(const struct arguments *args)
@@ -37,7 +44,7 @@ int watch_start(struct watch *watch)
 	const struct arguments *args = watch->args;
 
 	if (!args->has_at)
-		return observe_host(args, watch->with_neighbours, &watch->snapshot);
+		return observe(watch);
 	return history_open_to_read(&watch->history, args->history ?: HISTORY_DEFAULT_PATH)
 		       ?: history_find(&watch->history, args->at, &watch->snapshot);
 }
@@ -49,14 +56,14 @@ static int64_t start_ms(const struct watch *watch)
 
 int64_t watch_due_ms(const struct watch *watch)
 {
-	const unsigned int nr_glances = glances_wanted(watch);
 	/* Odd, so that the glances fall into step with no tick and no quota's period. */
-	const unsigned int gap_ms = (watch->interval_ms / (nr_glances + 1) - 1) | 1;
+	const unsigned int gap_ms = (watch->interval_ms / (watch->nr_planned + 1) - 1) | 1;
 
 	if (watch->history.db)
 		return clock_now_ms() + watch->interval_ms;
-	return start_ms(watch) + (watch->nr_glances < nr_glances ? gap_ms * (watch->nr_glances + 1)
-								 : watch->interval_ms);
+	return start_ms(watch) + (watch->nr_glances < watch->nr_planned
+					  ? gap_ms * (watch->nr_glances + 1)
+					  : watch->interval_ms);
 }
 
 int watch_step(struct watch *watch)
@@ -68,8 +75,7 @@ int watch_step(struct watch *watch)
 		watch->nr_glances++;
 		return 0;
 	}
-	watch->nr_glances = 0;
-	return observe_host(watch->args, watch->with_neighbours, &watch->snapshot) ?: 1;
+	return observe(watch) ?: 1;
 }
 
 int watch_await(struct watch *watch)

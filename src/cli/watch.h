@@ -18,7 +18,7 @@ struct watch {
 	struct history history;
 	bool has_shown; /* the first snapshot from there */
 	struct snapshot snapshot;
-	unsigned int nr_glances; /* so far in this interval */
+	unsigned int nr_glances, nr_planned; /* in this interval */
 };
 
 /* For a command that looks once, and closely. */

@@ -17,8 +17,6 @@
 /* Clients that keep reconnecting then take a quarter of a second to evict a scrape. */
 #define EVICTION_PAUSE_US (250000 / EXPORTER_MAX_CLIENTS)
 #define IDLE_TIMEOUT_S 10U
-/* For a VM's memory lock. */
-#define PATIENCE_MS 250
 /* However many ask, the host is read no more often than this. */
 #define PAGE_LIFETIME_MS 1000
 
@@ -35,7 +33,7 @@ static void renew_page(struct exporter *exporter)
 	char *text;
 
 	drop_page(exporter);
-	errand_set_patience(PATIENCE_MS);
+	errand_set_patience(ERRAND_OBSERVER_PATIENCE_MS);
 	if (exporter->source.describe(exporter->source.context, &snapshot) ||
 	    survey_host(exporter->source.root, &exporter->snapshot, &snapshot))
 		return;

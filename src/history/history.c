@@ -252,14 +252,14 @@ int history_add(struct history *history, const struct snapshot *snapshot, time_t
 		run(history, "ROLLBACK", NULL, NULL);
 
 	if (result == SQLITE_CORRUPT)
-		return start_anew(history, now) ?: -EBADMSG;
+		return start_anew(history, now) ?: HISTORY_SKIPPED;
 	if (result && result != history->last_error)
 		log_warning("cannot add to %s: %s; what it holds is safe", history->path,
 			    sqlite3_errstr(result));
 	else if (!result && history->last_error)
 		log_info("adding to %s again", history->path);
 	history->last_error = result;
-	return result ? -EIO : 0;
+	return result ? HISTORY_SKIPPED : 0;
 }
 
 /* Returns 1, or 0 if the query, which selects an id, finds none. */

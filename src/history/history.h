@@ -28,7 +28,12 @@ int history_open_to_record(struct history *history, const char *path);
 int history_open_to_read(struct history *history, const char *path);
 void history_close(struct history *history);
 
-/* Adds a snapshot that ends at @now, and thins out the older ones: all of that, or nothing. */
+#define HISTORY_SKIPPED 1
+
+/*
+ * Adds a snapshot that ends at @now, and thins out the older ones: all of that, or nothing, and
+ * then returns HISTORY_SKIPPED. After an error, the history can only be closed.
+ */
 int history_add(struct history *history, const struct snapshot *snapshot, time_t now,
 		struct retention retention);
 

@@ -48,13 +48,20 @@ static int walk_from(struct walk *walk, int parent_fd, const char *name, size_t 
 	return err < 0 ? err : 0;
 }
 
+bool cgroup_is_v1(const char *root)
+{
+	AUTO_CLOSE int fd = file_open_dir(AT_FDCWD, "%s/%s", root, cgroup_mount(true));
+
+	return fd >= 0 && faccessat(fd, "cpu.shares", F_OK, 0) == 0;
+}
+
 int cgroup_walk(const char *root, bool v1, cgroup_visitor *visit, void *context)
 {
 	AUTO_CLOSE int fd = file_open_dir(AT_FDCWD, "%s/%s", root, cgroup_mount(v1));
 	struct walk walk = { .visit = visit, .context = context };
 
 	/* Below it may be the v1 hierarchies, whose ids would name the wrong groups. */
-	if (fd < 0 || (!v1 && faccessat(fd, "cpu/cpu.shares", F_OK, 0) == 0))
+	if (fd < 0 || (!v1 && cgroup_is_v1(root)))
 		return 0;
 	return walk_from(&walk, fd, ".", 0);
 }

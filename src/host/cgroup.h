@@ -13,5 +13,7 @@
  */
 typedef int cgroup_visitor(int fd, uint64_t id, const char *path, void *context);
 
+bool cgroup_is_v1(const char *root);
+
 /* Visits every cgroup that can be read. Returns 0, or what the visitor ended the walk with. */
 int cgroup_walk(const char *root, bool v1, cgroup_visitor *visit, void *context);

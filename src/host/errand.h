@@ -9,6 +9,8 @@
 #include <sys/types.h>
 
 #define ERRAND_MAX_RESULT 512
+/* Of whoever must keep time, but does not schedule. */
+#define ERRAND_OBSERVER_PATIENCE_MS 250
 
 /* Takes the process's directory in /proc. Returns 0 or a negative errno. */
 typedef int errand_fn(int pid_fd, pid_t pid, void *result);

@@ -262,8 +262,7 @@ static void read_cpusets(const struct pass *pass, struct snapshot_vm *vm)
 int neighbours_survey(const char *root, const struct snapshot *before, struct snapshot *snapshot)
 {
 	AUTO_CLOSE int root_fd = file_open_dir(AT_FDCWD, "%s", root);
-	struct pass pass = { root_fd, before, snapshot,
-			     faccessat(root_fd, "sys/fs/cgroup/cpu/cpu.shares", F_OK, 0) == 0 };
+	struct pass pass = { root_fd, before, snapshot, cgroup_is_v1(root) };
 	int err = 0;
 
 	snapshot->cgroup_v1 = pass.v1;

@@ -86,5 +86,6 @@ void survey_glance(const char *root, struct snapshot *snapshot)
 	AUTO_CLOSE int proc_fd = file_open_dir(AT_FDCWD, "%s/proc", root);
 
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
-		looks_glance(proc_fd, vm);
+		if (!vm->passed_over)
+			looks_glance(proc_fd, vm);
 }

@@ -14,5 +14,5 @@ int survey_host(const char *root, const struct snapshot *before, struct snapshot
 
 #define SURVEY_MIN_GAP_MS 43 /* between glances */
 
-/* Looks at every thread again, which makes the next snapshot's figures finer. */
+/* Looks at the threads again, which makes the next snapshot's figures finer. */
 void survey_glance(const char *root, struct snapshot *snapshot);

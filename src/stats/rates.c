@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/array.h"
+#include "stats/attention.h"
 #include "stats/demand.h"
 #include "stats/held.h"
 
@@ -17,6 +18,7 @@
 #define NO_VCPU_COUNTERS "this VMM keeps no KVM statistics open for each vCPU"
 #define NO_THREADS "vCPU threads are unknown; give QEMU -name debug-threads=on"
 #define NO_PAGES "where its pages are cannot be asked from here"
+#define PASSED_OVER "the host has too many threads to look often enough"
 #define NOT_A_VCPU "it is not a vCPU"
 
 struct pair {
@@ -101,6 +103,9 @@ static void rate_thread(const struct pair *pair, struct snapshot_thread *thread)
 	else if (old->kind == THREAD_VCPU)
 		rate_vcpu(pair, thread, old);
 	rate_times(thread->figures, &thread->look, &old->look);
+	if (thread->kind == THREAD_VCPU && pair->old->passed_over && pair->vm->nr_vcpus > 1 &&
+	    thread->figures[FIGURE_WAIT].value >= ATTENTION_LEAST_WAIT)
+		thread->figures[FIGURE_STACKED] = figure_unavailable(PASSED_OVER);
 }
 
 struct tally {

@@ -144,6 +144,7 @@ struct snapshot_vm {
 	bool cgroups_unreadable;
 
 	int64_t sampled_ns;
+	bool passed_over; /* by the glances that follow */
 	struct polling polling;
 	const struct sched_vm *sched; /* NULL unless the scheduler knows the VM */
 	const struct sched_vm

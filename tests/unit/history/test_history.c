@@ -7,8 +7,11 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <zlib.h>
 
+#include "base/array.h"
 #include "fixture_vm.h"
+#include "history/archive.h"
 #include "history/history.h"
 #include "report/doctor.h"
 #include "report/json.h"
@@ -167,7 +170,7 @@ static void a_kill_in_a_transaction_loses_nothing(void **state)
 	assert_float_equal(wait_at(START + 20), 0.1, 0.001);
 }
 
-static void a_damaged_file_is_kept_and_recording_goes_on(void **state)
+static void damage(void)
 {
 	for (time_t at = 0; at < 20; at++)
 		assert_int_equal(add(START + at, 1, 0.1), 0);
@@ -175,10 +178,57 @@ static void a_damaged_file_is_kept_and_recording_goes_on(void **state)
 	history = (struct history){ 0 };
 	assert_int_equal(truncate(path, size() - 4096) ?: truncate(path, size() + 4096), 0);
 	assert_int_equal(history_open_to_record(&history, path), 0);
-	assert_int_equal(add(START + 20, 1, 0.2), -EBADMSG);
+}
+
+static void a_damaged_file_is_kept_and_recording_goes_on(void **state)
+{
+	damage();
+	assert_int_equal(add(START + 20, 1, 0.2), HISTORY_SKIPPED);
 	assert_int_equal(add(START + 21, 1, 0.3), 0);
 	assert_float_equal(wait_at(START + 21), 0.3, 0.001);
 	assert_int_equal(access(fixture_path("new/history.db.damaged-%ld", START + 20), F_OK), 0);
+}
+
+static void recording_ends_if_it_cannot_start_anew(void **state)
+{
+	damage();
+	fixture_write("in the way\n", "new/history.db.damaged-%ld/file", START + 20);
+	assert_true(add(START + 20, 1, 0.2) < 0);
+	assert_contains(fixture_take_log(), "set the damaged history aside");
+}
+
+/* Enums are stored as numbers, and figures by their places. */
+static void the_first_format_keeps_its_meaning(void **state)
+{
+	static const char text[] =
+		"{\"daemon\": \"\", \"reasons\": [\"why\"], \"share_by\": 2, \"vms\": ["
+		"{\"manager\": 1, \"figures\": [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, -1], \"vcpus\": [{}],"
+		" \"cgroups\": [{\"path\": \"/a\", \"parent\": -1}], \"threads\": [{}, {\"kind\": "
+		"1},"
+		" {\"kind\": 2}, {\"kind\": 3}, {\"kind\": 4}, {\"kind\": 5}]},"
+		" {\"manager\": 2}, {\"manager\": 3}, {}]}";
+	static const int figures[] = { FIGURE_RUN,    FIGURE_WAIT,   FIGURE_WORST_WAIT,
+				       FIGURE_HELD,   FIGURE_POLL,   FIGURE_STACKED,
+				       FIGURE_SPINS,  FIGURE_BOOSTS, FIGURE_IO_RUN,
+				       FIGURE_IO_WAIT };
+	static const int kinds[] = { THREAD_OTHER, THREAD_VCPU,	 THREAD_MAIN,
+				     THREAD_IO,	   THREAD_VHOST, THREAD_TIMER };
+	static const int managers[] = { MANAGER_LIBVIRT, MANAGER_PROXMOX, MANAGER_KUBEVIRT,
+					MANAGER_NONE };
+	Bytef bytes[1024];
+	uLongf nr_bytes = sizeof(bytes);
+
+	assert_int_equal(compress(bytes, &nr_bytes, (const Bytef *)text, strlen(text)), Z_OK);
+	assert_int_equal(archive_unpack(&(struct archive){ bytes, nr_bytes, strlen(text) }, &found),
+			 0);
+	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
+		assert_float_equal(found.vms[0].figures[figures[i]].value, i / 1e4, 1e-6);
+	assert_string_equal(found.vms[0].figures[FIGURE_REMOTE].why_not, "why");
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		assert_int_equal(found.vms[0].threads[i].kind, kinds[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(managers); i++)
+		assert_int_equal(found.vms[i].identity.manager, managers[i]);
+	assert_int_equal(found.kernel_share_by, SHARE_BY_VCPU);
 }
 
 static void assert_refused(const char *file, const char *cause)
@@ -213,6 +263,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(a_kill_in_a_transaction_loses_nothing, setup,
 						teardown),
 		cmocka_unit_test_setup_teardown(a_damaged_file_is_kept_and_recording_goes_on, setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(recording_ends_if_it_cannot_start_anew, setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(the_first_format_keeps_its_meaning, setup,
 						teardown),
 		cmocka_unit_test_setup_teardown(a_file_that_is_not_ours_is_left_alone, setup,
 						teardown),

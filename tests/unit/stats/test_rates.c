@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "fixture_vm.h"
+#include "host/survey.h"
+#include "stats/attention.h"
 
 static void a_vms_figures_come_from_its_threads(void **state)
 {
@@ -121,9 +123,39 @@ static void without_schedstat_waits_are_unavailable(void **state)
 	assert_contains(host.vms[0].figures[FIGURE_POLL].why_not, "debugfs");
 }
 
+static void on_a_large_host_the_glances_go_to_the_vms_that_wait_most(void **state)
+{
+	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
+
+	for (int pid = 10; pid <= 40; pid += 10)
+		fixture_vm(pid, "kvm", 2, NULL);
+	fixture_survey(&snapshot);
+	for (int round = 1; round <= 2; round++) {
+		VCPU(20, 0, .run_s = 500L * round, .delay_s = 100L * round, .runnable = true,
+		     .cpu = 2);
+		VCPU(20, 1, .run_s = 500L * round, .delay_s = 100L * round, .runnable = true,
+		     .cpu = 3);
+		VCPU(30, 0, .run_s = 500L * round, .delay_s = 500L * round, .runnable = true,
+		     .cpu = 1);
+		VCPU(30, 1, .run_s = 500L * round, .delay_s = 500L * round, .runnable = true,
+		     .cpu = 1);
+		fixture_survey(&snapshot);
+		assert_int_equal(attention_share(&snapshot, 12), 12);
+		assert_int_equal(attention_share(&snapshot, 11), 6);
+		assert_int_equal(attention_share(&snapshot, 5), 3);
+		survey_glance(fixture_root(), &snapshot);
+	}
+	assert_figure(snapshot.vms[0].figures[FIGURE_STACKED], 0);
+	assert_contains(snapshot.vms[1].figures[FIGURE_STACKED].why_not, "too many threads");
+	assert_figure(snapshot.vms[2].figures[FIGURE_STACKED], 1);
+	assert_true(snapshot.vms[2].threads[1].latest.nr_looks >
+		    snapshot.vms[1].threads[1].latest.nr_looks);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		fixture_test(on_a_large_host_the_glances_go_to_the_vms_that_wait_most),
 		fixture_test(a_vms_figures_come_from_its_threads),
 		fixture_test(a_starved_thread_waits_although_no_counter_moves),
 		fixture_test(an_ancestors_throttling_is_shared_out),
