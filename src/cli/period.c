@@ -177,6 +177,6 @@ int period_measure(struct period period, struct progress *progress, struct snaps
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
 		err = err
 			      ?: record(period, vm, tail_of(&waiters, vm),
-					together_figure(&together, vm->pid), trial);
+					together_figure(&together, vm), trial);
 	return err;
 }

@@ -11,8 +11,20 @@
 
 struct timetable {
 	int64_t end_ms;
-	int64_t overhead_ms; /* of a pair, besides its two periods: the most so far */
+	/* Of a pair, besides its two periods. One slow pair says little of the rest. */
+	uint64_t overhead_ms, worst_ms;
 };
+
+static inline void timetable_note(struct timetable *timetable, unsigned int pair,
+				  uint64_t overhead_ms)
+{
+	const uint64_t second_ms = lesser(overhead_ms, timetable->worst_ms);
+
+	timetable->overhead_ms = !pair	     ? overhead_ms
+				 : pair == 1 ? second_ms
+					     : greater(second_ms, timetable->overhead_ms);
+	timetable->worst_ms = greater(overhead_ms, timetable->worst_ms);
+}
 
 static inline unsigned int timetable_pairs(unsigned int duration_ms)
 {
@@ -25,10 +37,12 @@ static inline unsigned int timetable_period_ms(const struct timetable *timetable
 					       unsigned int nr_pairs, int64_t now_ms)
 {
 	const uint64_t left_ms = excess(timetable->end_ms, now_ms);
+	const uint64_t spare_ms =
+		lesser(excess(timetable->worst_ms, timetable->overhead_ms), left_ms / 8);
 
-	if (left_ms < (uint64_t)timetable->overhead_ms + NR_SIDES * LEAST_PERIOD_MS)
+	if (left_ms < timetable->overhead_ms + NR_SIDES * LEAST_PERIOD_MS)
 		return 0;
-	return greater(excess(left_ms / nr_pairs, timetable->overhead_ms) / NR_SIDES,
+	return greater(excess((left_ms - spare_ms) / nr_pairs, timetable->overhead_ms) / NR_SIDES,
 		       LEAST_PERIOD_MS);
 }
 

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <systemd/sd-daemon.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
@@ -192,13 +193,13 @@ static int run_pairs(struct session *session)
 
 		err = period_ms ? run_period(session, first, trial->nr_pairs, period_ms) : -ETIME;
 		err = err ?: run_period(session, !first, trial->nr_pairs, period_ms);
-		timetable->overhead_ms = (int64_t)greater(
-			trial->nr_pairs ? timetable->overhead_ms : 0,
-			excess(clock_now_ms() - began_ms, (uint64_t)NR_SIDES * period_ms));
+		timetable_note(timetable, trial->nr_pairs,
+			       excess(clock_now_ms() - began_ms, (uint64_t)NR_SIDES * period_ms));
 		trial->nr_pairs += !err;
 		sum_ms += err ? 0 : period_ms;
 	}
 	progress_erase(&session->progress);
+	trial->has_failed = err == -ECHILD;
 	trial->period_ms = sum_ms / greater(trial->nr_pairs, 1);
 	trial->longer_min =
 		lesser(timetable_enough_min(timetable, session->progress.duration_ms), 24ULL * 60);
@@ -246,6 +247,7 @@ static struct trial plan(const struct arguments *args, const struct daemon_setti
 	return (struct trial){
 		.backend = args->control ? NULL : settings->backend->name,
 		.by_affinity = settings->backend->by_affinity,
+		.has_systemd = sd_booted() > 0,
 		.nr_planned = timetable_pairs(duration_ms),
 		.governors = governors_read(settings->root),
 		.has_probe = args->probe,
@@ -262,6 +264,23 @@ static int report(struct session *session)
 	return 0;
 }
 
+static bool has_subject(const struct session *session)
+{
+	const struct snapshot *snapshot = &session->snapshot;
+
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		if (session->trial.has_probe || vm->nr_unknown_vcpus < vm->nr_vcpus)
+			return true;
+	if (snapshot->nr_vms)
+		log_error(
+			"there is no VM to measure, as no vCPU's thread is known; give QEMU -name "
+			"debug-threads=on, or use --probe");
+	else
+		log_error("there is no VM to measure%s",
+			  geteuid() ? "; run as root to see all" : "");
+	return false;
+}
+
 static int conduct(struct session *session)
 {
 	struct trial *trial = &session->trial;
@@ -271,11 +290,8 @@ static int conduct(struct session *session)
 
 	if (err)
 		return err;
-	if (!session->snapshot.nr_vms) {
-		log_error("there is no VM to measure%s",
-			  geteuid() ? "; run as root to see all" : "");
+	if (!has_subject(session))
 		return -ENODEV;
-	}
 	trial->run_options = spell_options(session->args, false);
 	trial->probe_options = spell_options(session->args, true);
 	if (trial_bias(trial))
@@ -299,8 +315,9 @@ int command_trial(const struct arguments *args)
 {
 	const unsigned int duration_ms = args->duration_ms ?: DEFAULT_DURATION_MS;
 	struct session session = { .args = args,
-				   .timetable = { clock_now_ms() + duration_ms - FIRST_OVERHEAD_MS,
-						  FIRST_OVERHEAD_MS } };
+				   .timetable = { .end_ms = clock_now_ms() + duration_ms -
+							    FIRST_OVERHEAD_MS,
+						  .overhead_ms = FIRST_OVERHEAD_MS } };
 	int err;
 
 	if (args->probe_higher && !args->probe) {

@@ -99,7 +99,7 @@ static json_t *pack_item(struct codec *codec, const char *item, const struct fie
 	json_t *object = json_object();
 
 	for (const struct field *field = fields; field->name; field++)
-		if (field->type != FIELD_NUMBER || load_number(item + field->offset, field->size))
+		if (field->type > FIELD_REAL || load_number(item + field->offset, field->size))
 			object = put(object, field->name, pack_field(codec, item, field));
 	return object;
 }

@@ -28,6 +28,7 @@ static const struct field thread_fields[] = {
 	FIELD(snapshot_thread, "runnable", NUMBER, look.runnable),
 	FIELD(snapshot_thread, "realtime", NUMBER, look.realtime),
 	FIELD(snapshot_thread, "demand", REAL, demand),
+	FIELD(snapshot_thread, "withheld", REAL, withheld),
 	FIELD(snapshot_thread, "figures", FIGURES, figures),
 	{ 0 },
 };

@@ -5,6 +5,7 @@
  */
 #include "history/history.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <math.h>
 #include <sqlite3.h>
@@ -20,6 +21,7 @@
 #include "history/archive.h"
 
 #define APPLICATION_ID 0x6b766d73 /* "kvms" */
+#define APPLICATION_ID_OFFSET 68
 #define BUSY_TIMEOUT_MS 5000
 #define COARSEST_S 600
 #define TEXT_OF(number) #number
@@ -121,7 +123,7 @@ int history_open_to_read(struct history *history, const char *path)
 	return open_file(history, path, false);
 }
 
-int history_open_to_record(struct history *history, const char *path)
+static int claim(struct history *history, const char *path)
 {
 	AUTO_FREE char *folder = strndup(path, (strrchr(path, '/') ?: path) - path);
 	int err;
@@ -146,6 +148,47 @@ void history_close(struct history *history)
 	sqlite3_close(history->db);
 	if (history->lock_fd > 0)
 		close(history->lock_fd);
+}
+
+static int reclaim(struct history *history)
+{
+	const char *path = history->path;
+
+	history_close(history);
+	*history = (struct history){ 0 };
+	return claim(history, path);
+}
+
+/* What can still be read of a damaged file is kept. */
+static int start_anew(struct history *history, time_t now)
+{
+	AUTO_FREE char *aside = NULL;
+
+	if (asprintf(&aside, "%s.damaged-%lld", history->path, (long long)now) < 0 ||
+	    rename(history->path, aside))
+		return log_errno("set the damaged history aside");
+	log_warning("%s is damaged, and is now %s; starting a new one", history->path, aside);
+	return reclaim(history);
+}
+
+/* SQLite gives no label of a damaged file. Without one, only the path can say that it is ours. */
+static bool is_ours_and_damaged(const struct history *history)
+{
+	const int cause = history->db ? sqlite3_errcode(history->db) : 0;
+	uint32_t id = 0;
+
+	if (cause != SQLITE_CORRUPT && cause != SQLITE_NOTADB)
+		return false;
+	return strcmp(history->path, HISTORY_DEFAULT_PATH) == 0 ||
+	       (pread(history->lock_fd, &id, sizeof(id), APPLICATION_ID_OFFSET) > 0 &&
+		be32toh(id) == APPLICATION_ID);
+}
+
+int history_open_to_record(struct history *history, const char *path)
+{
+	const int err = claim(history, path);
+
+	return err && is_ours_and_damaged(history) ? start_anew(history, time(NULL)) : err;
 }
 
 /* In CPUs. */
@@ -193,7 +236,7 @@ static int thin_out(const struct history *history, double now_s, double keep_s)
 	return result;
 }
 
-/* The file does not shrink, but its free pages are used again. */
+/* The pages that this frees are used again. */
 static int make_room(const struct history *history, double max_bytes)
 {
 	static const char weigh[] = "SELECT (page_count - freelist_count) * page_size FROM"
@@ -213,18 +256,25 @@ static int make_room(const struct history *history, double max_bytes)
 	}
 }
 
-/* What can still be read of a damaged file is kept. */
-static int start_anew(struct history *history, time_t now)
+/* Only a limit that has been lowered leaves it too large. One attempt is enough. */
+static void shrink(struct history *history, uint64_t max_bytes)
 {
-	const char *path = history->path;
-	AUTO_FREE char *aside = NULL;
+	struct stat status;
 
-	if (asprintf(&aside, "%s.damaged-%lld", path, (long long)now) < 0 || rename(path, aside))
-		return log_errno("set the damaged history aside");
-	log_warning("%s is damaged, and is now %s; starting a new one", path, aside);
-	history_close(history);
-	*history = (struct history){ 0 };
-	return history_open_to_record(history, path);
+	if (history->has_shrunk || fstat(history->lock_fd, &status) ||
+	    (uint64_t)status.st_size <= max_bytes)
+		return;
+	history->has_shrunk = true;
+	if (run(history, "VACUUM", NULL, NULL))
+		log_warning("cannot shrink %s: %s", history->path, sqlite3_errmsg(history->db));
+}
+
+static bool has_gone(const struct history *history)
+{
+	int moved = 0;
+
+	sqlite3_file_control(history->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+	return moved;
 }
 
 int history_add(struct history *history, const struct snapshot *snapshot, time_t now,
@@ -240,6 +290,11 @@ int history_add(struct history *history, const struct snapshot *snapshot, time_t
 	const double margin = 65536 + 1.1 * (double)archive.size;
 	double now_s = 0;
 
+	if (has_gone(history)) {
+		log_warning("%s has been removed or replaced; opening it anew", history->path);
+		if (reclaim(history))
+			return -EIO;
+	}
 	result = result ?: run(history, "BEGIN IMMEDIATE", NULL, NULL);
 	result = result ?: run(history, latest, NULL, &now_s);
 	now_s += seconds;
@@ -250,6 +305,8 @@ int history_add(struct history *history, const struct snapshot *snapshot, time_t
 	result = result ?: run(history, "COMMIT", NULL, NULL);
 	if (result && !sqlite3_get_autocommit(history->db))
 		run(history, "ROLLBACK", NULL, NULL);
+	if (!result)
+		shrink(history, retention.max_bytes);
 
 	if (result == SQLITE_CORRUPT)
 		return start_anew(history, now) ?: HISTORY_SKIPPED;

@@ -16,6 +16,7 @@ struct history {
 	int lock_fd;	/* valid if above 0 */
 	int64_t row;	/* that was last read */
 	int last_error; /* of adding, which is logged once */
+	bool has_shrunk;
 };
 
 struct retention {

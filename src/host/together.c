@@ -2,6 +2,7 @@
 #include "host/together.h"
 
 #include <linux/perf_event.h>
+#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -26,7 +27,10 @@ struct record {
 
 struct followed_vcpu {
 	struct perf_event_mmap_page *ring;
+	pid_t tid;
 	enum vcpu_state state;
+	double ns_in[NR_STATES];
+	double missed_ns; /* of the VM's time together, while it seemed asleep */
 };
 
 struct followed_vm {
@@ -66,7 +70,8 @@ static int follow(struct followed_vm *followed, const struct snapshot_vm *vm)
 		followed->why_not =
 			vm->nr_vcpus < 2 ? "it has one vCPU" : "some vCPU threads are unknown";
 	array_for_each(thread, vm->threads, vm->nr_threads) {
-		struct followed_vcpu vcpu = { .state = thread->look.runnable ? RUNNING : ASLEEP };
+		struct followed_vcpu vcpu = { .tid = thread->tid,
+					      .state = thread->look.runnable ? RUNNING : ASLEEP };
 
 		if (thread->kind != THREAD_VCPU || followed->why_not)
 			continue;
@@ -110,10 +115,16 @@ static bool peek(const struct perf_event_mmap_page *ring, struct record *ret)
 
 static void advance(struct followed_vm *vm, int64_t to_ns)
 {
-	const double run_ns = (double)(excess(to_ns, vm->at_ns) * vm->nr_in[RUNNING]);
+	const double ns = (double)excess(to_ns, vm->at_ns),
+		     run_ns = ns * (double)vm->nr_in[RUNNING];
+	const double together_ns = vm->nr_in[PREEMPTED] ? 0 : run_ns;
 
 	vm->run_ns += run_ns;
-	vm->together_ns += vm->nr_in[PREEMPTED] ? 0 : run_ns;
+	vm->together_ns += together_ns;
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus) {
+		vcpu->ns_in[vcpu->state] += ns;
+		vcpu->missed_ns += vcpu->state == ASLEEP ? together_ns : 0;
+	}
 	vm->at_ns = (int64_t)greater(vm->at_ns, to_ns);
 }
 
@@ -161,14 +172,33 @@ void together_catch_up(struct together *together)
 	}
 }
 
-struct figure together_figure(const struct together *together, pid_t pid)
+/* A wake-up is no switch. So the waiting that preemption does not explain fell into its sleeps. */
+static double woken_part(const struct followed_vcpu *vcpu, const struct snapshot_vm *rated)
 {
-	const struct followed_vm *vm = ARRAY_FIND_ID(together->vms, together->nr_vms, pid);
+	const struct snapshot_thread *thread = vm_find_thread(rated, vcpu->tid);
+	const double *ns = vcpu->ns_in;
+	double waited_ns;
+
+	if (!thread || ns[ASLEEP] <= 0)
+		return 0;
+	waited_ns = (thread->figures[FIGURE_WAIT].value + thread->figures[FIGURE_HELD].value) *
+		    (ns[ASLEEP] + ns[PREEMPTED] + ns[RUNNING]);
+	return fmin(fmax(waited_ns - ns[PREEMPTED], 0) / ns[ASLEEP], 1);
+}
+
+struct figure together_figure(const struct together *together, const struct snapshot_vm *rated)
+{
+	const struct followed_vm *vm = ARRAY_FIND_ID(together->vms, together->nr_vms, rated->pid);
+	double part;
 
 	if (!vm || vm->why_not)
 		return figure_unavailable(vm ? vm->why_not : "it started within a period");
-	return vm->run_ns > 0 ? figure_of(vm->together_ns / vm->run_ns)
-			      : figure_unavailable("it did not run");
+	if (vm->run_ns <= 0)
+		return figure_unavailable("it did not run");
+	part = vm->together_ns / vm->run_ns;
+	array_for_each(vcpu, vm->vcpus, part > 0 ? vm->nr_vcpus : 0)
+		part *= 1 - woken_part(vcpu, rated) * vcpu->missed_ns / vm->together_ns;
+	return figure_of(part);
 }
 
 void together_free(struct together *together)

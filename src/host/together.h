@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * For how much of their run time a VM's vCPUs have no sibling that is preempted. It follows their
+ * For how much of their run time a VM's vCPUs have no sibling that waits. It follows their
  * switches through perf events, so it works alike under any scheduler.
  */
 #pragma once
@@ -19,5 +19,6 @@ int together_start(struct together *together, const struct snapshot *snapshot);
 /* To be called several times a second, or switches are lost. */
 void together_catch_up(struct together *together);
 
-struct figure together_figure(const struct together *together, pid_t pid);
+/* @rated has its figures for the same time. */
+struct figure together_figure(const struct together *together, const struct snapshot_vm *rated);
 void together_free(struct together *together);

@@ -29,10 +29,12 @@ static struct pool_name name_of(const struct pool *pool)
 struct capacity_line report_capacity_line(const struct capacity *capacity)
 {
 	const struct pool *worst = capacity->bottlenecks;
+	const double headroom = pool_headroom(&capacity->host);
 	struct capacity_line line;
 	const int length =
-		snprintf(line.text, sizeof(line.text), "demand: %.1f CPUs   headroom: %.1f",
-			 capacity->host.demand, pool_headroom(&capacity->host));
+		snprintf(line.text, sizeof(line.text), "demand: %s%.1f CPUs   headroom: %.1f",
+			 capacity->nr_unmeasured ? "at least " : "", capacity->host.demand,
+			 fabs(headroom) < 0.05 ? 0 : headroom);
 
 	if (capacity->nr_bottlenecks)
 		snprintf(line.text + length, sizeof(line.text) - length, ", but %.1f on %s",

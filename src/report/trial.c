@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "report/pack.h"
 
+#define FAILURE "the scheduler stopped working, which ended the trial"
 #define ROW "  %-16s %-20s %-20s %s%s%s\n"
 
 static const char *const verdict_names[NR_VERDICTS] = {
@@ -80,10 +81,18 @@ struct next_step {
 static struct next_step next_step(const struct trial *trial)
 {
 	const char *options = trial->run_options ?: "";
-	struct next_step next = { "systemctl enable --now kvmsched", "to keep the gain" };
+	struct next_step next = {
+		"systemctl start kvmsched",
+		"to keep the gain; enable it too, once it has done well through a peak of load"
+	};
 
-	if (trial->nr_pairs < TRIAL_PAIRS_FOR_VERDICT || trial->verdict == VERDICT_NO_DIFFERENCE ||
-	    !trial->backend) {
+	if (trial->has_failed) {
+		next = (struct next_step){
+			"dmesg | grep sched_ext",
+			"for the cause; keep the default scheduler until that is mended"
+		};
+	} else if (trial->nr_pairs < TRIAL_PAIRS_FOR_VERDICT ||
+		   trial->verdict == VERDICT_NO_DIFFERENCE || !trial->backend) {
 		snprintf(next.command, sizeof(next.command), "kvmsched trial --duration %umin%s%s",
 			 trial->longer_min, options, trial->probe_options ?: "");
 		next.why = trial->backend ? "while the host is at its busiest; or leave it as it is"
@@ -93,9 +102,11 @@ static struct next_step next_step(const struct trial *trial)
 	} else if (trial->verdict == VERDICT_WORSE) {
 		strcpy(next.command, "kvmsched doctor");
 		next.why = "and keep the default scheduler, unless the gains are worth the losses";
-	} else if (*options) {
+	} else if (*options || !trial->has_systemd) {
 		snprintf(next.command, sizeof(next.command), "kvmsched run%s", options);
-		next.why = "to keep the gain; the service takes options from /etc/default/kvmsched";
+		next.why = trial->has_systemd ? "to keep the gain; the service takes options from "
+						"/etc/default/kvmsched"
+					      : "to keep the gain";
 	}
 	return next;
 }
@@ -124,6 +135,20 @@ static void print_those(FILE *out, const struct trial *trial, enum verdict verdi
 		fprintf(out, "%-9sno VM\n", label);
 }
 
+/* Those that came or went, or whose threads are unknown. */
+static void print_unjudged(FILE *out, const struct trial *trial)
+{
+	char name[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
+	size_t nr = 0;
+
+	array_for_each(vm, trial->vms,
+		       trial->nr_pairs < TRIAL_PAIRS_FOR_VERDICT ? 0 : trial->nr_vms)
+		if (!vm->verdict && vm->series[TRIAL_WAIT].nr_pairs < TRIAL_PAIRS_FOR_VERDICT)
+			fprintf(out, "%-9s%s: measured in only %u pairs\n",
+				nr++ ? "" : "Unknown:", text_escape(name, sizeof(name), vm->name),
+				vm->series[TRIAL_WAIT].nr_pairs);
+}
+
 static void print_conclusion(FILE *out, const struct trial *trial)
 {
 	const struct next_step next = next_step(trial);
@@ -131,6 +156,7 @@ static void print_conclusion(FILE *out, const struct trial *trial)
 	fprintf(out, "\nVerdict: %s\n", verdict_names[trial->verdict]);
 	print_those(out, trial, VERDICT_BETTER, "Gained:");
 	print_those(out, trial, VERDICT_WORSE, "Lost:");
+	print_unjudged(out, trial);
 	fprintf(out, "%-9s%s\n%-9s%s\n", "Next:", next.command, "", next.why);
 }
 
@@ -165,6 +191,8 @@ void report_trial_text(const struct trial *trial, FILE *out)
 	}
 	if (trial_bias(trial))
 		fprintf(out, "\nWarning: %s.\n", trial_bias(trial));
+	if (trial->has_failed)
+		fputs("\nWarning: " FAILURE ".\n", out);
 	print_conclusion(out, trial);
 }
 
@@ -218,6 +246,8 @@ char *report_trial_json(const struct trial *trial)
 		vms = append(vms, pack_vm(vm));
 	if (trial_bias(trial))
 		warnings = append(warnings, json_string(trial_bias(trial)));
+	if (trial->has_failed)
+		warnings = append(warnings, json_string(FAILURE));
 
 	document = put(document, "verdict", json_string(verdict_names[trial->verdict]));
 	document = put(document, "next", pack_text(next_step(trial).command));

@@ -8,6 +8,8 @@
 #include "base/cleanup.h"
 #include "base/cpus.h"
 
+#define SPREAD_ROUNDS 48
+
 /* The threads of VMs that have one mask. */
 struct crowd {
 	cpu_set_t cpus;
@@ -17,13 +19,14 @@ struct crowd {
 struct census {
 	struct crowd *crowds;
 	size_t nr_crowds;
-	double *run; /* of VMs' threads, by the CPU on which they were last seen */
+	double *others; /* each CPU's use, less that of the VMs' threads last seen there */
+	double all_others;
 };
 
 static void census_free(struct census *census)
 {
 	free(census->crowds);
-	free(census->run);
+	free(census->others);
 }
 
 static int add_crowd(struct census *census, const cpu_set_t *cpus, double demand)
@@ -37,23 +40,64 @@ static int add_crowd(struct census *census, const cpu_set_t *cpus, double demand
 	return ARRAY_APPEND(census->crowds, census->nr_crowds, ((struct crowd){ *cpus, demand }));
 }
 
+static void spread(const struct crowd *crowd, int nr_cpus, const double *pulls, double *loads)
+{
+	double pull = 0;
+
+	for (int cpu = 0; cpu < nr_cpus; cpu++)
+		pull += CPU_ISSET(cpu, &crowd->cpus) ? pulls[cpu] : 0;
+	for (int cpu = 0; cpu < nr_cpus; cpu++)
+		loads[cpu] += CPU_ISSET(cpu, &crowd->cpus) ? crowd->demand * pulls[cpu] / pull : 0;
+}
+
+/* Those that stay overloaded as each crowd leans, round by round, towards its quieter CPUs. */
+static cpu_set_t find_full(const cpu_set_t *online, const struct census *census)
+{
+	double pulls[CPU_SETSIZE], loads[CPU_SETSIZE];
+	cpu_set_t full = *online;
+	int nr_cpus = 0;
+
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		pulls[cpu] = 1;
+		nr_cpus = CPU_ISSET(cpu, online) ? cpu + 1 : nr_cpus;
+	}
+	for (int round = 0; round < SPREAD_ROUNDS && CPU_COUNT(&full); round++) {
+		for (int cpu = 0; cpu < nr_cpus; cpu++)
+			loads[cpu] = fmin(fmax(census->others[cpu], 0), census->all_others);
+		array_for_each(crowd, census->crowds, census->nr_crowds)
+			if (!CPU_EQUAL(&crowd->cpus, online))
+				spread(crowd, nr_cpus, pulls, loads);
+		CPU_ZERO(&full);
+		for (int cpu = 0; cpu < nr_cpus; cpu++) {
+			pulls[cpu] /= fmax(loads[cpu], 0.1);
+			if (loads[cpu] > 1)
+				CPU_SET(cpu, &full);
+		}
+	}
+	return full;
+}
+
 /* Masks that overlap can be short of CPUs together, although none is by itself. */
-static int add_unions(struct census *census, const cpu_set_t *online)
+static int add_unions(const struct snapshot *snapshot, struct census *census)
 {
 	const size_t nr = census->nr_crowds;
+	cpu_set_t full = find_full(&snapshot->online, census);
 	int err = 0;
 
 	for (size_t i = 0; !err && i < nr; i++) {
 		cpu_set_t all = census->crowds[i].cpus, before = { 0 };
 
-		while (CPU_COUNT(&all) > 1 && !CPU_EQUAL(&all, &before)) {
+		if (!cpus_contain(&full, &all) || CPU_EQUAL(&all, &snapshot->online))
+			continue;
+		while (!CPU_EQUAL(&all, &before)) {
 			before = all;
 			array_for_each(other, census->crowds, nr)
 				if (cpus_intersect(&other->cpus, &all) &&
-				    !cpus_contain(&other->cpus, &before) &&
-				    !CPU_EQUAL(&other->cpus, online))
+				    cpus_contain(&full, &other->cpus) &&
+				    !CPU_EQUAL(&other->cpus, &snapshot->online))
 					CPU_OR(&all, &all, &other->cpus);
 		}
+		CPU_XOR(&full, &full, &all);
 		err = add_crowd(census, &all, 0);
 	}
 	return err;
@@ -63,20 +107,25 @@ static int take_census(const struct snapshot *snapshot, struct census *census)
 {
 	int err = 0;
 
-	census->run = calloc(CPU_SETSIZE, sizeof(*census->run));
-	if (!census->run)
+	census->others = calloc(CPU_SETSIZE, sizeof(*census->others));
+	if (!census->others)
 		return -ENOMEM;
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
 		array_for_each(thread, vm->threads, vm->nr_threads) {
 			const cpu_set_t cpus = snapshot_cpus_of(snapshot, &thread->cpus);
 
-			census->run[thread->look.cpu % CPU_SETSIZE] +=
+			census->others[thread->look.cpu % CPU_SETSIZE] -=
 				thread->figures[FIGURE_RUN].value;
 			if (!err && thread->demand > 0)
 				err = add_crowd(census, &cpus, thread->demand);
 		}
 	}
-	return err ?: add_unions(census, &snapshot->online);
+	array_for_each(cpu, snapshot->cpus, snapshot->nr_cpus) {
+		census->others[cpu->id] += cpu->busy;
+		census->all_others += census->others[cpu->id];
+	}
+	census->all_others = fmax(census->all_others, 0);
+	return err ?: add_unions(snapshot, census);
 }
 
 static struct pool measure(const struct snapshot *snapshot, const struct census *census,
@@ -87,8 +136,9 @@ static struct pool measure(const struct snapshot *snapshot, const struct census 
 
 	array_for_each(cpu, snapshot->cpus, snapshot->nr_cpus)
 		if (CPU_ISSET(cpu->id, cpus))
-			others += cpu->busy - census->run[cpu->id];
-	pool.demand = pool.others = fmax(others, 0);
+			others += census->others[cpu->id];
+	/* A VM's thread that has moved on leaves its time behind. */
+	pool.demand = pool.others = fmin(fmax(others, 0), census->all_others);
 	array_for_each(crowd, census->crowds, census->nr_crowds)
 		pool.demand += cpus_contain(cpus, &crowd->cpus) ? crowd->demand : 0;
 	array_for_each(node, snapshot->nodes, snapshot->nr_nodes)

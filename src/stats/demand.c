@@ -2,8 +2,10 @@
 #include "stats/demand.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/array.h"
+#include "base/cleanup.h"
 
 #define MEMORY_SPANS 128
 #define MIN_SPANS 3
@@ -87,54 +89,76 @@ static double estimate(const struct snapshot_vm *vm, const struct snapshot_threa
 	return catches_up(&thread->look.rhythm) ? work : work / (1 - stolen);
 }
 
-/* Scales the demand below a cgroup, and returns what it was. */
-static double scale_below(struct snapshot_vm *vms, size_t nr_vms, uint64_t id, double factor)
+/* A VM's part in a cgroup that has a quota. */
+struct stake {
+	struct snapshot_vm *vm;
+	const struct snapshot_cgroup *group;
+};
+
+/* A child's path is longer than its parent's. */
+static int leaves_first(const void *left, const void *right)
+{
+	const struct stake *a = left, *b = right;
+
+	return COMPARE(strlen(b->group->path), strlen(a->group->path))
+		       ?: strcmp(a->group->path, b->group->path);
+}
+
+/* Scales the demand below the cgroup, and returns what it was. */
+static double scale_below(const struct stake *stakes, size_t nr, double factor)
 {
 	double sum = 0;
 
-	array_for_each(vm, vms, nr_vms) {
-		array_for_each(thread, vm->threads, vm->nr_threads) {
+	array_for_each(stake, stakes, nr) {
+		const struct snapshot_cgroup *groups = stake->vm->cgroups;
+
+		array_for_each(thread, stake->vm->threads, stake->vm->nr_threads) {
 			int at = thread->cgroup;
 
-			while (at != NO_CGROUP && vm->cgroups[at].id != id)
-				at = vm->cgroups[at].parent;
-			if (at != NO_CGROUP) {
-				sum += thread->demand;
-				thread->demand *= factor;
-			}
+			while (at != NO_CGROUP && &groups[at] != stake->group)
+				at = groups[at].parent;
+			if (at == NO_CGROUP)
+				continue;
+			sum += thread->demand;
+			thread->withheld += nr > 1 ? thread->demand * (1 - factor) : 0;
+			thread->demand *= factor;
 		}
 	}
 	return sum;
 }
 
-/* Children come after their parents, so this goes from the leaves up. */
-static void apply_quotas(struct snapshot *snapshot, struct snapshot_vm *vm, bool shared)
+static void apply_quota(const struct stake *stakes, size_t nr)
 {
-	struct snapshot_vm *vms = shared ? snapshot->vms : vm;
-	const size_t nr_vms = shared ? snapshot->nr_vms : 1;
+	const double quota = (double)stakes->group->quota_us / (double)stakes->group->period_us;
+	const double sum = scale_below(stakes, nr, 1);
 
-	for (size_t i = vm->nr_cgroups; i--;) {
-		const struct snapshot_cgroup *group = &vm->cgroups[i];
-		double quota, sum;
-
-		if (!group->quota_us || (shared && vm_owns_cgroup(vm, group)))
-			continue;
-		quota = (double)group->quota_us / (double)group->period_us;
-		sum = scale_below(vms, nr_vms, group->id, 1);
-		if (sum > quota)
-			scale_below(vms, nr_vms, group->id, quota / sum);
-	}
+	if (sum > quota)
+		scale_below(stakes, nr, quota / sum);
 }
 
-void demand_estimate(struct snapshot *snapshot)
+int demand_estimate(struct snapshot *snapshot)
 {
+	AUTO_FREE struct stake *stakes = NULL;
+	size_t nr = 0;
+
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
-		array_for_each(thread, vm->threads, vm->nr_threads)
+		array_for_each(thread, vm->threads, vm->nr_threads) {
 			thread->demand = estimate(vm, thread);
-		apply_quotas(snapshot, vm, false);
+			thread->withheld = 0;
+		}
+		array_for_each(group, vm->cgroups, vm->nr_cgroups)
+			if (group->quota_us &&
+			    ARRAY_APPEND(stakes, nr, ((struct stake){ vm, group })))
+				return -ENOMEM;
 	}
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
-		apply_quotas(snapshot, vm, true);
+	array_sort(stakes, nr, sizeof(*stakes), leaves_first);
+	for (size_t first = 0, end = 1; first < nr; end++) {
+		if (end < nr && leaves_first(&stakes[first], &stakes[end]) == 0)
+			continue;
+		apply_quota(&stakes[first], end - first);
+		first = end;
+	}
+	return 0;
 }
 
 double demand_of(const struct snapshot_vm *vm)

@@ -8,7 +8,7 @@
 void demand_note_rest(struct look *look);
 
 /* For threads whose other figures are known. It leaves out polling, and what quotas forbid. */
-void demand_estimate(struct snapshot *snapshot);
+int demand_estimate(struct snapshot *snapshot);
 
 /* In CPUs, for all of a VM's threads. */
 double demand_of(const struct snapshot_vm *vm);

@@ -12,6 +12,8 @@
 /* The search is exact if it ends within so many steps, and otherwise keeps its best. */
 #define MAX_STEPS 1000000
 #define ROUNDING 1e-6
+/* In CPUs. Taking an idle VM away is no help, unless the host is full of them. */
+#define LEAST_RELIEF 0.05
 
 struct candidate {
 	const struct snapshot_vm *vm;
@@ -29,46 +31,70 @@ struct search {
 	long nr_steps;
 };
 
-/* Returns the variance of the demand that a VM has confined to a pool, and adds up that demand. */
-static double confined(const struct snapshot *snapshot, const struct snapshot_vm *vm,
-		       const struct pool *pool, double *demand)
-{
-	double variance = 0;
+/* What VMs have confined to a pool. */
+struct part {
+	double demand, variance, withheld;
+};
 
+static void add_part(const struct snapshot *snapshot, const struct snapshot_vm *vm,
+		     const struct pool *pool, struct part *part)
+{
 	array_for_each(thread, vm->threads, vm->nr_threads) {
 		const cpu_set_t cpus = snapshot_cpus_of(snapshot, &thread->cpus);
 
 		if (thread->demand > 0 && cpus_contain(&pool->cpus, &cpus)) {
-			*demand += thread->demand;
+			part->demand += thread->demand;
+			part->withheld += thread->withheld;
 			/* One that is nearly always busy, or hardly ever, makes no peaks. */
-			variance += fmax(thread->demand * (1 - thread->demand) - 0.03, 0);
+			part->variance += fmax(thread->demand * (1 - thread->demand) - 0.03, 0);
 		}
 	}
-	return variance;
+}
+
+/*
+ * Notes each VM's relief, and returns their sum. What a VM leaves of a shared quota goes to the
+ * rest, so those help only once nothing is withheld any more. They and idle VMs are the
+ * @last_resort.
+ */
+static double rate_reliefs(const struct snapshot *snapshot, const struct pool *pool,
+			   struct search *search, double deviation, bool last_resort)
+{
+	double sum = 0;
+
+	array_for_each(candidate, search->candidates, search->nr) {
+		struct part own = { 0 };
+		double relief;
+
+		add_part(snapshot, candidate->vm, pool, &own);
+		relief = own.demand + own.withheld +
+			 (deviation > 0 ? own.variance / (2 * deviation) : 0);
+		if (!last_resort && (relief < LEAST_RELIEF || own.withheld > ROUNDING))
+			relief = 0;
+		sum += candidate->relief[search->nr_pools] = relief;
+	}
+	return sum;
 }
 
 /* Threads that come and go still wait on CPUs that are just full, so they get a deviation more. */
 static void add_pool(const struct snapshot *snapshot, const struct pool *pool,
 		     struct search *search, struct capacity *capacity)
 {
-	const size_t n = search->nr_pools++;
-	double variance = 0, all = 0, movable = 0, deviation;
+	double lack = pool_excess(pool), deviation, at_most, usual, movable;
+	struct part all = { 0 };
+	bool last_resort;
 
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
-		variance += confined(snapshot, vm, pool, &all);
-	deviation = sqrt(variance);
-	array_for_each(candidate, search->candidates, search->nr) {
-		const double own = confined(snapshot, candidate->vm, pool, &candidate->relief[n]);
-
-		candidate->relief[n] += variance > 0 ? own / (2 * deviation) : 0;
-		candidate->all_relief += candidate->relief[n];
-		/* Taking an idle VM away is no help. */
-		if (candidate->relief[n] < 0.05)
-			candidate->relief[n] = 0;
-		movable += candidate->relief[n];
-	}
-	search->excess[n] = fmin(pool_excess(pool) + deviation, movable);
-	capacity->unrelieved = fmax(capacity->unrelieved, pool_excess(pool) - movable);
+		add_part(snapshot, vm, pool, &all);
+	deviation = sqrt(all.variance);
+	at_most = rate_reliefs(snapshot, pool, search, deviation, true) - all.withheld;
+	usual = rate_reliefs(snapshot, pool, search, deviation, false);
+	last_resort = usual < lack && at_most - usual > (lack - usual) / 4;
+	movable = last_resort ? rate_reliefs(snapshot, pool, search, deviation, true) : usual;
+	lack += last_resort ? all.withheld : 0;
+	array_for_each(candidate, search->candidates, search->nr)
+		candidate->all_relief += candidate->relief[search->nr_pools];
+	search->excess[search->nr_pools++] = fmin(lack + deviation, movable);
+	capacity->unrelieved = fmax(capacity->unrelieved, lack - movable);
 }
 
 static void take(struct search *search, struct candidate *candidate, bool taken)
@@ -131,6 +157,23 @@ static void explore(struct search *search, size_t next, size_t nr_taken, uint64_
 	}
 }
 
+/* A search that was cut short may have taken some for one pool that later ones have relieved. */
+static void drop_needless(struct search *search)
+{
+	array_for_each(candidate, search->candidates, search->nr)
+		if (candidate->is_best)
+			take(search, candidate, true);
+	for (size_t i = search->nr; i--;) {
+		struct candidate *candidate = &search->candidates[i];
+
+		if (!candidate->is_taken)
+			continue;
+		take(search, candidate, false);
+		if (helps(search, candidate))
+			take(search, candidate, true);
+	}
+}
+
 static int by_relief(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
@@ -174,8 +217,9 @@ int capacity_choose_moves(const struct snapshot *snapshot, struct capacity *capa
 	find_bounds(&search);
 	search.nr_best = search.nr;
 	explore(&search, 0, 0, 0);
+	drop_needless(&search);
 	array_for_each(candidate, candidates, search.nr)
-		if (!err && candidate->is_best)
+		if (!err && candidate->is_taken)
 			err = ARRAY_APPEND(capacity->moves, capacity->nr_moves, candidate->vm);
 	return err;
 }

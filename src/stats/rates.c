@@ -224,6 +224,5 @@ int rates_compute(struct snapshot *after, const struct snapshot *before)
 		rates_summarise(vm);
 		vm->figures[FIGURE_REMOTE] = remote_part(after, vm);
 	}
-	demand_estimate(after);
-	return err;
+	return demand_estimate(after) ?: err;
 }

@@ -94,6 +94,32 @@ static bool is_always_busy(const struct trial_vm *vm)
 	       0.95;
 }
 
+/* kvmsched's mean over the default's, or 1 if that is unknown. */
+static double ratio_of(const struct trial_vm *vm, enum trial_figure id)
+{
+	const struct interval *sides = vm->series[id].sides;
+
+	return sides[SIDE_DEFAULT].mean > 0 ? sides[SIDE_KVMSCHED].mean / sides[SIDE_DEFAULT].mean
+					    : 1;
+}
+
+/*
+ * It did not want the CPU time that it has lost, or had spun it away. Spins fall in step with CPU
+ * time by themselves, so they must fall much further.
+ */
+static bool needs_less(const struct trial_vm *vm)
+{
+	const struct series *wait = &vm->series[TRIAL_WAIT];
+	const double cpus = ratio_of(vm, TRIAL_CPUS);
+
+	if (wait->nr_pairs >= TRIAL_PAIRS_FOR_VERDICT && wait->change.mean <= 0)
+		return true;
+	return vm->series[TRIAL_SPINS].verdict == VERDICT_BETTER &&
+	       ratio_of(vm, TRIAL_SPINS) < cpus / 2 &&
+	       (vm->series[TRIAL_TOGETHER].nr_pairs < 2 ||
+		cpus * ratio_of(vm, TRIAL_TOGETHER) >= 1);
+}
+
 static void conclude(struct trial_vm *vm, enum trial_figure id, enum verdict verdict)
 {
 	if (!vm->verdict && vm->series[id].verdict == verdict) {
@@ -104,7 +130,7 @@ static void conclude(struct trial_vm *vm, enum trial_figure id, enum verdict ver
 
 /*
  * What bears on a guest's work comes before how it waits. More CPU time may be more spinning, and
- * is no gain. Less is a loss unless less spinning explains it. vCPUs that run together wait
+ * is no gain. vCPUs that run together wait
  * together, and so may wait more although they get more done.
  */
 static void judge_vm(struct trial_vm *vm, unsigned int nr_pairs, double risk)
@@ -113,7 +139,7 @@ static void judge_vm(struct trial_vm *vm, unsigned int nr_pairs, double risk)
 
 	for (int id = 0; id < NR_TRIAL_FIGURES; id++)
 		judge_series(&vm->series[id], nr_pairs, criteria[id], risk);
-	if (cpus->verdict == VERDICT_BETTER || vm->series[TRIAL_SPINS].verdict == VERDICT_BETTER)
+	if (cpus->verdict == VERDICT_BETTER || needs_less(vm))
 		cpus->verdict = VERDICT_NO_DIFFERENCE;
 	if (is_always_busy(vm))
 		vm->series[TRIAL_TAIL].verdict = VERDICT_NO_DIFFERENCE;

@@ -22,7 +22,7 @@ enum trial_figure {
 	TRIAL_STACKED, /* the worst vCPU's share of looks */
 	TRIAL_SPINS,   /* a second */
 	TRIAL_CPUS,
-	TRIAL_TOGETHER, /* the part of its run time in which no sibling was preempted */
+	TRIAL_TOGETHER, /* the part of its run time in which no sibling waited */
 	NR_TRIAL_FIGURES,
 };
 
@@ -63,6 +63,8 @@ struct governors {
 struct trial {
 	const char *backend; /* NULL if both sides are the default scheduler */
 	bool by_affinity;
+	bool has_systemd;
+	bool has_failed; /* the scheduler, in the last period */
 	unsigned int nr_planned;
 	unsigned int nr_pairs;	 /* that are complete */
 	unsigned int period_ms;	 /* their mean */

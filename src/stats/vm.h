@@ -91,7 +91,8 @@ struct snapshot_thread {
 	struct look look;   /* when the snapshot was taken */
 	struct look latest; /* moves on with each glance */
 	struct figure figures[NR_FIGURES];
-	double demand; /* in CPUs */
+	double demand;	 /* in CPUs */
+	double withheld; /* from that by a quota that other VMs share */
 };
 
 struct snapshot_vcpu {

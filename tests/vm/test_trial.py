@@ -34,7 +34,7 @@ def test_the_sides_really_alternate(stage):
     probe = "grep -c disabled /sys/kernel/sched_ext/state || true"
     text = stage.host.run(f"kvmsched trial --duration 40s --probe '{probe}'", timeout=600).stdout
     assert "scx backend: 6 of 6 pairs" in text and "-1.00 [-1.00, -1.00] better" in text
-    assert "Verdict: better\n" in text and "Next:    systemctl enable --now kvmsched\n" in text
+    assert "Verdict: better\n" in text and "Next:    kvmsched run\n" in text
     assert not stage.ask("status")["active"]
 
 

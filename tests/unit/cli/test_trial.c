@@ -92,18 +92,33 @@ static void a_loss_outranks_a_gain_and_the_probe_outranks_both(void **state)
 	assert_int_equal(trial.verdict, VERDICT_NO_DIFFERENCE);
 }
 
-static void lost_cpu_time_is_a_loss_unless_it_was_spinning(void **state)
+/* Each figure under the default, and then under kvmsched. */
+static enum verdict verdict_on(const double figures[NR_TRIAL_FIGURES][NR_SIDES])
 {
-	AUTO(trial_free) struct trial trial = { .nr_pairs = 15 };
+	AUTO(trial_free) struct trial trial = { .nr_pairs = 6 };
 
-	srand48(1);
-	fill(series_of(&trial, 1, TRIAL_STACKED), 15, -0.2);
-	fill(series_of(&trial, 1, TRIAL_CPUS), 15, -0.2);
+	for (int id = 0; id < NR_TRIAL_FIGURES; id++)
+		for (unsigned int n = 0; figures[id][0] && n < NR_SIDES * trial.nr_pairs; n++)
+			series_put(series_of(&trial, 1, id), n % NR_SIDES, n / NR_SIDES,
+				   figure_of(figures[id][n % NR_SIDES]));
 	trial_judge(&trial);
-	assert_int_equal(trial.verdict, VERDICT_WORSE);
-	fill(series_of(&trial, 1, TRIAL_SPINS), 15, -1000);
-	trial_judge(&trial);
-	assert_int_equal(trial.verdict, VERDICT_BETTER);
+	return trial.verdict;
+}
+
+#define assert_verdict(verdict, ...)                                                            \
+	assert_int_equal(verdict_on((const double[NR_TRIAL_FIGURES][NR_SIDES]){ __VA_ARGS__ }), \
+			 verdict)
+
+static void lost_cpu_time_is_a_loss_unless_it_was_not_needed(void **state)
+{
+	assert_verdict(VERDICT_WORSE, [TRIAL_CPUS] = { 2, 1.5 }, [TRIAL_STACKED] = { 0.5, 0 });
+	assert_verdict(VERDICT_BETTER, [TRIAL_CPUS] = { 2.4, 1.6 }, [TRIAL_WAIT] = { 0.25, 0.03 });
+	assert_verdict(VERDICT_BETTER, [TRIAL_CPUS] = { 2.4, 2 }, [TRIAL_WAIT] = { 0.4, 0.5 },
+		       [TRIAL_SPINS] = { 1000, 10 }, [TRIAL_TOGETHER] = { 0.2, 0.95 });
+	assert_verdict(VERDICT_WORSE, [TRIAL_CPUS] = { 3.6, 1.08 }, [TRIAL_WAIT] = { 0.1, 0.73 },
+		       [TRIAL_SPINS] = { 1000, 300 }, [TRIAL_TOGETHER] = { 0.2, 0.95 });
+	assert_verdict(VERDICT_WORSE, [TRIAL_CPUS] = { 3.6, 1.08 }, [TRIAL_WAIT] = { 0.1, 0.73 },
+		       [TRIAL_SPINS] = { 1000, 10 }, [TRIAL_TOGETHER] = { 0.7, 0.95 });
 }
 
 static void running_together_outweighs_waiting_together(void **state)
@@ -119,9 +134,19 @@ static void running_together_outweighs_waiting_together(void **state)
 			"Gained:  \\x1b[2Jweb: the time that its vCPUs ran together");
 	assert_int_equal(trial.verdict, VERDICT_BETTER);
 
+	trial.has_systemd = true;
+	series_of(&trial, 2, TRIAL_WAIT);
+	report_trial_text(&trial, stderr);
+	assert_contains(fixture_take_log(),
+			"measured in only 0 pairs\nNext:    systemctl start kvmsched\n");
+
 	trial.run_options = strdup(" --vm 'canary-*'");
 	report_trial_text(&trial, stderr);
 	assert_contains(fixture_take_log(), "Next:    kvmsched run --vm 'canary-*'\n");
+
+	trial.has_failed = true;
+	report_trial_text(&trial, stderr);
+	assert_contains(fixture_take_log(), "keep the default scheduler");
 }
 
 static void a_trial_keeps_to_its_duration_however_slow_loading_is(void **state)
@@ -134,11 +159,27 @@ static void a_trial_keeps_to_its_duration_however_slow_loading_is(void **state)
 		for (; left && (period_ms = timetable_period_ms(&timetable, left, now_ms));
 		     left--) {
 			now_ms += NR_SIDES * (int64_t)period_ms + overhead_ms;
-			timetable.overhead_ms = overhead_ms;
+			timetable_note(&timetable, timetable_pairs(48000) - left, overhead_ms);
 		}
 		assert_true(now_ms <= 48000);
 		assert_true(overhead_ms > 5000 || (!left && now_ms > 47000));
 	}
+}
+
+static void one_slow_pair_leaves_the_other_periods_alike(void **state)
+{
+	struct timetable timetable = { .end_ms = 300000 };
+	int64_t now_ms = 0;
+
+	for (unsigned int pair = 0; pair < 15; pair++) {
+		const int64_t period_ms = timetable_period_ms(&timetable, 15 - pair, now_ms);
+		const int64_t overhead_ms = pair == 1 ? 20000 : 400;
+
+		assert_in_range(period_ms, 7000, 13000);
+		now_ms += NR_SIDES * period_ms + overhead_ms;
+		timetable_note(&timetable, pair, overhead_ms);
+	}
+	assert_in_range(now_ms, 290000, 300000);
 }
 
 static void a_probe_cannot_fill_memory(void **state)
@@ -218,9 +259,10 @@ int main(void)
 		cmocka_unit_test(critical_values_match_the_tables),
 		cmocka_unit_test(like_sides_show_no_difference_however_many_vms),
 		cmocka_unit_test(a_loss_outranks_a_gain_and_the_probe_outranks_both),
-		cmocka_unit_test(lost_cpu_time_is_a_loss_unless_it_was_spinning),
+		cmocka_unit_test(lost_cpu_time_is_a_loss_unless_it_was_not_needed),
 		fixture_test(running_together_outweighs_waiting_together),
 		cmocka_unit_test(a_trial_keeps_to_its_duration_however_slow_loading_is),
+		cmocka_unit_test(one_slow_pair_leaves_the_other_periods_alike),
 		fixture_test(a_probe_cannot_fill_memory),
 		fixture_test(reports_say_what_is_missing_and_what_may_bias),
 		fixture_test(a_probes_figure_is_never_guessed_at),

@@ -118,6 +118,12 @@ static void the_oldest_make_room(void **state)
 	assert_in_range(size(), 100000, 200000);
 	wait_at(START + 499);
 	assert_int_equal(found.recorded_at, START + 499);
+
+	retention.max_bytes = 110000;
+	assert_int_equal(add(START + 500, 1, 0.1), 0);
+	assert_in_range(size(), 1, 110000);
+	wait_at(START + 495);
+	assert_in_range(found.recorded_at, START + 495, START + 496);
 }
 
 static void a_changed_clock_loses_nothing(void **state)
@@ -187,6 +193,24 @@ static void a_damaged_file_is_kept_and_recording_goes_on(void **state)
 	assert_int_equal(add(START + 21, 1, 0.3), 0);
 	assert_float_equal(wait_at(START + 21), 0.3, 0.001);
 	assert_int_equal(access(fixture_path("new/history.db.damaged-%ld", START + 20), F_OK), 0);
+}
+
+static void one_that_cannot_even_be_opened_is_kept_too(void **state)
+{
+	assert_int_equal(add(START, 1, 0.1), 0);
+	history_close(&history);
+	history = (struct history){ 0 };
+	assert_int_equal(truncate(path, size() - 4096), 0);
+	assert_int_equal(history_open_to_record(&history, path), 0);
+	assert_contains(fixture_take_log(), "history.db.damaged-");
+	assert_int_equal(add(START + 1, 1, 0.3), 0);
+}
+
+static void a_file_that_is_deleted_is_begun_again(void **state)
+{
+	assert_int_equal(add(START, 1, 0.1) ?: unlink(path) ?: add(START + 1, 1, 0.3), 0);
+	assert_true(size() > 0);
+	assert_float_equal(wait_at(START), 0.3, 0.001);
 }
 
 static void recording_ends_if_it_cannot_start_anew(void **state)
@@ -263,6 +287,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(a_kill_in_a_transaction_loses_nothing, setup,
 						teardown),
 		cmocka_unit_test_setup_teardown(a_damaged_file_is_kept_and_recording_goes_on, setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(one_that_cannot_even_be_opened_is_kept_too, setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(a_file_that_is_deleted_is_begun_again, setup,
 						teardown),
 		cmocka_unit_test_setup_teardown(recording_ends_if_it_cannot_start_anew, setup,
 						teardown),

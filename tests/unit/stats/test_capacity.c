@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <stdio.h>
 
+#include "base/array.h"
 #include "fixture_vm.h"
 #include "report/capacity.h"
 #include "stats/demand.h"
@@ -124,6 +125,46 @@ static void a_full_cpuset_shows_on_a_host_with_room(void **state)
 			    "demand: 3.0 CPUs   headroom: 1.0, but -1.0 on CPU 2");
 }
 
+static void vms_in_one_cgroup_share_its_quota(void **state)
+{
+	fixture_quota("/vms.service", "200000 100000\n", 0);
+	SURVEY({ 3, 333, 667, .cgroup = "/vms.service" },
+	       { 3, 333, 667, .cgroup = "/vms.service" });
+	assert_int_equal(moves(), 0);
+	assert_float_equal(capacity.host.demand, 2, 0.02);
+}
+
+static void the_rest_take_up_a_quota_that_a_move_frees(void **state)
+{
+	fixture_quota("/a.slice", "500000 100000\n", 0);
+	SURVEY({ 2, 500, 500, 1, .cgroup = "/a.slice/1" },
+	       { 2, 500, 500, 2, .cgroup = "/a.slice/2" },
+	       { 2, 500, 500, 3, .cgroup = "/a.slice/3" },
+	       { 2, 500, 500, 4, .cgroup = "/a.slice/4" });
+	moves();
+	assert_true(capacity.nr_moves >= 2 && capacity.unrelieved <= 0);
+}
+
+static void an_idle_vm_hides_no_full_part(void **state)
+{
+	SURVEY({ 2, 750, 250, .cpus = "0-1" }, { 2, 750, 250, .cpus = "1-2" },
+	       { 1, 10, 0, .cpus = "2-3" });
+	assert_true(moves());
+	assert_contains(report_capacity_line(&capacity).text, "but -1.0 on CPUs 0-2");
+}
+
+static void a_host_can_be_full_of_vms_that_are_nearly_idle(void **state)
+{
+	struct load loads[121] = { 0 };
+
+	array_for_each(load, loads, ARRAY_SIZE(loads) - 1)
+		*load = (struct load){ 1, 30, .wait = 250 };
+	survey(loads);
+	moves();
+	assert_in_range(capacity.nr_moves, 15, 50);
+	assert_true(capacity.unrelieved <= 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -137,6 +178,14 @@ int main(void)
 			the_fewest_move_then_the_least_memory_and_none_with_a_device, fixture_setup,
 			teardown),
 		cmocka_unit_test_setup_teardown(a_full_cpuset_shows_on_a_host_with_room,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(vms_in_one_cgroup_share_its_quota, fixture_setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(the_rest_take_up_a_quota_that_a_move_frees,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(an_idle_vm_hides_no_full_part, fixture_setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(a_host_can_be_full_of_vms_that_are_nearly_idle,
 						fixture_setup, teardown),
 	};
 
