@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "doctor/advice.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -9,11 +10,13 @@
 #include "doctor/checks.h"
 #include "doctor/remedy.h"
 
+/* Pins that overlap are one mistake, on however many CPUs. Other causes are masks. */
+#define CAUSE_PINS INT_MAX
+
 struct counsel {
 	struct diagnosis *diagnosis;
 	struct plan plan;
 	const struct runner *before; /* the model's runners, as the host is now */
-	bool has_proposed_start;
 };
 
 static bool is_about(const struct finding *finding, const struct runner *runner)
@@ -74,7 +77,7 @@ static void explain_move(FILE *out, const struct model *model, const struct chan
 	fputs(cpus_contain(to, from) ? "Let " : "Move ", out);
 	if (subject->task)
 		fprintf(out, "%s", subject->task->name);
-	else if (plan_moves_together(subject, from) && CPU_COUNT(to) >= CPU_COUNT(from))
+	else if (plan_moves_together(subject, from, to))
 		fprintf(out, "%s", subject->vm->identity.name);
 	else
 		exam_name_thread(out, subject->vm, subject->thread, true);
@@ -95,8 +98,7 @@ static void explain(FILE *out, const struct model *model, const struct change *c
 		fprintf(out, "Lower the priority of %s, from nice %d to %d. ",
 			change->subject->task->name, change->from, change->to);
 	else
-		fprintf(out,
-			"%s the weight of %s from %d to %d: that is where the two cgroups part. ",
+		fprintf(out, "%s the weight of %s from %d to %d: the two compete at that level. ",
 			change->kind == CHANGE_RAISE ? "Raise" : "Lower",
 			model->groups[change->group].path, change->from, change->to);
 }
@@ -116,7 +118,7 @@ static void advise_shrinking(FILE *out, const struct snapshot_vm *vm)
 }
 
 /* For waiting that the model does not explain: siblings on one CPU, or bursts that collide. */
-static void advise_scheduler(struct counsel *counsel, const struct finding *finding,
+static void advise_scheduler(const struct counsel *counsel, const struct finding *finding,
 			     struct draft *draft)
 {
 	const struct diagnosis *diagnosis = counsel->diagnosis;
@@ -135,9 +137,40 @@ static void advise_scheduler(struct counsel *counsel, const struct finding *find
 	fputs("Its CPUs have room on average. kvmsched keeps a VM's vCPUs apart, and runs short "
 	      "work promptly; 'kvmsched trial' shows what that gains. ",
 	      draft->advice);
-	if (finding->id != FINDING_CONTENDED && !counsel->has_proposed_start)
-		remedy_plain(draft->command, "systemctl start kvmsched");
-	counsel->has_proposed_start |= finding->id != FINDING_CONTENDED;
+}
+
+static void advise_on_full_cpus(FILE *out, const struct model *model, const struct runner *victim,
+				bool has_changes)
+{
+	const struct mask *full = &model->masks[victim->bottleneck];
+	const struct runner *rival = rival_of(model, victim, true, true).busiest;
+	const int nr_cpus = CPU_COUNT(&full->cpus);
+
+	fprintf(out, "CPU%s %s %s%s full: what runs there wants %.1f CPUs. ",
+		nr_cpus == 1 ? "" : "s", cpus_format(&full->cpus).text, nr_cpus == 1 ? "is" : "are",
+		has_changes ? " still" : "", full->demand);
+	if (rival && rival->unseen && rival->group == victim->group) {
+		fputs("No weight divides one cgroup: start that work in another, as with "
+		      "systemd-run. ",
+		      out);
+		return;
+	}
+	fputs("Weights would only pass the waiting on, so move or shrink a VM; 'kvmsched capacity' "
+	      "says which. ",
+	      out);
+	if (strstr(vm_cgroup_path(victim->vm), "kubepods") &&
+	    1 - runner_loss(victim) < 0.5 * nr_cpus / full->demand)
+		fputs("This pod gets less than others since its CPU request is small; a larger one "
+		      "takes a restart. ",
+		      out);
+}
+
+static bool has_pin_overlap(const struct diagnosis *diagnosis, const struct snapshot_vm *vm)
+{
+	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings)
+		if (finding->vm == vm && finding->id == FINDING_PIN_OVERLAP)
+			return true;
+	return false;
 }
 
 static void advise(struct counsel *counsel, struct finding *finding, struct draft *draft)
@@ -160,6 +193,9 @@ static void advise(struct counsel *counsel, struct finding *finding, struct draf
 	finding->cause = before->bottleneck >= 0 ? before->bottleneck : before->mask;
 	finding->is_cured = runner_loss(victim) <= TOLERABLE_LOSS &&
 			    (has_changes || runner_loss(before) > TOLERABLE_LOSS);
+	if (finding->is_cured && has_pin_overlap(counsel->diagnosis, finding->vm) &&
+	    CPU_COUNT(model_cpus(model, before)) == 1)
+		finding->cause = CAUSE_PINS;
 	if (finding->id == FINDING_OVERSIZED && victim->mask == before->mask) {
 		advise_shrinking(draft->advice, finding->vm);
 	} else if (runner_loss(victim) > TOLERABLE_LOSS && victim->bottleneck > 0 &&
@@ -168,18 +204,13 @@ static void advise(struct counsel *counsel, struct finding *finding, struct draf
 		      "doctor again. ",
 		      draft->advice);
 	} else if (runner_loss(victim) > TOLERABLE_LOSS && victim->bottleneck >= 0) {
-		const struct mask *full = &model->masks[victim->bottleneck];
-
 		finding->is_for_want_of_cpus = true;
-		fprintf(draft->advice,
-			"CPU%s %s %s%s full: what runs there wants %.1f CPUs. Weights would only "
-			"pass the waiting on, so move or shrink a VM; 'kvmsched capacity' says "
-			"which. ",
-			CPU_COUNT(&full->cpus) == 1 ? "" : "s", cpus_format(&full->cpus).text,
-			CPU_COUNT(&full->cpus) == 1 ? "is" : "are", has_changes ? " still" : "",
-			full->demand);
+		advise_on_full_cpus(draft->advice, model, victim, has_changes);
 	} else if (finding->is_cured || has_changes) {
 		fputs(ftell(draft->advice) ? "" : "Another finding's change ends this too. ",
+		      draft->advice);
+	} else if (finding->id == FINDING_ISOLCPUS) {
+		fputs("Give each vCPU an isolated CPU of its own, or keep it to the others. ",
 		      draft->advice);
 	} else if (finding->id == FINDING_PIN_OVERLAP) {
 		fputs(victim->mask == before->mask && exam_pinned_with(model, victim)
@@ -195,7 +226,7 @@ static void advise(struct counsel *counsel, struct finding *finding, struct draf
 int advice_give(struct diagnosis *diagnosis, struct model *model)
 {
 	AUTO_FREE struct runner *before = calloc(model->nr_runners + 1, sizeof(*before));
-	struct counsel counsel = { diagnosis, { .model = model }, before, false };
+	struct counsel counsel = { diagnosis, { .model = model }, before };
 	int err;
 
 	if (!before)

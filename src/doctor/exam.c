@@ -7,9 +7,6 @@
 #include "doctor/checks.h"
 #include "stats/names.h"
 
-/* A helper that wants less of a vCPU's CPU than this does it no harm. */
-#define ACTIVE_HELPER 0.01
-
 bool draft_open(struct draft *draft, struct finding *finding)
 {
 	free(TAKE(finding->advice));
@@ -45,7 +42,7 @@ const struct runner *exam_pinned_with(const struct model *model, const struct ru
 {
 	array_for_each(other, model->runners, model->nr_runners)
 		if (other != vcpu && other->vm && other->mask == vcpu->mask &&
-		    (other->thread->kind == THREAD_VCPU || other->demand >= ACTIVE_HELPER))
+		    runner_is_active(other))
 			return other;
 	return NULL;
 }
@@ -128,6 +125,8 @@ void exam_blame_rival(struct exam *exam, const struct snapshot_thread *victim)
 		return;
 	}
 	exam->finding.culprit = name_rival(exam, rival.busiest);
+	if (rival.with_its_cgroup)
+		fprintf(exam->evidence, " and others in %s", rival.busiest->task->cgroup);
 	fprintf(exam->evidence, " used %.0f%% of a CPU there", 100 * rival.run);
 	if (rival.busiest->realtime)
 		fputs(", at real-time priority", exam->evidence);

@@ -74,6 +74,18 @@ static inline const cpu_set_t *model_cpus(const struct model *model, const struc
 	return &model->masks[runner->mask].cpus;
 }
 
+/* A helper that wants less than a hundredth of a vCPU's CPU does it no harm. */
+static inline bool runner_is_active(const struct runner *runner)
+{
+	return runner->thread->kind == THREAD_VCPU || runner->demand >= 0.01;
+}
+
+/* An ordinary kernel thread, such as ksoftirqd, may be doing the VM's own work. */
+static inline bool runner_may_be_reniced(const struct runner *runner)
+{
+	return runner->task && (!runner->task->kernel || runner->task->nice < 0);
+}
+
 /* Of its time. */
 static inline double runner_loss(const struct runner *runner)
 {

@@ -15,28 +15,56 @@ struct loads {
 	double of[CPU_SETSIZE];
 };
 
-/* Each thread counts evenly for the CPUs of its mask. A pinned vCPU fills its own, even if idle. */
+/* What runs within one mask. */
+struct filling {
+	const cpu_set_t *cpus;
+	double share;
+};
+
+static int narrowest_first(const void *left, const void *right)
+{
+	const struct filling *a = left, *b = right;
+
+	return COMPARE(CPU_COUNT(a->cpus), CPU_COUNT(b->cpus));
+}
+
+static void fill(struct loads *loads, const struct filling *filling)
+{
+	double all = 0;
+
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		all += CPU_ISSET(cpu, filling->cpus) ? fmax(1 - loads->of[cpu], 1e-4) : 0;
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, filling->cpus))
+			loads->of[cpu] += filling->share * fmax(1 - loads->of[cpu], 1e-4) / all;
+}
+
+static bool is_pinned_vcpu(const struct model *model, const struct runner *runner)
+{
+	return runner->thread && runner->thread->kind == THREAD_VCPU &&
+	       CPU_COUNT(model_cpus(model, runner)) == 1;
+}
+
+/* Threads take the room that narrower masks leave. A pinned vCPU fills its CPU, even if idle. */
 static void measure_loads(const struct model *model, const struct runner *without,
 			  struct loads *loads)
 {
-	double own[model->nr_masks];
+	struct filling fillings[model->nr_masks];
+	size_t nr = 0;
 
 	*loads = (struct loads){ 0 };
 	for (size_t i = 0; i < model->nr_masks; i++)
-		own[i] = 0;
-	array_for_each(runner, model->runners, model->nr_runners) {
-		const bool is_pinned = runner->thread && runner->thread->kind == THREAD_VCPU &&
-				       CPU_COUNT(model_cpus(model, runner)) == 1;
-
-		own[runner->mask] += runner == without ? 0 : fmax(runner->share, is_pinned ? 1 : 0);
-	}
-	for (size_t i = 0; i < model->nr_masks; i++) {
-		const cpu_set_t *cpus = &model->masks[i].cpus;
-		const double each = own[i] / CPU_COUNT(cpus);
-
-		for (int cpu = 0; each > 0 && cpu < CPU_SETSIZE; cpu++)
-			loads->of[cpu] += CPU_ISSET(cpu, cpus) ? each : 0;
-	}
+		fillings[i] = (struct filling){ &model->masks[i].cpus, 0 };
+	array_for_each(runner, model->runners, model->nr_runners)
+		if (runner != without)
+			fillings[runner->mask].share +=
+				is_pinned_vcpu(model, runner) ? 1 : runner->share;
+	for (size_t i = 0; i < model->nr_masks; i++)
+		if (fillings[i].share > 0)
+			fillings[nr++] = fillings[i];
+	array_sort(fillings, nr, sizeof(*fillings), narrowest_first);
+	array_for_each(filling, fillings, nr)
+		fill(loads, filling);
 }
 
 /* Takes it out of @options. Returns -1 if none has less than @limit. */
@@ -96,7 +124,7 @@ static double wanted_by(const struct model *model, const struct runner *subject)
 {
 	double demand = 0;
 
-	if (!plan_moves_together(subject, model_cpus(model, subject)))
+	if (!plan_moves_together(subject, model_cpus(model, subject), model_cpus(model, subject)))
 		return subject->demand;
 	array_for_each(runner, model->runners, model->nr_runners)
 		demand += runner->vm == subject->vm && runner->mask == subject->mask
@@ -105,14 +133,26 @@ static double wanted_by(const struct model *model, const struct runner *subject)
 	return demand;
 }
 
+/* Its threads would be in each other's way wherever the one CPU is. */
+static bool is_cramped(const struct model *model, const struct runner *subject)
+{
+	size_t nr_active = 0;
+
+	array_for_each(runner, model->runners,
+		       plan_moves_whole(subject->vm) ? model->nr_runners : 0)
+		nr_active += runner->vm == subject->vm && runner->mask == subject->mask &&
+			     runner_is_active(runner);
+	return nr_active > 1;
+}
+
 /* A thread that is pinned stays so. A wider mask is widened by as many CPUs as it wants. */
 static bool move_within(struct plan *plan, struct change change, cpu_set_t options,
 			const struct loads *loads, enum bar bar)
 {
 	const struct model *model = plan->model;
 	const double wanted = wanted_by(model, change.subject);
-	const bool stays_pinned =
-		CPU_COUNT(model_cpus(model, change.subject)) == 1 && wanted < 1 + TOLERABLE_LOSS;
+	const bool stays_pinned = CPU_COUNT(model_cpus(model, change.subject)) == 1 &&
+				  wanted < 1 + TOLERABLE_LOSS && !is_cramped(model, change.subject);
 	cpu_set_t cpus = stays_pinned || change.subject->task ? (cpu_set_t){ 0 }
 							      : *model_cpus(model, change.subject);
 	double room = 0;
@@ -160,45 +200,80 @@ bool plan_move(struct plan *plan, const struct runner *victim, const struct runn
 	       move_within(plan, change, all, &loads, bar);
 }
 
-/* The CPUs of its mask that are not isolated, if the VM fits them; or else one that is free. */
-static cpu_set_t away_from_isolation(const struct model *model, const struct runner *vcpu)
+/* The isolated CPU that a thread is stuck on, or -1. */
+static int island_of(const struct model *model, const struct runner *runner)
 {
-	cpu_set_t options = *model_cpus(model, vcpu),
-		  cpus = without(&options, &model->snapshot->isolated);
-	struct loads loads;
+	const int cpu = runner->thread ? (int)runner->thread->look.cpu
+			: runner->task ? (int)runner->task->cpu
+				       : -1;
+
+	return cpu >= 0 && CPU_ISSET(cpu, &model->snapshot->isolated) &&
+			       CPU_ISSET(cpu, model_cpus(model, runner))
+		       ? cpu
+		       : -1;
+}
+
+/* Whether a VM can keep to @cpus, which are not isolated, at nobody's cost. */
+static bool fits(const struct model *model, const struct snapshot_vm *vm, const cpu_set_t *cpus)
+{
+	double there = 0, coming = 0;
+
+	array_for_each(runner, model->runners, model->nr_runners) {
+		if (island_of(model, runner) >= 0)
+			coming += runner->vm == vm ? runner->demand : 0;
+		else if (cpus_intersect(model_cpus(model, runner), cpus))
+			there += runner->demand;
+	}
+	return (size_t)CPU_COUNT(cpus) >= vm->nr_vcpus &&
+	       (coming == 0 || there + coming <= CPU_COUNT(cpus));
+}
+
+/* The isolated CPU that it is on, unless that is taken; or else a free one; or none. */
+static cpu_set_t island_for(const struct model *model, const struct runner *vcpu)
+{
+	const int own = island_of(model, vcpu);
+	cpu_set_t options, cpus = { 0 };
+	struct loads loads = { 0 };
 	int cpu;
 
-	if ((size_t)CPU_COUNT(&cpus) >= vcpu->vm->nr_vcpus)
-		return cpus;
-	measure_loads(model, vcpu, &loads);
-	cpu = take_quietest(&loads, &options, 1);
-	CPU_ZERO(&cpus);
+	CPU_AND(&options, model_cpus(model, vcpu), &model->snapshot->isolated);
+	array_for_each(runner, model->runners, model->nr_runners) {
+		cpu = island_of(model, runner);
+		if (is_pinned_vcpu(model, runner))
+			options = without(&options, model_cpus(model, runner));
+		else if (runner != vcpu && cpu >= 0)
+			loads.of[cpu] += runner->demand;
+	}
+	cpu = own >= 0 && CPU_ISSET(own, &options) ? own
+						   : take_quietest(&loads, &options, QUIET_CPU);
 	if (cpu >= 0)
 		CPU_SET(cpu, &cpus);
 	return cpus;
 }
 
-/* The model knows nothing of isolation, and so has no say. */
+/* The model's shares know nothing of isolation, and so have no say. */
 void plan_spread(struct plan *plan, const struct snapshot_vm *vm)
 {
 	struct model *model = plan->model;
 
 	array_for_each(runner, model->runners, model->nr_runners) {
-		struct change change = { CHANGE_MOVE, runner, runner, .from = runner->mask };
-		cpu_set_t cpus = *model_cpus(model, runner);
+		const cpu_set_t *own = model_cpus(model, runner);
+		cpu_set_t cpus = without(own, &model->snapshot->isolated);
+		int to;
 
-		if (runner->vm != vm || runner->thread->kind != THREAD_VCPU ||
-		    CPU_COUNT(&cpus) < 2 || !cpus_intersect(&cpus, &model->snapshot->isolated))
+		if (runner->vm != vm || vm->identity.manager == MANAGER_KUBEVIRT ||
+		    runner->thread->kind != THREAD_VCPU || CPU_COUNT(own) < 2 ||
+		    CPU_EQUAL(own, &cpus))
 			continue;
-		cpus = away_from_isolation(model, runner);
-		if (!CPU_COUNT(&cpus))
-			continue;
-		change.to = model_mask(model, &cpus);
-		plan->err = plan->err ?: change.to < 0 ? change.to : 0;
-		plan->err = plan->err ?: ARRAY_APPEND(plan->changes, plan->nr_changes, change);
-		runner->mask = plan->err ? runner->mask : change.to;
+		if (!fits(model, vm, &cpus))
+			cpus = island_for(model, runner);
+		to = CPU_COUNT(&cpus) ? model_mask(model, &cpus) : runner->mask;
+		if (to < 0)
+			plan->err = to;
+		else if (to != runner->mask)
+			plan_impose(plan, (struct change){ CHANGE_MOVE, runner, runner,
+							   .from = runner->mask, .to = to });
 	}
-	model_share(model);
 }
 
 void plan_part(struct plan *plan, struct runner *vcpu)

@@ -126,14 +126,22 @@ bool check_remote_memory(struct exam *exam)
 	return true;
 }
 
+/* By the cgroup of its first thread. A mask is no limit of a cgroup's, and moving there changes
+ * none. */
 static bool is_limited(const struct exam *exam, const struct snapshot_thread *outsider)
 {
-	const cpu_set_t cpus = vm_cpus(exam->vm);
-	bool limited = !cpus_contain(&cpus, &outsider->cpus);
+	const struct snapshot_vm *vm = exam->vm;
+	const struct snapshot_thread *leader = vm_find_thread(vm, vm->pid);
+	cpu_set_t cpus = { 0 };
 
-	array_for_each(group, exam->vm->cgroups, exam->vm->nr_cgroups)
-		limited |= group->quota_us;
-	return limited;
+	for (int at = leader ? leader->cgroup : NO_CGROUP; at != NO_CGROUP;
+	     at = vm->cgroups[at].parent)
+		if (vm->cgroups[at].quota_us)
+			return true;
+	array_for_each(thread, vm->threads, vm->nr_threads)
+		if (thread->kind == THREAD_VCPU)
+			CPU_OR(&cpus, &cpus, &thread->cpuset);
+	return CPU_COUNT(&cpus) && !cpus_contain(&cpus, &outsider->cpus);
 }
 
 bool check_escaped_work(struct exam *exam)

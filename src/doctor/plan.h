@@ -14,6 +14,7 @@ enum change_kind {
 	CHANGE_MOVE,
 	CHANGE_DEMOTE, /* from a real-time policy */
 	CHANGE_RENICE,
+	CHANGE_VACATE, /* of all but VMs; only to foresee the most that weights could give */
 	CHANGE_RAISE,
 	CHANGE_LOWER,
 };
@@ -24,6 +25,7 @@ struct change {
 	const struct runner *subject; /* with those like it; see plan_is_subject() */
 	int group;		      /* whose weight changes */
 	int from, to;		      /* masks, nice values or weights */
+	double goal; /* a loss that counts as a cure, although it is not tolerable */
 	bool leaves_node;
 	bool is_printed;
 };
@@ -42,14 +44,16 @@ void plan_relieve(struct plan *plan, struct runner *victim);
 /* For two that are pinned to one CPU, whether or not they wait yet. */
 void plan_part(struct plan *plan, struct runner *vcpu);
 
-/* Whether a move takes along all of a VM's threads that have the same mask. */
-bool plan_moves_together(const struct runner *subject, const cpu_set_t *cpus);
+/* Proxmox knows only one mask for a whole VM. A hook script may have set others. */
+bool plan_moves_whole(const struct snapshot_vm *vm);
+/* Whether a move takes along the vCPUs that have the same mask, or the whole VM. */
+bool plan_moves_together(const struct runner *subject, const cpu_set_t *from, const cpu_set_t *to);
 
 /* Whether a change of nice values applies to a thread. */
 bool plan_renices(const struct model *model, const struct change *change,
 		  const struct runner *runner);
 
-/* For moving.c. Tries a change on the model, and adds it or takes it back. */
+/* Within the plan. Tries a change on the model, and adds it or takes it back. */
 enum bar {
 	BAR_HARMLESS,
 	BAR_HELPS,
@@ -57,5 +61,11 @@ enum bar {
 };
 
 bool plan_try(struct plan *plan, struct change change, enum bar bar);
+/* Adds it, whatever the model says. */
+void plan_impose(struct plan *plan, struct change change);
+/* Returns the loss that its victim would have, and adds nothing. */
+double plan_foresee(struct plan *plan, struct change change);
+bool plan_outweigh(struct plan *plan, const struct runner *victim, const struct runner *rival,
+		   enum bar bar);
 bool plan_move(struct plan *plan, const struct runner *victim, const struct runner *subject,
 	       enum bar bar);

@@ -38,13 +38,13 @@ static const char *domain_of(const struct snapshot_vm *vm)
 }
 
 /* A transient domain has no stored configuration, and refuses all of a command that names it. */
-static PRINTF_LIKE(4) void virsh(FILE *out, const struct snapshot_vm *vm, const char *verb,
-				 const char *format, ...)
+static PRINTF_LIKE(4) void put_virsh(FILE *out, const struct snapshot_vm *vm, const char *verb,
+				     const char *format, ...)
 {
 	for (int stores = 0; stores <= 1; stores++) {
 		va_list args;
 
-		begin(out, "%svirsh %s --domain ", stores ? "{ " : "", verb);
+		fprintf(out, "%svirsh %s --domain ", stores ? " && { " : "", verb);
 		shell_quote(out, domain_of(vm));
 		va_start(args, format);
 		vfprintf(out, format, args);
@@ -52,6 +52,8 @@ static PRINTF_LIKE(4) void virsh(FILE *out, const struct snapshot_vm *vm, const 
 		fputs(stores ? " --config 2>/dev/null || true; }" : " --live", out);
 	}
 }
+
+#define virsh(out, ...) (remedy_plain(out, ""), put_virsh(out, __VA_ARGS__))
 
 static void begin_qm(FILE *out, const struct snapshot_vm *vm)
 {
@@ -160,6 +162,32 @@ static void pin(FILE *out, const struct snapshot_vm *vm, const struct snapshot_t
 		virsh(out, vm, "emulatorpin", " --cpulist %s", cpus);
 }
 
+static bool is_alike(const struct snapshot_thread *thread, const struct snapshot_thread *vcpu)
+{
+	return thread->kind == THREAD_VCPU && CPU_EQUAL(&thread->cpus, &vcpu->cpus);
+}
+
+/* virsh takes one vCPU at a time, and many words for each. */
+static void pin_alike(FILE *out, const struct snapshot_vm *vm, const struct snapshot_thread *vcpu,
+		      const char *cpus)
+{
+	const bool loops = vm->identity.manager == MANAGER_LIBVIRT && vm->nr_vcpus > 2;
+
+	if (loops)
+		begin(out, "(for vcpu in");
+	array_for_each(thread, vm->threads, vm->nr_threads) {
+		if (is_alike(thread, vcpu) && loops)
+			fprintf(out, " %u", vm->vcpus[thread->vcpu].index);
+		else if (is_alike(thread, vcpu))
+			pin(out, vm, thread, cpus);
+	}
+	if (!loops)
+		return;
+	fputs("; do ", out);
+	put_virsh(out, vm, "vcpupin", " --vcpu $vcpu --cpulist %s", cpus);
+	fputs(" || exit; done)", out);
+}
+
 static void move(FILE *out, const struct model *model, const struct change *change)
 {
 	const struct runner *subject = change->subject;
@@ -170,18 +198,15 @@ static void move(FILE *out, const struct model *model, const struct change *chan
 
 	if (!vm) {
 		begin(out, "taskset -pc %s %d", cpus.text, subject->task->tid);
-	} else if (!plan_moves_together(subject, from) || CPU_COUNT(to) < CPU_COUNT(from)) {
+	} else if (!plan_moves_together(subject, from, to)) {
 		pin(out, vm, subject->thread, cpus.text);
-	} else if (vm->identity.manager == MANAGER_PROXMOX) {
+	} else if (plan_moves_whole(vm)) {
 		/* Its setting counts only from the next start, which would otherwise undo this. */
 		begin(out, "taskset -apc %s %d", cpus.text, vm->pid);
 		begin_qm(out, vm);
 		fprintf(out, " --affinity %s", cpus.text);
 	} else {
-		array_for_each(thread, vm->threads, vm->nr_threads)
-			if (thread->kind == THREAD_VCPU &&
-			    CPU_EQUAL(&thread->cpus, &subject->thread->cpus))
-				pin(out, vm, thread, cpus.text);
+		pin_alike(out, vm, subject->thread, cpus.text);
 	}
 }
 

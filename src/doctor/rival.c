@@ -8,7 +8,7 @@
 
 #define NOTICEABLE_CPUS 0.05
 
-bool rival_is_same(const struct runner *a, const struct runner *b)
+static bool is_same(const struct runner *a, const struct runner *b)
 {
 	return a->vm == b->vm && a->unseen == b->unseen &&
 	       (a->task ? a->task->pid : 0) == (b->task ? b->task->pid : 0);
@@ -42,8 +42,8 @@ static double run_of_cgroup(const struct model *model, const struct runner *memb
 }
 
 /* The threads of a VM are adjacent, and those of a process mostly. */
-struct rival rival_of(const struct model *model, const struct runner *victim, bool vms_too,
-		      bool planned)
+static struct rival busiest_of(const struct model *model, const struct runner *victim, bool of_vms,
+			       bool planned)
 {
 	struct rival best = { 0 }, next = { 0 };
 	double busiest_run = 0;
@@ -51,10 +51,10 @@ struct rival rival_of(const struct model *model, const struct runner *victim, bo
 	array_for_each(runner, model->runners, model->nr_runners) {
 		const double run = planned ? runner->share : runner->run;
 
-		if ((runner->vm && !vms_too) || !is_in_the_way(model, runner, victim))
+		if (!!runner->vm != of_vms || !is_in_the_way(model, runner, victim))
 			continue;
-		if (!next.busiest || !rival_is_same(runner, next.busiest))
-			next = (struct rival){ runner, busiest_run = 0 };
+		if (!next.busiest || !is_same(runner, next.busiest))
+			next = (struct rival){ .busiest = runner, .run = busiest_run = 0 };
 		next.run += run;
 		if (run > busiest_run) {
 			next.busiest = runner;
@@ -62,7 +62,21 @@ struct rival rival_of(const struct model *model, const struct runner *victim, bo
 		}
 		best = next.run > best.run ? next : best;
 	}
-	if (best.busiest && best.busiest->task && best.run < NOTICEABLE_CPUS)
-		best.run = run_of_cgroup(model, best.busiest, victim, planned);
+	return best;
+}
+
+struct rival rival_of(const struct model *model, const struct runner *victim, bool vms_too,
+		      bool planned)
+{
+	const struct rival vm =
+		vms_too ? busiest_of(model, victim, true, planned) : (struct rival){ 0 };
+	struct rival best = busiest_of(model, victim, false, planned);
+	const double all = best.busiest && best.busiest->task
+				   ? run_of_cgroup(model, best.busiest, victim, planned)
+				   : 0;
+
+	if (all > 1.5 * best.run)
+		best = (struct rival){ best.busiest, all, true };
+	best = vm.run > best.run ? vm : best;
 	return best.run >= NOTICEABLE_CPUS ? best : (struct rival){ 0 };
 }

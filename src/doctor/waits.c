@@ -2,8 +2,10 @@
 /* Threads that want to run and do not. */
 #include "base/array.h"
 #include "base/cpus.h"
+#include "base/text.h"
 #include "doctor/checks.h"
 #include "doctor/remedy.h"
+#include "stats/demand.h"
 
 #define HELD_THRESHOLD 0.05
 #define STACKED_THRESHOLD 0.25
@@ -35,6 +37,28 @@ static double run_below(const struct snapshot_vm *vm, const struct snapshot_cgro
 	return run;
 }
 
+static bool is_within(const char *path, const struct snapshot_cgroup *group)
+{
+	const char *rest = path ? text_after(path, group->path) : NULL;
+
+	return rest && (!*rest || *rest == '/');
+}
+
+/* The same for all that is not the VM's. */
+static double others_below(const struct exam *exam, const struct snapshot_cgroup *group)
+{
+	const struct snapshot *snapshot = exam->snapshot;
+	double run = 0;
+
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		run += vm != exam->vm && is_within(vm_cgroup_path(vm), group) ? demand_met(vm) : 0;
+	array_for_each(task, snapshot->tasks, snapshot->nr_tasks)
+		run += is_within(task->cgroup, group) ? task->run : 0;
+	array_for_each(other, snapshot->groups, snapshot->nr_groups)
+		run += is_within(other->path, group) ? other->unseen_run : 0;
+	return run;
+}
+
 bool check_throttled(struct exam *exam)
 {
 	const struct snapshot_vm *vm = exam->vm;
@@ -63,7 +87,8 @@ bool check_throttled(struct exam *exam)
 		(struct culprit){ .kind = "cgroup", .name = group->path, .cgroup = group };
 	/* Not if it was meant to let all vCPUs run, or if others have used it up. */
 	exam->finding.is_meant = vm_owns_cgroup(vm, group) && quota_cpus < (double)vm->nr_vcpus &&
-				 vcpus_part >= 0.75;
+				 run_below(vm, group, false) > 3 * (run_below(vm, group, true) +
+								    others_below(exam, group));
 	fputs(exam->finding.is_meant ? "Its own limit is at work. If that is meant, 'ignore = "
 				       "throttled' hides this. If not, lift it. "
 				     : "Raise or remove the quota. ",

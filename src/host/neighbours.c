@@ -52,6 +52,15 @@ static void read_autogroup(int root_fd, struct snapshot_task *task)
 	task->nice = (int)strtol(nice + strlen(" nice "), NULL, 10);
 }
 
+/* A cgroup without the CPU controller leaves its tasks in the scheduler's root group. */
+static bool is_at_the_root(int root_fd, const char *path, bool v1)
+{
+	AUTO_CLOSE int fd = file_open_dir(root_fd, "%s/%.*s", cgroup_mount(v1),
+					  (int)strcspn(path + 1, "/"), path + 1);
+
+	return !path[1] || (!v1 && faccessat(fd, "cpu.weight", F_OK, 0));
+}
+
 static int describe_task(int root_fd, int fd, struct snapshot_task *task)
 {
 	AUTO_FREE char *cgroups = NULL;
@@ -63,7 +72,7 @@ static int describe_task(int root_fd, int fd, struct snapshot_task *task)
 		task->cpuset = task->cpus;
 	path = file_read(fd, "cgroup", &cgroups, NULL) ? NULL : limits_find_path(cgroups, &v1);
 	task->cgroup = strdup(path ?: "/");
-	if (path && !path[1])
+	if (path && is_at_the_root(root_fd, path, v1))
 		read_autogroup(root_fd, task);
 	return task->cgroup ? 0 : -ENOMEM;
 }
@@ -163,21 +172,14 @@ static int add_group(int fd, uint64_t id, const char *path, void *context)
 	struct snapshot *snapshot = pass->snapshot;
 	struct snapshot_group group = { .path = strdup(path),
 					.usage_ns = read_usage_ns(fd, pass->v1) };
-	int result = 0;
 
 	file_read_number(fd, pass->v1 ? "cpu.shares" : "cpu.weight", &group.weight);
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
-		array_for_each(own, vm->cgroups, vm->nr_cgroups) {
-			if (own->id != id)
-				continue;
-			if (vm->identity.manager != MANAGER_NONE && own == vm_home_cgroup(vm))
-				result = CGROUP_PRUNE;
-			array_for_each(thread, vm->threads, vm->nr_threads)
-				group.holds_vm |= result || thread->cgroup == own - vm->cgroups;
-		}
-	}
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		array_for_each(own, vm->cgroups, vm->nr_cgroups)
+			group.is_a_vms |= own->id == id && vm->identity.manager != MANAGER_NONE &&
+					  own == vm_home_cgroup(vm);
 	if (group.path && !ARRAY_APPEND(snapshot->groups, snapshot->nr_groups, group))
-		return result;
+		return group.is_a_vms ? CGROUP_PRUNE : 0;
 	free(group.path);
 	return -ENOMEM;
 }
@@ -207,6 +209,21 @@ static void ask_members(const struct pass *pass, struct snapshot_group *group)
 	}
 }
 
+/* A little more than it ran, as its threads were read at other moments than their cgroups. */
+static void discount_vm(const struct snapshot *snapshot, const struct snapshot_vm *vm)
+{
+	array_for_each(thread, vm->threads, vm->nr_threads) {
+		const struct figure run = thread->figures[FIGURE_RUN];
+		struct snapshot_group *group =
+			thread->cgroup == NO_CGROUP
+				? NULL
+				: snapshot_find_group(snapshot, vm->cgroups[thread->cgroup].path);
+
+		if (group)
+			group->unseen_run -= run.why_not ? 1 : 1.2 * run.value;
+	}
+}
+
 static void rate_groups(const struct pass *pass)
 {
 	const struct snapshot *snapshot = pass->snapshot;
@@ -230,8 +247,10 @@ static void rate_groups(const struct pass *pass)
 		if (group)
 			group->unseen_run -= task->run;
 	}
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		discount_vm(snapshot, vm);
 	array_for_each(group, snapshot->groups, snapshot->nr_groups) {
-		if (group->holds_vm || !group->path[1] || group->unseen_run < 4 * BUSY_TASK_CPUS)
+		if (group->is_a_vms || !group->path[1] || group->unseen_run < 4 * BUSY_TASK_CPUS)
 			group->unseen_run = 0;
 		else
 			ask_members(pass, group);

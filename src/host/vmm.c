@@ -9,6 +9,9 @@
 
 #define MAX_ITEM (sizeof("guest=") + VM_NAME_SIZE)
 /* libvirt gives each QEMU a file of this name, even where it makes no cgroups. */
+/* The cgroups of VMs that the host's tools do not reach. */
+#define CONTAINERS \
+	"*/@(lxc/|lxc.payload|docker/|docker-|libpod-|payload/|kubepods|kubelet-kubepods)*"
 #define LIBVIRT_KEY "/master-key.aes"
 
 struct arguments {
@@ -132,6 +135,9 @@ static bool asks_for_kvm(struct arguments args)
 
 	find_key(args, "-M", "accel=", false, accelerators, sizeof(accelerators));
 	find_key(args, "-machine", "accel=", false, accelerators, sizeof(accelerators));
+	/* Under such a name, QEMU's default is kvm:tcg. */
+	if (!*accelerators && !count_values(args, "-accel", ""))
+		return text_ends_with(args.next, "kvm");
 	return strstr(accelerators, "kvm") || count_values(args, "-accel", "kvm") ||
 	       count_values(args, "-accel", "accel=kvm");
 }
@@ -219,14 +225,17 @@ static const struct vmm *find_vmm(const char *program)
 	return NULL;
 }
 
-/* A template's unit is "microvm@dns". */
+/* A template's unit is "microvm@dns". A login's says nothing of the VM. */
 static void name_after_instance(struct vm_identity *identity, const char *unit, size_t length)
 {
 	const char *at = memchr(unit, '@', length);
 
-	if (!identity->has_own_name && at && at + 1 < unit + length && !text_after(unit, "user@"))
-		text_copy(identity->name, lesser(sizeof(identity->name), unit + length - at),
-			  at + 1);
+	if (identity->has_own_name || !at || at + 1 == unit + length ||
+	    fnmatch("@(user|ssh|sshd|*getty)@*", unit, FNM_EXTMATCH) == 0)
+		return;
+	text_copy(identity->name, lesser(sizeof(identity->name), unit + length - at), at + 1);
+	for (char *dash; (dash = strstr(identity->name, "\\x2d")); *dash = '-')
+		memmove(dash + 1, dash + 4, strlen(dash + 4) + 1);
 }
 
 struct vm_identity vmm_identify(const char *cmdline, size_t size, const char *comm)
@@ -264,9 +273,8 @@ void vmm_note_cgroup(struct vm_identity *identity, const char *path)
 	/* KubeVirt calls its libvirt domains NAMESPACE_NAME. Other pods run QEMU too. */
 	if ((strstr(path, "/kubepods") || strstr(path, "-kubepods")) && strchr(identity->name, '_'))
 		identity->manager = MANAGER_KUBEVIRT;
-	else if (fnmatch("*/@(lxc/|lxc.payload|docker/|docker-|libpod-)*", path, FNM_EXTMATCH) == 0)
-		identity->manager =
-			MANAGER_NONE; /* A container's, which the host's tools do not reach. */
+	else if (fnmatch(CONTAINERS, path, FNM_EXTMATCH) == 0)
+		identity->manager = MANAGER_NONE;
 	else if (strstr(path, "/machine-qemu") || strstr(path, ".libvirt-qemu"))
 		identity->manager = MANAGER_LIBVIRT;
 }

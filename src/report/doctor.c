@@ -12,7 +12,7 @@
 #include "base/when.h"
 #include "stats/names.h"
 
-/* Of a cause's VMs, so many get their evidence printed. */
+/* Of a cause's VMs, so many get their evidence and advice printed. */
 #define MAX_SHOWN 3
 #define WIDTH 80
 #define INDENT 12
@@ -102,6 +102,7 @@ static void print_culprit(FILE *out, const struct culprit *culprit)
 static void print_advice(FILE *out, const struct diagnosis *diagnosis, const struct finding *first)
 {
 	const struct finding *lead = first;
+	size_t nr_changes = 0;
 
 	for_each_of_cause(finding, first, diagnosis)
 		if (lead->is_cured && (*finding->command || !finding->is_cured) && !*lead->command)
@@ -114,7 +115,8 @@ static void print_advice(FILE *out, const struct diagnosis *diagnosis, const str
 			earlier++;
 		if (!*finding->command || earlier < finding)
 			continue;
-		if (finding != lead && strcmp(finding->advice, lead->advice) != 0)
+		if (nr_changes++ < MAX_SHOWN && finding != lead &&
+		    strcmp(finding->advice, lead->advice) != 0)
 			print_item(out, "  advice", true, "%s", finding->advice);
 		print_item(out, finding->is_meant ? "  to lift" : "  change", false, "%s",
 			   finding->command);
@@ -174,7 +176,7 @@ static void print_prospect(FILE *out, struct prospect prospect, bool is_in_use)
 
 struct summary report_summary(const struct snapshot *snapshot, const struct diagnosis *diagnosis)
 {
-	size_t nr_waiting = 0, nr_faults = 0, nr_unknown = 0;
+	size_t nr_waiting = 0, nr_faults = 0, nr_unknown = 0, nr_excused = 0, nr_held = 0;
 	bool is_full = false, is_cured = true;
 	struct summary summary;
 
@@ -185,6 +187,7 @@ struct summary report_summary(const struct snapshot *snapshot, const struct diag
 			if (finding->vm != vm || !finding_counts(finding))
 				continue;
 			nr_faults++;
+			nr_held += finding->id == FINDING_THROTTLED;
 			if (!finding->victim || finding->severity == SEVERITY_NOTICE)
 				continue;
 			waits = true;
@@ -195,6 +198,8 @@ struct summary report_summary(const struct snapshot *snapshot, const struct diag
 	}
 	array_for_each(omission, diagnosis->omissions, diagnosis->nr_omissions)
 		nr_unknown += omission->id == FINDING_CONTENDED ? omission->nr_vms : 0;
+	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings)
+		nr_excused += !finding_counts(finding);
 	if (nr_waiting)
 		snprintf(summary.text, sizeof(summary.text), "%zu of %zu VM%s wait%s for CPUs%s.",
 			 nr_waiting, diagnosis->nr_vms, plural(diagnosis->nr_vms),
@@ -202,13 +207,25 @@ struct summary report_summary(const struct snapshot *snapshot, const struct diag
 			 is_full    ? ", and there are too few"
 			 : is_cured ? ", and the plan below ends that"
 				    : "");
+	else if (nr_held)
+		snprintf(summary.text, sizeof(summary.text),
+			 "%zu of %zu VM%s %s held back by a quota.", nr_held, diagnosis->nr_vms,
+			 plural(diagnosis->nr_vms), nr_held == 1 ? "is" : "are");
 	else if (nr_unknown)
 		snprintf(summary.text, sizeof(summary.text),
 			 "For %zu of %zu VM%s, the waiting cannot be measured.", nr_unknown,
 			 diagnosis->nr_vms, plural(diagnosis->nr_vms));
+	else if (!snapshot->nr_vms)
+		strcpy(summary.text,
+		       snapshot->nr_denied
+			       ? "No VM was found, but not all processes could be examined."
+			       : "No VM is running.");
 	else
-		snprintf(summary.text, sizeof(summary.text), "No VM waits for a CPU%s.",
-			 nr_faults ? ", but not all is well" : ", and nothing else is wrong");
+		snprintf(summary.text, sizeof(summary.text), "No %sVM waits for a CPU, %s.",
+			 diagnosis->nr_vms < snapshot->nr_vms ? "selected " : "",
+			 nr_faults    ? "but not all is well"
+			 : nr_excused ? "apart from what is meant or ignored"
+				      : "and nothing else is wrong");
 	return summary;
 }
 

@@ -69,7 +69,7 @@ struct snapshot_group {
 	char *path;
 	unsigned int weight; /* 0 if it has none */
 	uint64_t usage_ns;
-	bool holds_vm;
+	bool is_a_vms; /* by its manager, and so holds nothing else */
 	/* Its processes that are too brief or too many to be listed as tasks. */
 	double unseen_run;
 	unsigned int nr_runnable;

@@ -12,6 +12,7 @@ from lab import firmware
 pytestmark = pytest.mark.machine(cpus=3)
 
 HALT = b"\xf4\xeb\xfd"
+PIT_AT_4_KHZ = bytes.fromhex("b034e643 b02ae640 b001e640")
 
 
 def doctor(stage, options=""):
@@ -139,3 +140,15 @@ def test_a_fall_back_to_emulation_is_found(stage):
     until(lambda: "TCG" in stage.host.run(f"cat /proc/{vm.pid}/task/*/comm", check=False).stdout,
           "a vCPU")
     assert [finding["id"] for finding in doctor(stage)["findings"]] == ["emulated"]
+
+
+def test_a_timers_thread_is_brought_under_the_quota(stage):
+    def escapes():
+        return [finding for finding in doctor(stage)["findings"] if finding["id"] == "escaped-work"]
+
+    bios = firmware.at_reset(stage.host, "/tmp/ticking-bios", PIT_AT_4_KHZ + HALT)
+    stage.process("exec qemu-system-x86_64 -nodefaults -display none -name a,debug-threads=on "
+                  f"-bios {bios} -machine pc,accel=kvm", stage.group(cpu_max=50000))
+    (finding,) = until(escapes, "the finding")
+    stage.host.run(finding["change"])
+    assert not escapes()

@@ -143,6 +143,8 @@ static void a_quota_is_lifted_by_whoever_set_it(void **state)
 			    "echo max >/sys/fs/cgroup/user.slice/fake/cpu.max");
 	assert_null(
 		strstr(throttle(PROXMOX, "/lxc/7/ns", "/lxc/7/ns", "/lxc/7/ns")->command, "qm "));
+	assert_null(strstr(throttle("kvm|-name|guest=nova|/master-key.aes", POD, POD, POD)->command,
+			   "virsh"));
 	assert_contains(throttle("kvm|-name|prod_web", POD, POD, POD)->advice, "restart");
 	assert_string_equal(changes(), "");
 	assert_string_equal(throttle("kvm|-name|guest=prod_web", nested, nested, nested)->command,
@@ -303,6 +305,115 @@ static void a_vm_that_fits_beside_isolated_cpus_is_not_pinned(void **state)
 	assert_string_equal(changes(), "taskset -pc 0-2 11 && taskset -pc 0-2 12");
 }
 
+static void busy_vms_do_not_all_leave_their_isolated_cpus(void **state)
+{
+	fixture_write("1-3\n", "sys/devices/system/cpu/isolated");
+	for (long s = 0; s <= 990; s += 990) {
+		for (int pid = 10; pid <= 30; pid += 10) {
+			if (!s)
+				fixture_vm(pid, "kvm", 1, NULL);
+			VCPU(pid, 0, .cpu = pid / 10, .run_s = s);
+		}
+		if (!s)
+			fixture_survey(&host);
+	}
+	diagnose(FINDING_ISOLCPUS);
+	assert_non_null(strstr(changes(), "-pc 0 "));
+	assert_null(strstr(strstr(changes(), "-pc 0 ") + 1, "-pc 0 "));
+}
+
+static void many_vms_on_a_few_cpus_are_given_the_idle_ones(void **state)
+{
+	for (int gets = 0; gets <= 500; gets += 500) {
+		fixture_survey(&host);
+		for (int pid = 10; pid <= 160; pid += 10)
+			busy_vm(pid, "kvm|-name|guest=web|/master-key.aes", 4, NULL, "0-31", gets);
+		fixture_write("0-95\n", "sys/devices/system/cpu/online");
+		fixture_write("0-95\n", "sys/fs/cgroup/cpuset.cpus.effective");
+	}
+	diagnose(FINDING_CONTENDED);
+	assert_contains(report_summary(&host, &diagnosis).text, "the plan below ends that");
+	assert_contains(
+		diagnosis.findings[0].command,
+		"(for vcpu in 0 1 2 3; do " VIRSH(
+			"vcpupin --domain web --vcpu $vcpu --cpulist 0-35") " || exit; done)");
+}
+
+static void a_hog_is_held_back_although_the_cpus_stay_full(void **state)
+{
+	weigh("/machine.slice", "100\n");
+	weigh("/system.slice", "10000\n");
+	fixture_write("1\n", "sys/fs/cgroup/cpuset.cpus.effective");
+	fixture_process(30, "hog", "hog");
+	for (int gets = 0; gets <= 5; gets += 5) {
+		busy_vm(10, "kvm", 1, "/machine.slice/a.scope", "1", gets);
+		busy_vm(20, "kvm", 1, "/machine.slice/b.scope", "1", gets);
+		THREAD(30, .tid = 30, .name = "hog", .cgroup = "/system.slice/a.service",
+		       .cpus = "1", .cpu = 1, .run_s = 198L * gets, .delay_s = 2L * gets);
+		if (!gets)
+			fixture_survey(&host);
+	}
+	diagnose(FINDING_PIN_OVERLAP);
+	assert_contains(changes(), "CPUWeight=");
+}
+
+static void a_proxmox_vm_on_one_cpu_gets_a_second(void **state)
+{
+	for (int gets = 0; gets <= 500; gets += 500) {
+		fixture_survey(&host);
+		busy_vm(10, PROXMOX, 1, "/qemu.slice/104.scope", "2", gets * 19 / 10);
+		THREAD(10, .tid = 10, .name = "vmm", .cgroup = "/qemu.slice/104.scope", .cpus = "2",
+		       .run_s = gets / 10);
+		fixture_write("2-3\n", "sys/fs/cgroup/qemu.slice/cpuset.cpus.effective");
+	}
+	diagnose(FINDING_PIN_OVERLAP);
+	assert_string_equal(changes(), "taskset -apc 2-3 10 && qm set 104 --affinity 2-3");
+}
+
+static void the_pins_of_a_hook_script_are_not_wiped(void **state)
+{
+	for (int gets = 0; gets <= 500; gets += 500) {
+		fixture_survey(&host);
+		busy_vm(10, PROXMOX, 2, "/qemu.slice/104.scope", "0-1", gets * 49 / 50);
+		THREAD(10, .tid = 10, .name = "vmm", .cgroup = "/qemu.slice/104.scope",
+		       .cpus = "3");
+		busy_vm(20, "kvm", 2, NULL, "0-1", gets * 51 / 50);
+		fixture_write("0-3\n", "sys/fs/cgroup/cpuset.cpus.effective");
+	}
+	diagnose(FINDING_CONTENDED);
+	assert_string_equal(changes(), "taskset -pc 0-3 11 && taskset -pc 0-3 12");
+}
+
+static void a_cap_that_only_bursts_reach_is_at_work_too(void **state)
+{
+	const char *scope = "/qemu.slice/104.scope";
+
+	fixture_vm(10, PROXMOX, 1, scope);
+	fixture_quota(scope, "50000 100000\n", 0);
+	fixture_survey(&host);
+	VCPU(10, 0, .cgroup = scope, .run_s = 200, .delay_s = 200);
+	fixture_quota(scope, "50000 100000\n", 200);
+	assert_true(diagnose(FINDING_THROTTLED)->is_meant);
+}
+
+static void brief_processes_in_the_vms_own_cgroup_are_found(void **state)
+{
+	fixture_write("usage_usec 0\n", "sys/fs/cgroup/a.scope/cpu.stat");
+	busy_vm(10, "kvm", 2, "/a.scope", "0-3", 0);
+	fixture_survey(&host);
+	fixture_write("usage_usec 4000000000\n", "sys/fs/cgroup/a.scope/cpu.stat");
+	busy_vm(10, "kvm", 2, "/a.scope", "0-3", 500);
+	assert_contains(diagnose(FINDING_CONTENDED)->evidence, "brief processes of /a.scope");
+}
+
+static void without_the_controller_a_service_is_an_autogroup(void **state)
+{
+	fixture_write("1\n", "proc/sys/kernel/sched_autogroup_enabled");
+	fixture_write("/autogroup-5 nice 0\n", "proc/30/autogroup");
+	CONTEND("kvm", NULL, 500, .cgroup = "/system.slice/b.service");
+	assert_string_equal(changes(), "echo 10 >/proc/30/autogroup");
+}
+
 static void no_weight_holds_back_a_realtime_rival(void **state)
 {
 	CONTEND(LIBVIRT, SCOPE, 50, .realtime = true);
@@ -339,6 +450,7 @@ static void an_ignored_finding_is_no_fault_and_has_no_change(void **state)
 	CONTEND(LIBVIRT, SCOPE, 500, .cgroup = "/system.slice/b.service");
 	assert_false(finding_counts(diagnosis.findings));
 	assert_string_equal(changes(), "");
+	assert_contains(report_summary(&host, &diagnosis).text, "apart from");
 	assert_contains(text(), "1 finding, as the configuration asks");
 }
 
@@ -388,6 +500,14 @@ int main(void)
 		doctor_test(a_service_of_many_small_processes_is_found),
 		doctor_test(nothing_moves_onto_a_cpu_that_a_vcpu_is_pinned_to),
 		doctor_test(a_vm_that_fits_beside_isolated_cpus_is_not_pinned),
+		doctor_test(busy_vms_do_not_all_leave_their_isolated_cpus),
+		doctor_test(many_vms_on_a_few_cpus_are_given_the_idle_ones),
+		doctor_test(a_hog_is_held_back_although_the_cpus_stay_full),
+		doctor_test(a_proxmox_vm_on_one_cpu_gets_a_second),
+		doctor_test(the_pins_of_a_hook_script_are_not_wiped),
+		doctor_test(a_cap_that_only_bursts_reach_is_at_work_too),
+		doctor_test(brief_processes_in_the_vms_own_cgroup_are_found),
+		doctor_test(without_the_controller_a_service_is_an_autogroup),
 		doctor_test(no_weight_holds_back_a_realtime_rival),
 		doctor_test(a_timers_thread_may_wait_a_little_but_not_escape_a_quota),
 		doctor_test(an_ignored_finding_is_no_fault_and_has_no_change),

@@ -5,6 +5,7 @@
 
 #include "fixture_vm.h"
 #include "host/vm.h"
+#include "host/vmm.h"
 
 static void assert_identity(const char *comm, const char *arguments, const char *vmm,
 			    const char *name)
@@ -40,6 +41,24 @@ static void other_vmms(void **state)
 	assert_identity("crosvm", "crosvm|run|-s|/run/b", "crosvm", "/run/b");
 	assert_identity("mine", "./mine|--name|d", "mine", "d");
 	assert_identity("mine", "./mine", "mine", "mine");
+}
+
+static void qemus_own_name_can_ask_for_kvm(void **state)
+{
+	static const char plain[] = "/usr/libexec/qemu-kvm", told[] = "kvm\0-accel\0tcg";
+
+	assert_true(vmm_identify(plain, sizeof(plain), "q").asked_for_kvm);
+	assert_false(vmm_identify(told, sizeof(told), "q").asked_for_kvm);
+}
+
+static void a_units_instance_is_a_name_unless_it_is_a_logins(void **state)
+{
+	struct vm_identity identity = vmm_identify("kvm", 4, "kvm");
+
+	vmm_note_cgroup(&identity, "/system.slice/sshd@3-22.service");
+	assert_string_equal(identity.name, "kvm");
+	vmm_note_cgroup(&identity, "/system.slice/vm@web\\x2d1.service");
+	assert_string_equal(identity.name, "web-1");
 }
 
 static void a_long_name_is_cut(void **state)
@@ -150,6 +169,8 @@ static void threads_by_guest_time_only_if_the_numbers_agree(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(qemus_own_name_can_ask_for_kvm),
+		cmocka_unit_test(a_units_instance_is_a_name_unless_it_is_a_logins),
 		fixture_test(every_spelling_of_qemu_name),
 		fixture_test(other_vmms),
 		fixture_test(a_long_name_is_cut),
