@@ -33,14 +33,24 @@ static int ask_systemd(const char *root, char **state)
 					  state);
 }
 
+/* A pod sees the host's first process, but not its /run. */
+static bool has_systemd(int root_fd)
+{
+	char name[16] = "";
+
+	file_read_value(root_fd, "proc/1/comm", name, sizeof(name));
+	return strcmp(name, "systemd") == 0 ||
+	       faccessat(root_fd, "run/systemd/system", F_OK, 0) == 0;
+}
+
 bool boot_is_under_way(const char *root)
 {
 	AUTO_CLOSE int fd = file_open_dir(AT_FDCWD, "%s", root);
 	AUTO_FREE char *state = NULL;
 	unsigned int uptime_s;
 
-	if (faccessat(fd, "run/systemd/system", F_OK, 0) ||
-	    file_read_number(fd, "proc/uptime", &uptime_s) || uptime_s >= BOOT_MAX_S)
+	if (!has_systemd(fd) || file_read_number(fd, "proc/uptime", &uptime_s) ||
+	    uptime_s >= BOOT_MAX_S)
 		return false;
 	return ask_systemd(root, &state) < 0 || strcmp(state, "initializing") == 0 ||
 	       strcmp(state, "starting") == 0;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "daemon/preflight.h"
 #include "fake_host.h"
+#include "host/boot.h"
 
 static void assert_passes(void)
 {
@@ -88,9 +89,20 @@ static void affinity_needs_only_counts_of_waits_and_no_rival(void **state)
 	assert_int_equal(preflight_affinity_obstacles(fixture_root()).nr, 0);
 }
 
+static void a_pod_that_cannot_ask_systemd_waits_out_the_boot(void **state)
+{
+	fixture_write("20.5 1.0\n", "proc/uptime");
+	assert_false(boot_is_under_way(fixture_root()));
+	fixture_write("systemd\n", "proc/1/comm");
+	assert_true(boot_is_under_way(fixture_root()));
+	fixture_write("900.5 1.0\n", "proc/uptime");
+	assert_false(boot_is_under_way(fixture_root()));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		fixture_test(a_pod_that_cannot_ask_systemd_waits_out_the_boot),
 		fake_host_test(every_missing_feature_is_named),
 		fake_host_test(privilege_takes_both_capabilities),
 		fake_host_test(another_scheduler_is_named),
