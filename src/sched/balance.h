@@ -20,10 +20,17 @@ INLINE bool is_tied(const struct gang *gang, const struct vm *vm, __u32 domain, 
 	return gang->wide && vm && (vm->home != domain + 1 || to - domain_at(vm, 0) < span_of(vm));
 }
 
-/* By how much a domain's floors would exceed it, with @more. */
-INLINE __u64 overbooking(__u32 domain, __u64 more)
+INLINE __u64 overbooking(__u64 floor, __u64 cpus)
 {
-	return excess(env_domain(domain)->floor + more, extent_of(domain)->size * ONE * 15 / 16);
+	return excess(floor, (__u64)count_bits(cpus) * ONE * 15 / 16);
+}
+
+/* By how much the floors there would exceed the CPUs that a gang may use, with @more of its own. */
+SUBPROG __u64 overbooking_in(__u32 to, const struct gang *gang NONNULL, __u64 more)
+{
+	const struct task *t = env_task(gang->tid);
+
+	return overbooking(env_domain(to)->floor + more, t ? allowed_in(t, to) : 0);
 }
 
 /*
@@ -34,7 +41,7 @@ SUBPROG __u64 emigrant_load(const struct gang *gang NONNULL, __u32 domain, __u32
 {
 	const struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
 
-	if (gang->floor && overbooking(to, gang->floor))
+	if (gang->floor && overbooking_in(to, gang, gang->floor))
 		return 0;
 	if (!gang->roams ||
 	    (vm && vm->memory && margins < FAR_MARGINS && !(vm->memory & bitmap_bit(to))))
@@ -69,7 +76,8 @@ SUBPROG int shed_floor(struct plan *plan NONNULL, __u32 domain, __u32 to)
 		const struct gang *gang = gang_at(plan, n);
 
 		if (gang->floor && gang->roams &&
-		    overbooking(to, gang->wide ? ONE : gang->floor) < overbooking(domain, 0) &&
+		    overbooking_in(to, gang, gang->wide ? ONE : gang->floor) <
+			    overbooking(plan->floor, plan->floor_cpus) &&
 		    (plan->best == NO_MEMBER || gang->floor < gang_at(plan, plan->best)->floor))
 			plan->best = n;
 	}
@@ -102,13 +110,13 @@ SUBPROG int balance(struct plan *plan NONNULL, __u32 domain)
 {
 	const __u32 nr_others = greater(LAYOUT.nr_domains - 1, 1);
 	const __u32 to = (domain + 1 + plan->slot / BALANCE_EVERY % nr_others) % LAYOUT.nr_domains;
-	const __u64 size = extent_of(domain)->size, other_size = extent_of(to)->size;
 	const __s64 margin = most(virtual(MARGIN_NS, plan->weight), 1);
 	const struct domain *other = env_domain(to);
 	struct domain *d = env_domain(domain);
+	const __u64 size = d->nr_serving, other_size = other->nr_serving;
 	__s64 gap = (__s64)(other->clock + other->bias - d->clock - d->bias), surplus = 0;
 
-	if (overbooking(domain, 0))
+	if (overbooking(plan->floor, plan->floor_cpus))
 		return shed_floor(plan, domain, to);
 	if (!other->waiting)
 		return emigrate(plan, domain, to, 0, FAR_MARGINS);

@@ -71,12 +71,14 @@ SUBPROG __u32 enlist(struct plan *plan NONNULL, const struct task *t NONNULL, __
 	gang->first = plan->nr_members++;
 	gang->size++;
 	gang->allowed |= allowed;
+	plan->wanted |= t->state == TASK_RUNNING ? 0 : t->allowed;
 	gang->pins |= has_several(t->allowed) ? 0 : t->allowed;
 	gang->roams |= has_several(t->domains);
 	gang->spent |= is_spent(t);
 	gang->overdue = t->class == OVERDUE && t->state != TASK_RUNNING;
 	gang->load += t->weight * t->activity / ONE;
-	plan->load += t->weight * t->activity / ONE;
+	if (plan->wanted & bitmap_bit(index))
+		plan->load += t->weight * t->activity / ONE;
 	gang->level = least(gang->level, level);
 	if (standing - level > gang->lead) {
 		gang->lead = standing - level;
@@ -182,6 +184,7 @@ SUBPROG int size_up(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 
 	if (gang->arrears_ns && !gang->overdue)
 		gang->key = standing_in_arrears(gang->arrears_ns);
 	plan->floor += gang->floor;
+	plan->floor_cpus |= gang->floor ? gang->allowed : 0;
 	gang->width = 1;
 	if (!vm)
 		return 0;
@@ -236,7 +239,8 @@ INLINE void take_census(struct plan *plan, __u32 domain, __u64 now)
 {
 	__u32 nr_waiting, n;
 
-	plan->usable = plan->nonempty = plan->load = plan->floor = 0;
+	plan->usable = plan->nonempty = plan->wanted = plan->load = 0;
+	plan->floor = plan->floor_cpus = 0;
 	plan->usable_cores = ~0ULL;
 	plan->has_idle_core = env_domain(domain)->idle_cores;
 	plan->nr_members = plan->nr_gangs = plan->nr_rivalries = 0;

@@ -200,7 +200,8 @@ SUBPROG int book(struct plan *plan NONNULL, const struct gang *gang NONNULL)
 	__u32 n;
 
 	if (!vm || !gang->size || vm->booked[next % 2] == next ||
-	    (plan->ahead && plan->ahead + gang->width > count_bits(plan->usable)))
+	    (plan->ahead &&
+	     plan->ahead + gang->width > count_bits(plan->usable & (plan->wanted | gang->allowed))))
 		return 0;
 	for_range(n, 0, span_of(vm)) {
 		if (!book_part(vm, gang->vm, n, next, false))
@@ -229,6 +230,8 @@ SUBPROG bool pack_next(struct plan *plan NONNULL, __u32 domain)
 	sift_down(plan, 0);
 	if (gang->wide) {
 		book(plan, gang);
+	} else if (gang->seated) {
+		/* It has gone before the bookings. */
 	} else if (gang->key > plan->limit && gang->allowed & plan->contested) {
 		return true;
 	} else if (find_seats(plan, gang)) {
@@ -243,6 +246,14 @@ SUBPROG bool pack_next(struct plan *plan NONNULL, __u32 domain)
 	return plan->free || plan->ahead < count_bits(plan->usable);
 }
 
+/* A booking comes from another domain, which knows nothing of the floors here. */
+SUBPROG int seat_if_overrun(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 domain)
+{
+	gang->seated =
+		gang->arrears_ns > ARREARS_MAX_NS / 2 && !gang->wide && find_seats(plan, gang);
+	return gang->seated ? seat_gang(plan, gang, domain) : 0;
+}
+
 SUBPROG int pack(struct plan *plan NONNULL, __u32 domain)
 {
 	__u32 n;
@@ -252,6 +263,10 @@ SUBPROG int pack(struct plan *plan NONNULL, __u32 domain)
 	plan->ahead = plan->contested = 0;
 	plan->limit = -FIRST;
 	plan->heap_size = plan->nr_gangs;
+	if (plan->floor && env_domain(domain)->bookings[plan->slot % 2].slot == plan->slot) {
+		for_range(n, 0, plan->nr_gangs)
+			seat_if_overrun(plan, gang_at(plan, n), domain);
+	}
 	for_range(n, 0, plan->nr_gangs) {
 		const struct gang *gang = gang_at(plan, n);
 

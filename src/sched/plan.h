@@ -83,6 +83,7 @@ SUBPROG int sched_timer(__u32 domain, __u64 now)
 	retract(&env_host()->has_idle, domain, &d->idle);
 	d->load = plan->load;
 	d->floor = plan->floor;
+	d->nr_serving = count_bits(plan->wanted & plan->usable);
 	d->nr_busy_slots = plan->nonempty ? d->nr_busy_slots + 1 : 0;
 	if (LAYOUT.nr_domains > 1 && d->nr_busy_slots > BALANCE_EVERY &&
 	    !((plan->slot + domain) % BALANCE_EVERY))

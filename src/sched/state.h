@@ -231,6 +231,7 @@ struct domain {
 	/* For other domains. */
 	__u64 bias __attribute__((aligned(64)));
 	__u64 load, floor;
+	__u32 nr_serving; /* CPUs that tasks wait for, and whose load that is; cpusets spare some */
 	struct booking {
 		__u32 slot;
 		__u32 cpus;
@@ -266,7 +267,7 @@ struct gang {
 	__u64 cookie, arrears_ns;
 	__u32 tid, floor;
 	__u16 first, size, width;
-	bool roams, wide, booked, overdue, misfit, spent;
+	bool roams, wide, booked, seated, overdue, misfit, spent;
 	bool sealed; /* it needs whole cores */
 	bool apart;  /* and one for each member */
 };
@@ -289,7 +290,8 @@ struct seat {
 };
 
 struct plan {
-	__u64 usable, free, mine, contested, nonempty, load, floor;
+	__u64 usable, free, mine, contested, nonempty, wanted, load;
+	__u64 floor, floor_cpus;		  /* of the gangs that have one */
 	__u64 usable_cores, free_cores, my_cores; /* all threads of each */
 	__s64 limit, lowest_unrivalled;
 	__u64 weight; /* of the task that last set the domain's clock */

@@ -38,6 +38,13 @@ static inline void add_neighbours(unsigned int nr_vcpus, unsigned int widest,
 		add_guest(draw(1, lesser(widest, nr_vcpus - sim->nr_threads)), behaviour, 100);
 }
 
+/* As a host does that sets its first CPUs aside for itself. */
+static inline void keep_all_off(unsigned int nr_cpus)
+{
+	array_for_each(thread, sim->threads, sim->nr_threads)
+		sim_pin(thread, nr_cpus, settings.layout.nr_cpus - nr_cpus);
+}
+
 static inline void add_threads(unsigned int group, unsigned int count)
 {
 	while (count--)

@@ -152,6 +152,22 @@ static void on_several_caches_and_wider_than_one(void **state)
 	}
 }
 
+static void where_a_cpuset_leaves_out_a_part_of_one_cache(void **state)
+{
+	const struct alone alone = run_alone(8, SPINS);
+
+	for (unsigned int seed = 0; seed < 3; seed++) {
+		const struct sim_vm *vm;
+
+		sim_boot(32, 2, seed);
+		vm = add_guest(8, SPINS, 100);
+		add_neighbours(28 * (2 + seed), 8, COMPUTES);
+		keep_all_off(4);
+		settle_and_measure(2 * SECOND);
+		assert_between(part_of_limit(vm, alone) * 32 / 28, 0.95, 1.05);
+	}
+}
+
 /* Its neighbours must then divide exactly among the caches, or it fills their gaps. */
 static void as_wide_as_a_host_of_small_caches(void **state)
 {
@@ -291,6 +307,7 @@ int main(void)
 		sim_test(on_a_host_where_every_vcpu_is_pinned),
 		sim_test(a_mix_that_cannot_be_packed),
 		sim_test(on_several_caches_and_wider_than_one),
+		sim_test(where_a_cpuset_leaves_out_a_part_of_one_cache),
 		sim_test(as_wide_as_a_host_of_small_caches),
 		sim_test(a_wide_vm_that_fits_a_node_is_planned_there),
 		sim_test(a_vm_that_is_repinned_into_one_cache_is_no_longer_wide),

@@ -56,6 +56,21 @@ static void most_of_the_host_can_be_reserved(void **state)
 	}
 }
 
+static void most_of_a_cpuset_can_too(void **state)
+{
+	for (unsigned int seed = 1; seed <= 4; seed++) {
+		sim_boot(16, 2, seed);
+		for (int i = 0; i < 7; i++)
+			add_reserved(2, COMPUTES, 1.4);
+		add_heavy(3);
+		keep_all_off(4);
+		sim_run(2 * SECOND);
+		sim_measure(SECOND);
+		array_for_each(vm, sim->vms, 7)
+			assert_between(vm_cpus(vm), 0.98 * 1.4, 2);
+	}
+}
+
 static void it_holds_for_a_vm_that_is_wider_than_a_cache(void **state)
 {
 	sim_boot(16, 2, 1);
@@ -63,6 +78,19 @@ static void it_holds_for_a_vm_that_is_wider_than_a_cache(void **state)
 	add_heavy(4);
 	sim_run(SECOND);
 	assert_floors_in_each_second(3);
+}
+
+static void it_holds_against_heavy_vms_that_are_wider_than_a_cache(void **state)
+{
+	for (unsigned int seed = 1; seed <= 2; seed++) {
+		sim_boot(32, 4, seed);
+		for (int i = 0; i < 4; i++)
+			add_reserved(4, COMPUTES, 3);
+		while (sim->nr_threads < 96)
+			add_guest(draw(1, 24), COMPUTES, HEAVY);
+		sim_run(2 * SECOND);
+		assert_floors_in_each_second(1);
+	}
 }
 
 static void it_adds_nothing_to_a_larger_share(void **state)
@@ -122,7 +150,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sim_test(it_holds_in_every_second),
 		sim_test(most_of_the_host_can_be_reserved),
+		sim_test(most_of_a_cpuset_can_too),
 		sim_test(it_holds_for_a_vm_that_is_wider_than_a_cache),
+		sim_test(it_holds_against_heavy_vms_that_are_wider_than_a_cache),
 		sim_test(it_adds_nothing_to_a_larger_share),
 		sim_test(what_it_leaves_goes_to_others),
 		sim_test(its_quota_still_binds),

@@ -2,9 +2,10 @@
 """A VM's busy vCPUs run at the same time, on a host with VMs of many sizes."""
 
 import re
+import statistics
 
 import pytest
-from support import overlap, until
+from support import overlap
 
 from bench.scheduler import kvmsched
 
@@ -31,9 +32,9 @@ def test_gangs_run_whole_and_no_cpu_idles_for_it(stage, scheduler):
 def test_a_vm_that_is_wider_than_a_cache(stage, scheduler):
     wide = stage.busy_vm(8)
     mixed_host(stage)
-    # Not all the time: balancing the caches' loads breaks it up for half a second now and then.
-    stage.sleep(1)
-    until(lambda: together(stage, wide) > 0.85, "its vCPUs to run together", 10)
+    stage.sleep(2)  # For the caches' loads to even out.
+    parts = [together(stage, wide) for _ in range(5)]
+    assert statistics.median(parts) > 0.85
 
 
 @pytest.mark.parametrize("behaviours", [
