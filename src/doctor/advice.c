@@ -155,7 +155,8 @@ static void advise_on_full_cpus(FILE *out, const struct model *model, const stru
 		      out);
 		return;
 	}
-	fputs("Weights would only pass the waiting on, so move or shrink a VM; 'kvmsched capacity' "
+	fputs(has_changes ? "More weight" : "Weights", out);
+	fputs(" would only pass the waiting on, so move or shrink a VM; 'kvmsched capacity' "
 	      "says which. ",
 	      out);
 	if (strstr(vm_cgroup_path(victim->vm), "kubepods") &&

@@ -255,6 +255,7 @@ static cpu_set_t island_for(const struct model *model, const struct runner *vcpu
 void plan_spread(struct plan *plan, const struct snapshot_vm *vm)
 {
 	struct model *model = plan->model;
+	bool needs_islands = false;
 
 	array_for_each(runner, model->runners, model->nr_runners) {
 		const cpu_set_t *own = model_cpus(model, runner);
@@ -265,7 +266,9 @@ void plan_spread(struct plan *plan, const struct snapshot_vm *vm)
 		    runner->thread->kind != THREAD_VCPU || CPU_COUNT(own) < 2 ||
 		    CPU_EQUAL(own, &cpus))
 			continue;
-		if (!fits(model, vm, &cpus))
+		/* Or the last of its vCPUs would seem to fit, and take the pinned ones along. */
+		needs_islands = needs_islands || !fits(model, vm, &cpus);
+		if (needs_islands)
 			cpus = island_for(model, runner);
 		to = CPU_COUNT(&cpus) ? model_mask(model, &cpus) : runner->mask;
 		if (to < 0)

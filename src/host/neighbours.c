@@ -36,18 +36,30 @@ static cpu_set_t read_mask(int fd)
 				  ? "" : text_value_of(status, "Cpus_allowed_list:") ?: "");
 }
 
-/* In the root cgroup, a session counts as one task with a nice value of its own. */
-static void read_autogroup(int root_fd, struct snapshot_task *task)
+/* "/autogroup-5 nice 0". Returns the part from the first blank on, or NULL. */
+static const char *read_session(int root_fd, pid_t pid, char *text, size_t size)
 {
-	AUTO_CLOSE int fd = file_open_dir(root_fd, "proc/%d", task->pid);
+	AUTO_CLOSE int fd = file_open_dir(root_fd, "proc/%d", pid);
+
+	return file_read_value(fd, "autogroup", text, size) ? NULL : strstr(text, " nice ");
+}
+
+/* In the root cgroup, a session counts as one task with a nice value of its own, except within it.
+ */
+static void read_autogroup(const struct pass *pass, struct snapshot_task *task)
+{
+	char own[64], others[64];
 	const char *nice;
 	unsigned int on;
-	char text[64];
 
-	if (file_read_number(root_fd, "proc/sys/kernel/sched_autogroup_enabled", &on) || !on ||
-	    file_read_value(fd, "autogroup", text, sizeof(text)) ||
-	    !(nice = strstr(text, " nice ")))
+	if (file_read_number(pass->root_fd, "proc/sys/kernel/sched_autogroup_enabled", &on) ||
+	    !on || !(nice = read_session(pass->root_fd, task->pid, own, sizeof(own))))
 		return;
+	array_for_each(vm, pass->snapshot->vms, pass->snapshot->nr_vms)
+		if (vm->identity.manager == MANAGER_NONE &&
+		    read_session(pass->root_fd, vm->pid, others, sizeof(others)) &&
+		    strcmp(own, others) == 0)
+			return;
 	task->in_autogroup = true;
 	task->nice = (int)strtol(nice + strlen(" nice "), NULL, 10);
 }
@@ -61,8 +73,9 @@ static bool is_at_the_root(int root_fd, const char *path, bool v1)
 	return !path[1] || (!v1 && faccessat(fd, "cpu.weight", F_OK, 0));
 }
 
-static int describe_task(int root_fd, int fd, struct snapshot_task *task)
+static int describe_task(const struct pass *pass, int fd, struct snapshot_task *task)
 {
+	const int root_fd = pass->root_fd;
 	AUTO_FREE char *cgroups = NULL;
 	const char *path;
 	bool v1;
@@ -73,7 +86,7 @@ static int describe_task(int root_fd, int fd, struct snapshot_task *task)
 	path = file_read(fd, "cgroup", &cgroups, NULL) ? NULL : limits_find_path(cgroups, &v1);
 	task->cgroup = strdup(path ?: "/");
 	if (path && is_at_the_root(root_fd, path, v1))
-		read_autogroup(root_fd, task);
+		read_autogroup(pass, task);
 	return task->cgroup ? 0 : -ENOMEM;
 }
 
@@ -123,7 +136,7 @@ static int add_task(const struct pass *pass, int tasks_fd, const struct snapshot
 	text_copy(task.process, sizeof(task.process), process->name);
 	rate_task(pass, process, &stat, &task);
 	if (task.run >= BUSY_TASK_CPUS)
-		err = describe_task(pass->root_fd, fd, &task);
+		err = describe_task(pass, fd, &task);
 	err = err ?: ARRAY_APPEND(snapshot->tasks, snapshot->nr_tasks, task);
 	if (err)
 		free(task.cgroup);

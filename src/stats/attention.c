@@ -3,8 +3,11 @@
 
 #include "base/array.h"
 
+/* One that is new may be in need. */
 static double need_of(const struct snapshot_vm *vm)
 {
+	if (vm->figures[FIGURE_WORST_WAIT].why_not)
+		return ATTENTION_LEAST_WAIT;
 	return vm->figures[FIGURE_WORST_WAIT].value + vm->figures[FIGURE_HELD].value;
 }
 

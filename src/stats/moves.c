@@ -12,8 +12,6 @@
 /* The search is exact if it ends within so many steps, and otherwise keeps its best. */
 #define MAX_STEPS 1000000
 #define ROUNDING 1e-6
-/* In CPUs. Taking an idle VM away is no help, unless the host is full of them. */
-#define LEAST_RELIEF 0.05
 
 struct candidate {
 	const struct snapshot_vm *vm;
@@ -51,16 +49,23 @@ static void add_part(const struct snapshot *snapshot, const struct snapshot_vm *
 	}
 }
 
+/* Which VMs may be named. */
+struct reach {
+	double least_relief;
+	double most_withheld; /* for each CPU of a VM's demand */
+};
+
 /*
- * Notes each VM's relief, and returns their sum. What a VM leaves of a shared quota goes to the
- * rest, so those help only once nothing is withheld any more. They and idle VMs are the
- * @last_resort.
+ * Notes each VM's relief, and returns what all could do together. What a VM leaves of a shared
+ * quota goes to the rest, so those help only once nothing is withheld from them any more.
  */
 static double rate_reliefs(const struct snapshot *snapshot, const struct pool *pool,
-			   struct search *search, double deviation, bool last_resort)
+			   struct search *search, double deviation, struct reach reach,
+			   double *ret_withheld)
 {
 	double sum = 0;
 
+	*ret_withheld = 0;
 	array_for_each(candidate, search->candidates, search->nr) {
 		struct part own = { 0 };
 		double relief;
@@ -68,32 +73,44 @@ static double rate_reliefs(const struct snapshot *snapshot, const struct pool *p
 		add_part(snapshot, candidate->vm, pool, &own);
 		relief = own.demand + own.withheld +
 			 (deviation > 0 ? own.variance / (2 * deviation) : 0);
-		if (!last_resort && (relief < LEAST_RELIEF || own.withheld > ROUNDING))
-			relief = 0;
-		sum += candidate->relief[search->nr_pools] = relief;
+		if (own.withheld > reach.most_withheld * own.demand + ROUNDING)
+			relief = own.withheld = 0;
+		*ret_withheld += own.withheld;
+		sum += candidate->relief[search->nr_pools] =
+			relief < reach.least_relief ? 0 : relief;
 	}
-	return sum;
+	return sum - *ret_withheld;
 }
 
 /* Threads that come and go still wait on CPUs that are just full, so they get a deviation more. */
 static void add_pool(const struct snapshot *snapshot, const struct pool *pool,
 		     struct search *search, struct capacity *capacity)
 {
-	double lack = pool_excess(pool), deviation, at_most, usual, movable;
+	/* Taking an idle VM away is no help, unless the host is full of them. */
+	static const struct reach reaches[] = { { 0.05, 0 },   { 0.05, 0.5 }, { 0.05, 2 },
+						{ 0.05, 1e6 }, { 0, 0 },      { 0, 1e6 } };
+	const double lack = pool_excess(pool);
+	double deviation, movable = 0, withheld;
+	struct reach best = reaches[0];
 	struct part all = { 0 };
-	bool last_resort;
 
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
 		add_part(snapshot, vm, pool, &all);
 	deviation = sqrt(all.variance);
-	at_most = rate_reliefs(snapshot, pool, search, deviation, true) - all.withheld;
-	usual = rate_reliefs(snapshot, pool, search, deviation, false);
-	last_resort = usual < lack && at_most - usual > (lack - usual) / 4;
-	movable = last_resort ? rate_reliefs(snapshot, pool, search, deviation, true) : usual;
-	lack += last_resort ? all.withheld : 0;
+	array_for_each(reach, reaches, ARRAY_SIZE(reaches)) {
+		const double own = movable < lack ? rate_reliefs(snapshot, pool, search, deviation,
+								 *reach, &withheld)
+						  : 0;
+
+		if (reach == reaches || own - movable > fabs(lack - movable) / 4) {
+			best = *reach;
+			movable = own;
+		}
+	}
+	rate_reliefs(snapshot, pool, search, deviation, best, &withheld);
 	array_for_each(candidate, search->candidates, search->nr)
 		candidate->all_relief += candidate->relief[search->nr_pools];
-	search->excess[search->nr_pools++] = fmin(lack + deviation, movable);
+	search->excess[search->nr_pools++] = fmin(lack + deviation, movable) + withheld;
 	capacity->unrelieved = fmax(capacity->unrelieved, lack - movable);
 }
 

@@ -103,9 +103,6 @@ static void rate_thread(const struct pair *pair, struct snapshot_thread *thread)
 	else if (old->kind == THREAD_VCPU)
 		rate_vcpu(pair, thread, old);
 	rate_times(thread->figures, &thread->look, &old->look);
-	if (thread->kind == THREAD_VCPU && pair->old->passed_over && pair->vm->nr_vcpus > 1 &&
-	    thread->figures[FIGURE_WAIT].value >= ATTENTION_LEAST_WAIT)
-		thread->figures[FIGURE_STACKED] = figure_unavailable(PASSED_OVER);
 }
 
 struct tally {
@@ -135,6 +132,16 @@ static struct tally tally(const struct snapshot_vm *vm, bool of_vcpus, enum figu
 	if (!count)
 		return (struct tally){ missing, missing, missing };
 	return (struct tally){ figure_of(sum), figure_of(sum / count), figure_of(worst) };
+}
+
+/* Siblings that wait may be stacked, and one look cannot tell. */
+static void doubt_stacking(struct snapshot_vm *vm)
+{
+	if (vm->nr_vcpus < 2 || tally(vm, true, FIGURE_WAIT).worst.value < ATTENTION_LEAST_WAIT)
+		return;
+	array_for_each(thread, vm->threads, vm->nr_threads)
+		if (thread->kind == THREAD_VCPU)
+			thread->figures[FIGURE_STACKED] = figure_unavailable(PASSED_OVER);
 }
 
 void rates_summarise(struct snapshot_vm *vm)
@@ -215,6 +222,8 @@ int rates_compute(struct snapshot *after, const struct snapshot *before)
 		pair.old = snapshot_same_vm(before, vm);
 		array_for_each(thread, vm->threads, vm->nr_threads)
 			rate_thread(&pair, thread);
+		if (pair.old && pair.old->passed_over)
+			doubt_stacking(vm);
 		vm->figures[FIGURE_POLL] =
 			pair.old ? rate_polling(&pair, vm->polling, pair.old->polling, vm->nr_vcpus)
 				 : figure_unavailable(TOO_NEW);

@@ -104,15 +104,15 @@ static double ratio_of(const struct trial_vm *vm, enum trial_figure id)
 }
 
 /*
- * It did not want the CPU time that it has lost, or had spun it away. Spins fall in step with CPU
- * time by themselves, so they must fall much further.
+ * It did not want the CPU time that it has lost, or had spun it away. Waits and spins fall in
+ * step with CPU time by themselves, so they must fall further.
  */
 static bool needs_less(const struct trial_vm *vm)
 {
 	const struct series *wait = &vm->series[TRIAL_WAIT];
 	const double cpus = ratio_of(vm, TRIAL_CPUS);
 
-	if (wait->nr_pairs >= TRIAL_PAIRS_FOR_VERDICT && wait->change.mean <= 0)
+	if (wait->nr_pairs >= TRIAL_PAIRS_FOR_VERDICT && ratio_of(vm, TRIAL_WAIT) < cpus)
 		return true;
 	return vm->series[TRIAL_SPINS].verdict == VERDICT_BETTER &&
 	       ratio_of(vm, TRIAL_SPINS) < cpus / 2 &&

@@ -112,6 +112,7 @@ static enum verdict verdict_on(const double figures[NR_TRIAL_FIGURES][NR_SIDES])
 static void lost_cpu_time_is_a_loss_unless_it_was_not_needed(void **state)
 {
 	assert_verdict(VERDICT_WORSE, [TRIAL_CPUS] = { 2, 1.5 }, [TRIAL_STACKED] = { 0.5, 0 });
+	assert_verdict(VERDICT_WORSE, [TRIAL_CPUS] = { 1.5, 0.4 }, [TRIAL_WAIT] = { 0.15, 0.12 });
 	assert_verdict(VERDICT_BETTER, [TRIAL_CPUS] = { 2.4, 1.6 }, [TRIAL_WAIT] = { 0.25, 0.03 });
 	assert_verdict(VERDICT_BETTER, [TRIAL_CPUS] = { 2.4, 2 }, [TRIAL_WAIT] = { 0.4, 0.5 },
 		       [TRIAL_SPINS] = { 1000, 10 }, [TRIAL_TOGETHER] = { 0.2, 0.95 });

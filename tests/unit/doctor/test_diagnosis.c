@@ -414,6 +414,33 @@ static void without_the_controller_a_service_is_an_autogroup(void **state)
 	assert_string_equal(changes(), "echo 10 >/proc/30/autogroup");
 }
 
+static void vcpus_that_were_just_pinned_are_not_moved_again(void **state)
+{
+	fixture_vm(10, "kvm", 3, NULL);
+	fixture_vm(20, "kvm", 2, NULL);
+	fixture_write("0-7\n", "sys/devices/system/cpu/online");
+	fixture_write("4-7\n", "sys/devices/system/cpu/isolated");
+	for (long s = 0; s <= 333; s += 333) {
+		fixture_survey(&host);
+		VCPU(10, 0, .cpus = "0-7", .cpu = 4, .run_s = s, .delay_s = 2 * s);
+		VCPU(10, 1, .cpus = "0-7", .cpu = 4, .run_s = s, .delay_s = 2 * s);
+		VCPU(10, 2, .cpus = "0-7", .cpu = 4, .run_s = s, .delay_s = 2 * s);
+		VCPU(20, 0, .run_s = 3 * s);
+		VCPU(20, 1, .cpu = 1, .run_s = 5 * s / 2);
+	}
+	diagnose(FINDING_ISOLCPUS);
+	assert_string_equal(changes(), "taskset -pc 4 11 && taskset -pc 5 12 && taskset -pc 6 13");
+}
+
+static void within_the_vms_own_session_nice_values_count(void **state)
+{
+	fixture_write("1\n", "proc/sys/kernel/sched_autogroup_enabled");
+	fixture_write("/autogroup-5 nice 0\n", "proc/10/autogroup");
+	fixture_write("/autogroup-5 nice 0\n", "proc/30/autogroup");
+	CONTEND("kvm", NULL, 11, .nice = -20);
+	assert_string_equal(changes(), "renice 10 -p 30");
+}
+
 static void no_weight_holds_back_a_realtime_rival(void **state)
 {
 	CONTEND(LIBVIRT, SCOPE, 50, .realtime = true);
@@ -508,6 +535,8 @@ int main(void)
 		doctor_test(a_cap_that_only_bursts_reach_is_at_work_too),
 		doctor_test(brief_processes_in_the_vms_own_cgroup_are_found),
 		doctor_test(without_the_controller_a_service_is_an_autogroup),
+		doctor_test(vcpus_that_were_just_pinned_are_not_moved_again),
+		doctor_test(within_the_vms_own_session_nice_values_count),
 		doctor_test(no_weight_holds_back_a_realtime_rival),
 		doctor_test(a_timers_thread_may_wait_a_little_but_not_escape_a_quota),
 		doctor_test(an_ignored_finding_is_no_fault_and_has_no_change),

@@ -145,6 +145,15 @@ static void the_rest_take_up_a_quota_that_a_move_frees(void **state)
 	assert_true(capacity.nr_moves >= 2 && capacity.unrelieved <= 0);
 }
 
+static void vms_under_a_tight_quota_are_not_moved_in_vain(void **state)
+{
+	fixture_quota("/a.slice", "300000 100000\n", 0);
+	fixture_quota("/b.slice", "200000 100000\n", 0);
+	SURVEY({ 2, 600, 400, .cgroup = "/a.slice/1" }, { 2, 600, 400, .cgroup = "/a.slice/2" },
+	       { 4, 200, 800, .cgroup = "/b.slice/1" }, { 4, 200, 800, .cgroup = "/b.slice/2" });
+	assert_in_range(moves(), 10, 10 + 20);
+}
+
 static void an_idle_vm_hides_no_full_part(void **state)
 {
 	SURVEY({ 2, 750, 250, .cpus = "0-1" }, { 2, 750, 250, .cpus = "1-2" },
@@ -182,6 +191,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(vms_in_one_cgroup_share_its_quota, fixture_setup,
 						teardown),
 		cmocka_unit_test_setup_teardown(the_rest_take_up_a_quota_that_a_move_frees,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(vms_under_a_tight_quota_are_not_moved_in_vain,
 						fixture_setup, teardown),
 		cmocka_unit_test_setup_teardown(an_idle_vm_hides_no_full_part, fixture_setup,
 						teardown),

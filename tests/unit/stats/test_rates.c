@@ -130,6 +130,7 @@ static void on_a_large_host_the_glances_go_to_the_vms_that_wait_most(void **stat
 	for (int pid = 10; pid <= 40; pid += 10)
 		fixture_vm(pid, "kvm", 2, NULL);
 	fixture_survey(&snapshot);
+	assert_int_equal(attention_share(&snapshot, 7), 6);
 	for (int round = 1; round <= 2; round++) {
 		VCPU(20, 0, .run_s = 500L * round, .delay_s = 100L * round, .runnable = true,
 		     .cpu = 2);
