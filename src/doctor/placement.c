@@ -9,7 +9,7 @@
 #define REMOTE_THRESHOLD 0.3
 /* Of a VM whose remote memory matters, and of work that escapes. */
 #define BUSY_CPUS 0.1
-#define ESCAPED_CPUS 0.02
+#define ESCAPED_CPUS 0.01
 
 bool check_pin_overlap(struct exam *exam)
 {
