@@ -39,13 +39,13 @@ def test_a_full_size_run_writes_a_report_and_leaves_nothing_behind(booted):
     with boot(Machine(cpus=2, memory_mib=3072, layers=(root.layer(["python3"]).tree,))) as host:
         install_driver(host)
         host.run("cd /tmp && KVMSCHED_CACHE=cache KVMSCHED_REAL_HOST=1-2 taskset -c 0-2 "
-                 "python3 -m bench --full scatter --rounds 1 --only block-1x", timeout=900)
-        results = json.loads(host.read("/tmp/build/bench/scatter-partial.json"))
-        report = host.read("/tmp/build/bench/scatter-partial.txt")
+                 "python3 -m bench --full vhost --rounds 1 --only rtt-quiet", timeout=900)
+        results = json.loads(host.read("/tmp/build/bench/vhost-partial.json"))
+        report = host.read("/tmp/build/bench/vhost-partial.txt")
         left = host.run("ls /sys/fs/cgroup; ps -eo comm").stdout
 
     assert (results["manifest"]["real_cpus"], results["manifest"]["seconds"]) == ([1, 2], 10)
     assert {sample["side"] for sample in results["samples"]
-            if sample["metrics"]["rate"] > 0} == {"default", "kvmsched"}
-    assert "scatter: real host" in report
+            if sample["metrics"]["trips"] > 0} == {"default", "kvmsched"}
+    assert "vhost: real host" in report
     assert not [name for name in ("kvmsched", "qemu", "ld-linux") if name in left], left
