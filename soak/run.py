@@ -77,6 +77,8 @@ class Soak:
         self._boots += 1
         self._failed_boots += 1
         self._site = self._stack.enter_context(open_site(self._kernel, self._linux, PATIENCE_S))
+        # A host that hangs cannot be asked for its log, so its stack traces must be on the console.
+        self._site.host.write("/proc/sys/kernel/printk", "7")
         checks.scheduler(self._site)
         self._failed_boots = 0
         return self._site
