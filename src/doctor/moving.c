@@ -213,18 +213,22 @@ static int island_of(const struct model *model, const struct runner *runner)
 		       : -1;
 }
 
-/* Whether a VM can keep to @cpus, which are not isolated, at nobody's cost. */
+/* Whether a VM's unpinned vCPUs can keep to @cpus, which are not isolated, at nobody's cost. */
 static bool fits(const struct model *model, const struct snapshot_vm *vm, const cpu_set_t *cpus)
 {
+	size_t nr_vcpus = vm->nr_vcpus;
 	double there = 0, coming = 0;
 
 	array_for_each(runner, model->runners, model->nr_runners) {
-		if (island_of(model, runner) >= 0)
+		if (is_pinned_vcpu(model, runner) &&
+		    !cpus_intersect(model_cpus(model, runner), cpus))
+			nr_vcpus -= runner->vm == vm;
+		else if (island_of(model, runner) >= 0)
 			coming += runner->vm == vm ? runner->demand : 0;
 		else if (cpus_intersect(model_cpus(model, runner), cpus))
 			there += runner->demand;
 	}
-	return (size_t)CPU_COUNT(cpus) >= vm->nr_vcpus &&
+	return (size_t)CPU_COUNT(cpus) >= nr_vcpus &&
 	       (coming == 0 || there + coming <= CPU_COUNT(cpus));
 }
 
@@ -251,32 +255,43 @@ static cpu_set_t island_for(const struct model *model, const struct runner *vcpu
 	return cpus;
 }
 
-/* The model's shares know nothing of isolation, and so have no say. */
-void plan_spread(struct plan *plan, const struct snapshot_vm *vm)
+/* Returns whether a vCPU has been given an isolated CPU. */
+static bool spread(struct plan *plan, const struct snapshot_vm *vm, bool may_pin)
 {
 	struct model *model = plan->model;
-	bool needs_islands = false;
+	bool needs_islands = false, has_pinned = false;
 
 	array_for_each(runner, model->runners, model->nr_runners) {
 		const cpu_set_t *own = model_cpus(model, runner);
 		cpu_set_t cpus = without(own, &model->snapshot->isolated);
 		int to;
 
-		if (runner->vm != vm || vm->identity.manager == MANAGER_KUBEVIRT ||
-		    runner->thread->kind != THREAD_VCPU || CPU_COUNT(own) < 2 ||
+		if (runner->vm != vm || runner->thread->kind != THREAD_VCPU || CPU_COUNT(own) < 2 ||
 		    CPU_EQUAL(own, &cpus))
 			continue;
-		/* Or the last of its vCPUs would seem to fit, and take the pinned ones along. */
 		needs_islands = needs_islands || !fits(model, vm, &cpus);
 		if (needs_islands)
-			cpus = island_for(model, runner);
-		to = CPU_COUNT(&cpus) ? model_mask(model, &cpus) : runner->mask;
+			cpus = may_pin ? island_for(model, runner) : (cpu_set_t){ 0 };
+		if (!CPU_COUNT(&cpus))
+			continue;
+		has_pinned |= needs_islands;
+		to = model_mask(model, &cpus);
 		if (to < 0)
 			plan->err = to;
-		else if (to != runner->mask)
+		else
 			plan_impose(plan, (struct change){ CHANGE_MOVE, runner, runner,
 							   .from = runner->mask, .to = to });
 	}
+	return has_pinned;
+}
+
+/* The model's shares know nothing of isolation, and so have no say. */
+void plan_spread(struct plan *plan, const struct snapshot_vm *vm)
+{
+	/* The rest may fit once some have left. One mask for all threads would undo their pins. */
+	if (vm->identity.manager != MANAGER_KUBEVIRT && spread(plan, vm, true) &&
+	    !plan_moves_whole(vm))
+		spread(plan, vm, false);
 }
 
 void plan_part(struct plan *plan, struct runner *vcpu)

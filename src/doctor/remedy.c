@@ -162,23 +162,30 @@ static void pin(FILE *out, const struct snapshot_vm *vm, const struct snapshot_t
 		virsh(out, vm, "emulatorpin", " --cpulist %s", cpus);
 }
 
-static bool is_alike(const struct snapshot_thread *thread, const struct snapshot_thread *vcpu)
+/* A vCPU with the subject's mask goes along, unless the plan pins it. */
+static bool is_alike(const struct model *model, const struct change *change,
+		     const struct snapshot_thread *thread)
 {
-	return thread->kind == THREAD_VCPU && CPU_EQUAL(&thread->cpus, &vcpu->cpus);
+	const struct runner *runner = model_find(model, thread);
+
+	return thread->kind == THREAD_VCPU &&
+	       CPU_EQUAL(&thread->cpus, &change->subject->thread->cpus) &&
+	       (!runner || runner->mask == change->to || CPU_COUNT(model_cpus(model, runner)) > 1);
 }
 
 /* virsh takes one vCPU at a time, and many words for each. */
-static void pin_alike(FILE *out, const struct snapshot_vm *vm, const struct snapshot_thread *vcpu,
+static void pin_alike(FILE *out, const struct model *model, const struct change *change,
 		      const char *cpus)
 {
+	const struct snapshot_vm *vm = change->subject->vm;
 	const bool loops = vm->identity.manager == MANAGER_LIBVIRT && vm->nr_vcpus > 2;
 
 	if (loops)
 		begin(out, "(for vcpu in");
 	array_for_each(thread, vm->threads, vm->nr_threads) {
-		if (is_alike(thread, vcpu) && loops)
+		if (is_alike(model, change, thread) && loops)
 			fprintf(out, " %u", vm->vcpus[thread->vcpu].index);
-		else if (is_alike(thread, vcpu))
+		else if (is_alike(model, change, thread))
 			pin(out, vm, thread, cpus);
 	}
 	if (!loops)
@@ -206,7 +213,7 @@ static void move(FILE *out, const struct model *model, const struct change *chan
 		begin_qm(out, vm);
 		fprintf(out, " --affinity %s", cpus.text);
 	} else {
-		pin_alike(out, vm, subject->thread, cpus.text);
+		pin_alike(out, model, change, cpus.text);
 	}
 }
 

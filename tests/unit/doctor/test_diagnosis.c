@@ -305,6 +305,16 @@ static void a_vm_that_fits_beside_isolated_cpus_is_not_pinned(void **state)
 	assert_string_equal(changes(), "taskset -pc 0-2 11 && taskset -pc 0-2 12");
 }
 
+static void vcpus_for_which_no_isolated_cpu_is_left_keep_to_the_others(void **state)
+{
+	fixture_vm(10, "kvm", 4, NULL);
+	fixture_write("2-3\n", "sys/devices/system/cpu/isolated");
+	fixture_survey(&host);
+	diagnose(FINDING_ISOLCPUS);
+	assert_string_equal(changes(), "taskset -pc 2 11 && taskset -pc 3 12 && "
+				       "taskset -pc 0-1 13 && taskset -pc 0-1 14");
+}
+
 static void busy_vms_do_not_all_leave_their_isolated_cpus(void **state)
 {
 	fixture_write("1-3\n", "sys/devices/system/cpu/isolated");
@@ -527,6 +537,7 @@ int main(void)
 		doctor_test(a_service_of_many_small_processes_is_found),
 		doctor_test(nothing_moves_onto_a_cpu_that_a_vcpu_is_pinned_to),
 		doctor_test(a_vm_that_fits_beside_isolated_cpus_is_not_pinned),
+		doctor_test(vcpus_for_which_no_isolated_cpu_is_left_keep_to_the_others),
 		doctor_test(busy_vms_do_not_all_leave_their_isolated_cpus),
 		doctor_test(many_vms_on_a_few_cpus_are_given_the_idle_ones),
 		doctor_test(a_hog_is_held_back_although_the_cpus_stay_full),
