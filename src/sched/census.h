@@ -21,6 +21,12 @@ INLINE struct member *member_at(struct plan *plan, __u32 index)
 	return &plan->members[bounded(index, MAX_MEMBERS)];
 }
 
+#define for_each_member(member, plan, gang, n)                                        \
+	(plan)->cursor = (gang)->first;                                               \
+	for_range(n, 0, (gang)->size)                                                 \
+		for (struct member *member = member_at(plan, (plan)->cursor); member; \
+		     (plan)->cursor = member->next, member = NULL)
+
 SUBPROG __u32 find_gang(struct plan *plan NONNULL, const struct task *t NONNULL)
 {
 	struct vm *vm = gang_of(t) && t->class != OVERDUE ? vm_of(t) : NULL;
@@ -177,9 +183,10 @@ SUBPROG int size_up(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 
 	__u32 usual;
 
 	gang->key = gang->level + gang->lead;
-	/* One whose lag is near its bound may be owed any amount, and no gang's head start counts.
-	 */
-	if (gang->overdue || -gang->lead > virtual(LAG_MAX_NS - 2 * SLOT_NS, gang->weight))
+	/* Near the bound of its lag it may be owed any amount, and no gang's head start counts. */
+	gang->starved = gang->overdue ||
+			-gang->lead > virtual(LAG_MAX_NS - 2 * SLOT_NS, gang->weight);
+	if (gang->starved)
 		gang->key += gang->overdue ? FIRST : FIRST / 4;
 	if (gang->arrears_ns && !gang->overdue)
 		gang->key = standing_in_arrears(gang->arrears_ns);

@@ -99,12 +99,6 @@ INLINE bool stays(const struct plan *plan, const struct gang *gang, const struct
 	       (own & plan->free_cores && count_bits(plan->my_cores) + 1 < gang->width);
 }
 
-#define for_each_member(member, plan, gang, n)                                        \
-	(plan)->cursor = (gang)->first;                                               \
-	for_range(n, 0, (gang)->size)                                                 \
-		for (struct member *member = member_at(plan, (plan)->cursor); member; \
-		     (plan)->cursor = member->next, member = NULL)
-
 /* Finds a gang CPUs, in plan->mine: those that its members are on, and then others. */
 SUBPROG bool find_seats(struct plan *plan NONNULL, const struct gang *gang NONNULL)
 {
@@ -246,11 +240,13 @@ SUBPROG bool pack_next(struct plan *plan NONNULL, __u32 domain)
 	return plan->free || plan->ahead < count_bits(plan->usable);
 }
 
-/* A booking comes from another domain, which knows nothing of the floors here. */
-SUBPROG int seat_if_overrun(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 domain)
+/* A booking comes from another domain, which knows nothing of who is starved here. */
+SUBPROG int seat_if_starved(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 domain)
 {
-	gang->seated =
-		gang->arrears_ns > ARREARS_MAX_NS / 2 && !gang->wide && find_seats(plan, gang);
+	/* These are seated in no order, so none may take the room of a floor. */
+	const bool is_starved = plan->floor ? gang->arrears_ns > ARREARS_MAX_NS / 2 : gang->starved;
+
+	gang->seated = is_starved && !gang->wide && find_seats(plan, gang);
 	return gang->seated ? seat_gang(plan, gang, domain) : 0;
 }
 
@@ -263,9 +259,9 @@ SUBPROG int pack(struct plan *plan NONNULL, __u32 domain)
 	plan->ahead = plan->contested = 0;
 	plan->limit = -FIRST;
 	plan->heap_size = plan->nr_gangs;
-	if (plan->floor && env_domain(domain)->bookings[plan->slot % 2].slot == plan->slot) {
+	if (env_domain(domain)->bookings[plan->slot % 2].slot == plan->slot) {
 		for_range(n, 0, plan->nr_gangs)
-			seat_if_overrun(plan, gang_at(plan, n), domain);
+			seat_if_starved(plan, gang_at(plan, n), domain);
 	}
 	for_range(n, 0, plan->nr_gangs) {
 		const struct gang *gang = gang_at(plan, n);

@@ -70,6 +70,11 @@ INLINE void follow_home(struct task *t, struct vm *vm)
 		t->destination = domain;
 }
 
+INLINE bool emigrates(const struct task *t)
+{
+	return t->destination != NO_DOMAIN && t->destination != t->domain && !t->stuck;
+}
+
 /* VMs spread over the domains beside their memory. */
 INLINE __u32 first_home(const struct vm *vm, const struct task *t)
 {
@@ -264,7 +269,6 @@ INLINE void unpublish(struct cpu *c)
 SUBPROG int requeue(struct task *t NONNULL, __u64 now)
 {
 	struct cpu *c = env_cpu(t->cpu);
-	const bool emigrates = t->destination != NO_DOMAIN && t->destination != t->domain;
 	__u32 cpu = c->forward - 1U;
 
 	if (c->forward && may_run_on(t, cpu)) {
@@ -272,7 +276,7 @@ SUBPROG int requeue(struct task *t NONNULL, __u64 now)
 	} else {
 		cpu = claim_idle(t, t->cpu, PROSPECT_CLEAR, now);
 		if (cpu == NO_CPU &&
-		    (emigrates || is_taken(t->cpu, now) || (t->planned && c->owner != t->vm) ||
+		    (emigrates(t) || is_taken(t->cpu, now) || (t->planned && c->owner != t->vm) ||
 		     (c->running_vm | c->waiting_vms) & scatter_bit(t)))
 			cpu = select_busy(t, t->cpu, now);
 		if (cpu == NO_CPU || cpu == t->cpu)

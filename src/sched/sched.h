@@ -349,7 +349,7 @@ SUBPROG __s64 defend(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 			       : rank_of(t, c->owner);
 	contend(t, now);
 	if (!classify_interrupted(t, now) &&
-	    (c->forward || (!env_nr_queued(t->cpu) && has_better_cpu(t, now))))
+	    (c->forward || emigrates(t) || (!env_nr_queued(t->cpu) && has_better_cpu(t, now))))
 		return RANK_NOBODY;
 	/* Its own slot may have ended meanwhile. */
 	t->charges_cut_in |= interrupts_gang(t, c);

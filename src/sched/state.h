@@ -268,8 +268,9 @@ struct gang {
 	__u32 tid, floor;
 	__u16 first, size, width;
 	bool roams, wide, booked, seated, overdue, misfit, spent;
-	bool sealed; /* it needs whole cores */
-	bool apart;  /* and one for each member */
+	bool starved; /* it cannot make up for a slot that it misses */
+	bool sealed;  /* it needs whole cores */
+	bool apart;   /* and one for each member */
 };
 
 /* Tasks that wait for the same CPUs. */

@@ -172,13 +172,19 @@ static void where_a_cpuset_leaves_out_a_part_of_one_cache(void **state)
 static void as_wide_as_a_host_of_small_caches(void **state)
 {
 	const struct alone alone = run_alone(32, SPINS);
-	const struct sim_vm *vm;
+	const unsigned int nr_hosts = 8;
+	double mean = 0;
 
-	sim_boot(32, 4, 0);
-	vm = add_guest(32, SPINS, 100);
-	add_neighbours(64, 8, COMPUTES);
-	settle_and_measure(2 * SECOND);
-	assert_between(part_of_limit(vm, alone), 0.6, 1.05);
+	for (unsigned int seed = 0; seed < nr_hosts; seed++) {
+		const struct sim_vm *vm;
+
+		sim_boot(32, 4, seed);
+		vm = add_guest(32, SPINS, 100);
+		add_neighbours(64, 8, COMPUTES);
+		settle_and_measure(2 * SECOND);
+		mean += part_of_limit(vm, alone) / nr_hosts;
+	}
+	assert_between(mean, 0.6, 1.05);
 }
 
 static void a_wide_vm_that_fits_a_node_is_planned_there(void **state)

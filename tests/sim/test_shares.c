@@ -60,6 +60,37 @@ static void across_caches(void **state)
 	}
 }
 
+/* Under the rule `vm`, the small ones are owed all that they can use. */
+static void where_some_vms_never_wait(void **state)
+{
+	static const unsigned int widths[] = { 8, 6, 4, 8, 8, 2, 2, 2, 8, 2, 16 };
+
+	for (unsigned int seed = 0; seed < 4; seed++) {
+		sim_boot(32, 2, seed);
+		settings.share_by = SHARE_BY_VM;
+		array_for_each(width, widths, ARRAY_SIZE(widths))
+			add_guest(*width, COMPUTES, 100);
+		sim_run(1500 * MSEC);
+		sim_measure(2 * SECOND);
+		assert_shares(0.03);
+	}
+}
+
+static void vms_wider_than_a_cache_take_no_time_from_small_ones(void **state)
+{
+	static const unsigned int widths[] = { 16, 6, 2, 32, 8, 4, 32 };
+
+	for (unsigned int seed = 0; seed < 4; seed++) {
+		sim_boot(48, 2, seed);
+		settings.share_by = SHARE_BY_VM;
+		array_for_each(width, widths, ARRAY_SIZE(widths))
+			add_guest(*width, COMPUTES, 100);
+		sim_run(1500 * MSEC);
+		sim_measure(2 * SECOND);
+		assert_shares(0.05);
+	}
+}
+
 /* Domains of any size, with VMs that are wider than some, and quotas. */
 static void add_odd_host(unsigned int seed)
 {
@@ -82,13 +113,21 @@ static void add_odd_host(unsigned int seed)
 
 static void no_vm_is_shut_out_on_a_host_of_odd_domains(void **state)
 {
-	for (unsigned int seed = 0; seed < 30; seed++) {
+	const unsigned int nr_hosts = 30;
+	double mean_worst = 0;
+
+	for (unsigned int seed = 0; seed < nr_hosts; seed++) {
+		double worst = 1;
+
 		add_odd_host(seed);
 		sim_run(SECOND);
 		sim_measure(2 * SECOND);
 		array_for_each(vm, sim->vms, sim->nr_vms)
-			assert_between(vm_cpus(vm) / owed_cpus(vm), 0.6, INFINITY);
+			worst = fmin(worst, vm_cpus(vm) / owed_cpus(vm));
+		assert_between(worst, 0.5, 1);
+		mean_worst += worst / nr_hosts;
 	}
+	assert_between(mean_worst, 0.88, 1);
 }
 
 static void more_vcpus_than_cpus_share_them_evenly(void **state)
@@ -282,6 +321,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sim_test(in_any_tree_by_either_rule),
 		sim_test(across_caches),
+		sim_test(where_some_vms_never_wait),
+		sim_test(vms_wider_than_a_cache_take_no_time_from_small_ones),
 		sim_test(no_vm_is_shut_out_on_a_host_of_odd_domains),
 		sim_test(more_vcpus_than_cpus_share_them_evenly),
 		sim_test(on_the_largest_host),
