@@ -244,7 +244,7 @@ SUBPROG bool pack_next(struct plan *plan NONNULL, __u32 domain)
 SUBPROG int seat_if_starved(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 domain)
 {
 	/* These are seated in no order, so none may take the room of a floor. */
-	const bool is_starved = plan->floor ? gang->arrears_ns > ARREARS_MAX_NS / 2 : gang->starved;
+	const bool is_starved = plan->floor ? gang->arrears_ns > ARREARS_MAX_NS / 4 : gang->starved;
 
 	gang->seated = is_starved && !gang->wide && find_seats(plan, gang);
 	return gang->seated ? seat_gang(plan, gang, domain) : 0;

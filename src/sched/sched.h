@@ -349,8 +349,11 @@ SUBPROG __s64 defend(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 			       : rank_of(t, c->owner);
 	contend(t, now);
 	if (!classify_interrupted(t, now) &&
-	    (c->forward || emigrates(t) || (!env_nr_queued(t->cpu) && has_better_cpu(t, now))))
+	    (c->forward || (!env_nr_queued(t->cpu) && has_better_cpu(t, now))))
 		return RANK_NOBODY;
+	/* It leaves when it is next queued, but no CPU is to idle for that. */
+	if (emigrates(t) && t->class == FILLER)
+		return RANK_BACKGROUND;
 	/* Its own slot may have ended meanwhile. */
 	t->charges_cut_in |= interrupts_gang(t, c);
 	return rank_of(t, c->owner);
