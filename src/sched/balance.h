@@ -51,10 +51,8 @@ SUBPROG __u64 emigrant_load(const struct gang *gang NONNULL, __u32 domain, __u32
 	return margins < MAX_MARGINS ? 0 : gang->load / greater(gang->size, 1);
 }
 
-SUBPROG int send_away(struct plan *plan NONNULL, const struct gang *gang NONNULL, __u32 domain,
-		      __u32 to)
+INLINE int send_away(const struct plan *plan, const struct gang *gang, __u32 domain, __u32 to)
 {
-	__u32 n;
 	struct task *t = env_task(gang->tid);
 	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
 
@@ -65,11 +63,6 @@ SUBPROG int send_away(struct plan *plan NONNULL, const struct gang *gang NONNULL
 		t->strays_until = plan->slot + STRAY_SLOTS;
 	else if (vm)
 		vm->home = to + 1;
-	/* A task that is owed all of its CPU would never choose again, and so never leave. */
-	for_each_member(member, plan, gang, n) {
-		if (member->running)
-			env_preempt(cpu_at(domain, member->index));
-	}
 	return 0;
 }
 

@@ -21,12 +21,6 @@ INLINE struct member *member_at(struct plan *plan, __u32 index)
 	return &plan->members[bounded(index, MAX_MEMBERS)];
 }
 
-#define for_each_member(member, plan, gang, n)                                        \
-	(plan)->cursor = (gang)->first;                                               \
-	for_range(n, 0, (gang)->size)                                                 \
-		for (struct member *member = member_at(plan, (plan)->cursor); member; \
-		     (plan)->cursor = member->next, member = NULL)
-
 SUBPROG __u32 find_gang(struct plan *plan NONNULL, const struct task *t NONNULL)
 {
 	struct vm *vm = gang_of(t) && t->class != OVERDUE ? vm_of(t) : NULL;
@@ -183,9 +177,8 @@ SUBPROG int size_up(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 
 	__u32 usual;
 
 	gang->key = gang->level + gang->lead;
-	/* Near the bound of its lag it may be owed any amount, and no gang's head start counts. */
-	gang->starved = gang->overdue ||
-			-gang->lead > virtual(LAG_MAX_NS - 2 * SLOT_NS, gang->weight);
+	gang->starved = gang->overdue || is_starved(-gang->lead, gang->weight);
+	/* Then no gang's head start counts. */
 	if (gang->starved)
 		gang->key += gang->overdue ? FIRST : FIRST / 4;
 	if (gang->arrears_ns && !gang->overdue)
@@ -215,6 +208,7 @@ SUBPROG int size_up(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 
 	if (span_of(vm) == 1)
 		return 0;
 	gang->booked = vm->booked[plan->slot % 2] == plan->slot;
+	plan->is_booked |= gang->booked;
 	gang->wide = true;
 	gang->detour = (__s64)gang->penalty + virtual(head_start_ns(vm, gang->width), gang->weight);
 	part->is_spent = gang->spent;
@@ -232,6 +226,7 @@ SUBPROG int see_booked(struct plan *plan NONNULL, __u32 domain)
 	if (!part || part->seen_in == plan->slot || plan->slot - part->seen_in > WIDTH_MEMORY ||
 	    plan->nr_gangs >= MAX_MEMBERS)
 		return 0;
+	plan->is_booked = true;
 	*gang_at(plan, plan->nr_gangs++) = (struct gang){ .vm = key,
 							  .key = -FIRST,
 							  .allowed = plan->usable,
@@ -248,6 +243,7 @@ INLINE void take_census(struct plan *plan, __u32 domain, __u64 now)
 
 	plan->usable = plan->nonempty = plan->wanted = plan->load = 0;
 	plan->floor = plan->floor_cpus = 0;
+	plan->is_booked = false;
 	plan->usable_cores = ~0ULL;
 	plan->has_idle_core = env_domain(domain)->idle_cores;
 	plan->nr_members = plan->nr_gangs = plan->nr_rivalries = 0;

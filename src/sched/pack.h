@@ -99,6 +99,12 @@ INLINE bool stays(const struct plan *plan, const struct gang *gang, const struct
 	       (own & plan->free_cores && count_bits(plan->my_cores) + 1 < gang->width);
 }
 
+#define for_each_member(member, plan, gang, n)                                        \
+	(plan)->cursor = (gang)->first;                                               \
+	for_range(n, 0, (gang)->size)                                                 \
+		for (struct member *member = member_at(plan, (plan)->cursor); member; \
+		     (plan)->cursor = member->next, member = NULL)
+
 /* Finds a gang CPUs, in plan->mine: those that its members are on, and then others. */
 SUBPROG bool find_seats(struct plan *plan NONNULL, const struct gang *gang NONNULL)
 {
@@ -244,9 +250,9 @@ SUBPROG bool pack_next(struct plan *plan NONNULL, __u32 domain)
 SUBPROG int seat_if_starved(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 domain)
 {
 	/* These are seated in no order, so none may take the room of a floor. */
-	const bool is_starved = plan->floor ? gang->arrears_ns > ARREARS_MAX_NS / 4 : gang->starved;
+	const bool goes_first = plan->floor ? gang->arrears_ns > ARREARS_MAX_NS / 4 : gang->starved;
 
-	gang->seated = is_starved && !gang->wide && find_seats(plan, gang);
+	gang->seated = goes_first && !gang->wide && find_seats(plan, gang);
 	return gang->seated ? seat_gang(plan, gang, domain) : 0;
 }
 
@@ -259,7 +265,7 @@ SUBPROG int pack(struct plan *plan NONNULL, __u32 domain)
 	plan->ahead = plan->contested = 0;
 	plan->limit = -FIRST;
 	plan->heap_size = plan->nr_gangs;
-	if (env_domain(domain)->bookings[plan->slot % 2].slot == plan->slot) {
+	if (plan->is_booked) {
 		for_range(n, 0, plan->nr_gangs)
 			seat_if_starved(plan, gang_at(plan, n), domain);
 	}

@@ -333,6 +333,16 @@ SUBPROG __u64 run(struct task *t NONNULL, __u64 now)
 	return turn_of(t) < SLOT_NS ? turn_of(t) - 1 : SLICE_NS;
 }
 
+/*
+ * An emigrant leaves when it is next queued. One that is owed all of its CPU, or has it by a floor
+ * or a booking, might never be. So it gives way to any task, though not to an idle CPU.
+ */
+INLINE bool overstays(const struct task *t)
+{
+	return emigrates(t) && t->class == FILLER &&
+	       (is_starved(lag_of(t), t->weight) || t->reserve || is_spent(t));
+}
+
 /* Returns the rank with which a CPU's task defends it. */
 SUBPROG __s64 defend(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 {
@@ -351,8 +361,7 @@ SUBPROG __s64 defend(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 	if (!classify_interrupted(t, now) &&
 	    (c->forward || (!env_nr_queued(t->cpu) && has_better_cpu(t, now))))
 		return RANK_NOBODY;
-	/* It leaves when it is next queued, but no CPU is to idle for that. */
-	if (emigrates(t) && t->class == FILLER)
+	if (overstays(t))
 		return RANK_BACKGROUND;
 	/* Its own slot may have ended meanwhile. */
 	t->charges_cut_in |= interrupts_gang(t, c);

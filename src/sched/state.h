@@ -297,7 +297,7 @@ struct plan {
 	__s64 limit, lowest_unrivalled;
 	__u64 weight; /* of the task that last set the domain's clock */
 	__u32 slot, nr_members, nr_gangs, nr_rivalries, heap_size, ahead, cursor, best;
-	bool overflows, contended, has_idle_core;
+	bool overflows, contended, has_idle_core, is_booked;
 	struct seat seats[DOMAIN_CPUS];
 	/* One for the tasks pinned to each CPU, and then those of wider sets. */
 	struct rivalry rivalries[2 * DOMAIN_CPUS];

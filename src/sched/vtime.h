@@ -137,6 +137,12 @@ INLINE __s64 most_ahead(const struct task *t)
 	       t->head_start;
 }
 
+/* Near the bound of its lag, a task may be owed any amount. */
+INLINE bool is_starved(__s64 lag, __u64 weight)
+{
+	return lag > virtual(LAG_MAX_NS - 2 * SLOT_NS, weight);
+}
+
 INLINE bool is_spent(const struct task *t)
 {
 	return -lag_of(t) > most_ahead(t) - virtual(SLOT_NS, t->weight);

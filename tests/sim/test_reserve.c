@@ -82,7 +82,7 @@ static void it_holds_for_a_vm_that_is_wider_than_a_cache(void **state)
 
 static void it_holds_against_heavy_vms_that_are_wider_than_a_cache(void **state)
 {
-	for (unsigned int seed = 1; seed <= 2; seed++) {
+	for (unsigned int seed = 1; seed <= 8; seed++) {
 		sim_boot(32, 4, seed);
 		for (int i = 0; i < 4; i++)
 			add_reserved(4, COMPUTES, 3);

@@ -71,7 +71,7 @@ static void where_some_vms_never_wait(void **state)
 		array_for_each(width, widths, ARRAY_SIZE(widths))
 			add_guest(*width, COMPUTES, 100);
 		sim_run(1500 * MSEC);
-		sim_measure(2 * SECOND);
+		sim_measure(5 * SECOND);
 		assert_shares(0.03);
 	}
 }
