@@ -60,35 +60,28 @@ static void across_caches(void **state)
 	}
 }
 
-/* Under the rule `vm`, the small ones are owed all that they can use. */
-static void where_some_vms_never_wait(void **state)
+/* Under the rule `vm`, the small ones are owed all that they can use. @widths end with a 0. */
+static void check_on_two_caches(unsigned int nr_cpus, const unsigned int *widths, double tolerance)
 {
-	static const unsigned int widths[] = { 8, 6, 4, 8, 8, 2, 2, 2, 8, 2, 16 };
-
 	for (unsigned int seed = 0; seed < 4; seed++) {
-		sim_boot(32, 2, seed);
+		sim_boot(nr_cpus, 2, seed);
 		settings.share_by = SHARE_BY_VM;
-		array_for_each(width, widths, ARRAY_SIZE(widths))
+		for (const unsigned int *width = widths; *width; width++)
 			add_guest(*width, COMPUTES, 100);
 		sim_run(1500 * MSEC);
 		sim_measure(5 * SECOND);
-		assert_shares(0.03);
+		assert_shares(tolerance);
 	}
+}
+
+static void where_some_vms_never_wait(void **state)
+{
+	check_on_two_caches(32, (unsigned int[]){ 8, 6, 4, 8, 8, 2, 2, 2, 8, 2, 16, 0 }, 0.03);
 }
 
 static void vms_wider_than_a_cache_take_no_time_from_small_ones(void **state)
 {
-	static const unsigned int widths[] = { 16, 6, 2, 32, 8, 4, 32 };
-
-	for (unsigned int seed = 0; seed < 4; seed++) {
-		sim_boot(48, 2, seed);
-		settings.share_by = SHARE_BY_VM;
-		array_for_each(width, widths, ARRAY_SIZE(widths))
-			add_guest(*width, COMPUTES, 100);
-		sim_run(1500 * MSEC);
-		sim_measure(2 * SECOND);
-		assert_shares(0.05);
-	}
+	check_on_two_caches(48, (unsigned int[]){ 16, 6, 2, 32, 8, 4, 32, 0 }, 0.05);
 }
 
 /* Domains of any size, with VMs that are wider than some, and quotas. */
