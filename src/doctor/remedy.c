@@ -183,9 +183,11 @@ static void pin_alike(FILE *out, const struct model *model, const struct change 
 	if (loops)
 		begin(out, "(for vcpu in");
 	array_for_each(thread, vm->threads, vm->nr_threads) {
-		if (is_alike(model, change, thread) && loops)
+		if (!is_alike(model, change, thread))
+			continue;
+		if (loops)
 			fprintf(out, " %u", vm->vcpus[thread->vcpu].index);
-		else if (is_alike(model, change, thread))
+		else
 			pin(out, vm, thread, cpus);
 	}
 	if (!loops)
