@@ -54,7 +54,8 @@ def test_pages_move_whole_unless_something_binds_them(stage):
         until(lambda: local_part(stage, free) > 0.9, "the pages to move", 30)
         assert "policy" in until(lambda: numa(stage, bound)["why_not"], "a reason", 30)
         assert "left out" in numa(stage, left_out)["why_not"]
-        assert numa(stage, free)["moved_bytes"] > 24 << 20
+        # They are counted when the step that moves them ends.
+        until(lambda: numa(stage, free)["moved_bytes"] > 24 << 20, "the pages to be counted", 30)
     assert max(local_part(stage, vm) for vm in (bound, left_out)) < 0.7
     assert huge_kib(stage, free) >= huge
 
