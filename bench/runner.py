@@ -66,7 +66,7 @@ def open_rig(scenario: Scenario, boot: Boot, seconds: float, calibration: Metric
     specs = [GuestSpec(f"vm{n}", vcpus=vcpus, memory_mib=GUEST_MIB + GUEST_MIB_PER_VCPU * vcpus,
                        net=scenario.net) for n, vcpus in enumerate(boot.guests)]
     machine = Machine(cpus=boot.cpus, caches=boot.caches, lockstep=boot.lockstep,
-                      threads=boot.threads, nodes=boot.nodes, kernel=boot.kernel,
+                      threads=boot.threads, nodes=boot.nodes, kernel=boot.kernel, partitioned=True,
                       layers=tuple(layer() for layer in scenario.layers),
                       memory_mib=(HOST_MIB + HOST_MIB_PER_CPU * boot.cpus + boot.more_mib
                                   + sum(spec.memory_mib for spec in specs)))

@@ -133,6 +133,8 @@ def boot(machine: Machine = Machine()) -> Iterator[Host]:
                 else ["/sys/fs/cgroup/lab"])
         host = ports.host = Host(links["agent"], console, platform,
                                  list(range(1, machine.cpus + 1)), versions, *tops)
+        if machine.partitioned:
+            host.partition()
         host.run(f"cat /dev/vdb >{GUEST_INITRAMFS} && modprobe -a vhost_net tun"
                  + (" kvm_amd" if machine.load_kvm and machine.architecture == "amd64" else ""))
         progress(f"host ready in {time.monotonic() - began:.1f} s")

@@ -73,6 +73,16 @@ class Host(System):
             self.write(file, str(value))
         return str(path)
 
+    def partition(self) -> None:
+        """Has the kernel balance `guest_cpus` as if the host had no others.
+
+        Otherwise the harness's idle CPUs lower the average load, and no CPU above the average
+        pulls a task. The price is that tasks outside the lab's cgroups cannot use `guest_cpus`.
+        """
+        self.write(f"{self._top}/cpuset.cpus.partition", "root")
+        if (state := self.read(f"{self._top}/cpuset.cpus.partition").strip()) != "root":
+            raise LabError(f"cannot make a cpuset partition of CPUs {self._cpu_list}: {state}")
+
     def divide_like_libvirt(self, scope: str, vcpu_tids: Sequence[int]) -> None:
         """Gives each vCPU of the VM in a cgroup a leaf of its own, and its other threads one."""
         leaves = " ".join(["emulator", *(f"vcpu{n}" for n in range(len(vcpu_tids)))])

@@ -39,6 +39,7 @@ class Machine:
     cmdline: str = ""
     load_kvm: bool = True
     cgroup_v1: bool = False  # Puts the cpu controller in a v1 hierarchy.
+    partitioned: bool = False  # See Host.partition().
     layers: tuple[Path, ...] = ()  # Trees in the cache, laid over the root of host and guests.
     lockstep: Lockstep | None = None  # Without it, each CPU is a thread that runs in real time.
     architecture: str = "amd64"  # Or arm64, which has one cache, no lockstep and no Linux guests.

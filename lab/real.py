@@ -51,8 +51,8 @@ def _open_port(name: str, stack: ExitStack) -> Iterator[tuple[Link, str]]:
 
 
 @contextmanager
-def real_host(cpus: Sequence[int], kernel: str = Machine.kernel,
-              layers: Sequence[Path] = ()) -> Iterator[Host]:
+def real_host(cpus: Sequence[int], kernel: str = Machine.kernel, layers: Sequence[Path] = (),
+              partitioned: bool = False) -> Iterator[Host]:
     """Runs guests on these CPUs of the local machine. `kernel` is the guests' series."""
     harness_cpus = ",".join(map(str, sorted(_check(cpus))))
     boot_image = image.fetch(kernel, layers)
@@ -79,7 +79,10 @@ def real_host(cpus: Sequence[int], kernel: str = Machine.kernel,
                             f"/proc/{os.getpid()}/fd/{initramfs.fileno()}", str(boot_image.disk),
                             str(image.TOOLS), lambda name: _open_port(name, stack))
         versions = {"qemu": boot_image.root.versions["qemu-system-x86"], "machine": "real"}
-        yield Host(link, Console(console), platform, sorted(set(cpus)), versions, top)
+        host = Host(link, Console(console), platform, sorted(set(cpus)), versions, top)
+        if partitioned:
+            host.partition()
+        yield host
 
 
 def real_cpus() -> list[int]:
@@ -103,4 +106,4 @@ def open_host(machine: Machine = Machine()) -> AbstractContextManager[Host]:
     if machine.cmdline or machine.cgroup_v1 or not machine.load_kvm:
         raise LabError("this scenario needs a boot of its own: unset KVMSCHED_REAL_HOST")
     # More CPUs than the scenario asks for would undo its overcommit.
-    return real_host(cpus[:machine.cpus], machine.kernel, machine.layers)
+    return real_host(cpus[:machine.cpus], machine.kernel, machine.layers, machine.partitioned)

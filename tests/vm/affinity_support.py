@@ -62,6 +62,10 @@ def parted(stage, vms, command=RUN, cpus=None, frozen=False):
 
 
 def beside_a_pinned_vm(stage):
-    """The kernel keeps this VM stacked for good, since its neighbour fills the other CPU."""
+    """The kernel keeps this VM stacked for good, since its neighbour fills the other CPU.
+
+    Only on a partitioned machine: on another, it may stay apart for half a minute.
+    """
+    assert stage.host.read("/sys/fs/cgroup/lab/cpuset.cpus.partition") == "root\n"
     stage.busy_vm(2, args=f"--pin 0={stage.cpus[1]} --pin 1={stage.cpus[1]}")
     return stage.busy_vm(2)

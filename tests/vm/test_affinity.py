@@ -14,10 +14,10 @@ from lab import GuestSpec
 JOURNAL = "/run/kvmsched/journal"
 
 
-def on_kernels(*quick, slow=("6.1", "6.12", "7.3")):
+def on_kernels(*quick, slow=("6.1", "6.12", "7.3"), **shape):
     """CI runs a test on the quick ones, and `make soak` on the rest."""
     return pytest.mark.parametrize("kernel", [
-        pytest.param(series, marks=[pytest.mark.machine(kernel=series),
+        pytest.param(series, marks=[pytest.mark.machine(kernel=series, **shape),
                                     *[pytest.mark.long] * (series not in quick)])
         for series in slow])
 
@@ -113,7 +113,7 @@ def test_the_next_start_restores_and_a_cpuset_can_still_grow(stage):
         assert all_free(stage, vms)
 
 
-@on_kernels("7.3")
+@on_kernels("7.3", partitioned=True)
 def test_a_change_that_hurts_a_neighbour_is_undone(stage, kernel):
     vm = beside_a_pinned_vm(stage)
     daemon = start(stage)
@@ -122,7 +122,7 @@ def test_a_change_that_hurts_a_neighbour_is_undone(stage, kernel):
     assert all_free(stage, [vm])
 
 
-@on_kernels("6.1")
+@on_kernels("6.1", partitioned=True)
 def test_a_dry_run_and_a_full_disk_change_nothing(stage, kernel):
     vm = beside_a_pinned_vm(stage)
     stage.host.write("/tmp/dry.log", "")
@@ -141,6 +141,7 @@ def test_a_dry_run_and_a_full_disk_change_nothing(stage, kernel):
 
 
 @pytest.mark.long
+@pytest.mark.machine(partitioned=True)
 @pytest.mark.parametrize("args, acts", [("--vm tiny*", True), ("--vm other", False),
                                         ("--disable scatter", False)])
 def test_it_can_be_confined(stage, args, acts):
@@ -149,7 +150,7 @@ def test_it_can_be_confined(stage, args, acts):
     assert ("would give" in log, "would change nothing" in log) == (acts, not acts)
 
 
-@on_kernels()
+@on_kernels(partitioned=True)
 def test_a_vm_that_starts_later_is_found_and_a_quiet_one_left_alone(stage, kernel):
     daemon = start(stage)
     quiet = stage.busy_vm(1), stage.vm("--vcpus 2")

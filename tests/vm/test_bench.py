@@ -6,7 +6,9 @@ import re
 import pytest
 
 from bench import peers
+from bench.experiment import Boot, Scenario
 from bench.rig import Rig
+from bench.runner import open_rig
 from bench.scenarios import overhead
 from lab import GuestSpec, firmware
 
@@ -43,6 +45,13 @@ def test_a_tuning_is_made_and_undone(rig, peer, file, pattern):
     with peers.side(rig, peer):
         assert re.search(pattern, rig.host.read(f"{peers.DEBUGFS}/{file}"))
     assert rig.host.read(f"{peers.DEBUGFS}/{file}") == before
+
+
+def test_the_default_balances_the_guests_cpus_apart_from_the_harness(booted):
+    booted.close()
+    with open_rig(Scenario("none", [], [], None), Boot({}, 2, []), 1, {}, 1) as rig:
+        spans = re.findall(r"(?m)^domain\d+ \w+ (\w+)", rig.host.read("/proc/schedstat"))
+    assert [int(span, 16) for span in spans] == [0b110] * 2
 
 
 def test_the_pinnings_are_even(stage, rig):

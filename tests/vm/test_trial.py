@@ -14,6 +14,7 @@ FIGURES = ("wait", "tail_wait_ms", "stacked", "spins_per_s", "cpu_share", "toget
 SHORT = "kvmsched trial --duration 14s"
 
 
+@pytest.mark.machine(partitioned=True)
 def test_like_sides_show_no_difference(stage):
     vm = beside_a_pinned_vm(stage)
     _, stdout, log = stage.host.run(f"{SHORT} --control --json --probe 'echo 3 ms'", timeout=180)
@@ -80,6 +81,7 @@ def test_it_keeps_its_time_and_its_verdict_is_that_of_the_guests_work(stage, arr
     assert report["verdict"] == verdict
 
 
+@pytest.mark.machine(partitioned=True)
 @pytest.mark.parametrize("sig", [signal.SIGINT,
                                  pytest.param(signal.SIGKILL, marks=pytest.mark.long)])
 def test_it_leaves_the_host_as_it_was(stage, sig):
