@@ -17,6 +17,7 @@ struct runner {
 	const struct snapshot_group *unseen;
 	int group; /* the nearest that has a weight */
 	int mask;
+	const struct runner *moved_with; /* the subject of the change that gave it that mask */
 	int nice;
 	bool realtime;
 	double run, demand; /* in CPUs, as measured */

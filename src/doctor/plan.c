@@ -68,14 +68,16 @@ static void apply(struct model *model, const struct change *change)
 	if (change->kind == CHANGE_RAISE || change->kind == CHANGE_LOWER)
 		model->groups[change->group].weight = change->to;
 	array_for_each(runner, model->runners, model->nr_runners) {
-		if (change->kind == CHANGE_MOVE && moves_with(model, change, runner))
+		if (change->kind == CHANGE_MOVE && moves_with(model, change, runner)) {
 			runner->mask = change->to;
-		else if (change->kind == CHANGE_RENICE && plan_renices(model, change, runner))
+			runner->moved_with = change->subject;
+		} else if (change->kind == CHANGE_RENICE && plan_renices(model, change, runner)) {
 			runner->nice = change->to;
-		else if (change->kind == CHANGE_DEMOTE && runner == change->subject)
+		} else if (change->kind == CHANGE_DEMOTE && runner == change->subject) {
 			runner->realtime = false;
-		else if (change->kind == CHANGE_VACATE && !runner->vm)
+		} else if (change->kind == CHANGE_VACATE && !runner->vm) {
 			runner->demand = 0;
+		}
 	}
 	model_share(model);
 }

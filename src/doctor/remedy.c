@@ -162,33 +162,22 @@ static void pin(FILE *out, const struct snapshot_vm *vm, const struct snapshot_t
 		virsh(out, vm, "emulatorpin", " --cpulist %s", cpus);
 }
 
-/* A vCPU with the subject's mask goes along, unless the plan pins it. */
-static bool is_alike(const struct model *model, const struct change *change,
-		     const struct snapshot_thread *thread)
-{
-	const struct runner *runner = model_find(model, thread);
-
-	return thread->kind == THREAD_VCPU &&
-	       CPU_EQUAL(&thread->cpus, &change->subject->thread->cpus) &&
-	       (!runner || runner->mask == change->to || CPU_COUNT(model_cpus(model, runner)) > 1);
-}
-
 /* virsh takes one vCPU at a time, and many words for each. */
-static void pin_alike(FILE *out, const struct model *model, const struct change *change,
-		      const char *cpus)
+static void pin_together(FILE *out, const struct model *model, const struct change *change,
+			 const char *cpus)
 {
 	const struct snapshot_vm *vm = change->subject->vm;
 	const bool loops = vm->identity.manager == MANAGER_LIBVIRT && vm->nr_vcpus > 2;
 
 	if (loops)
 		begin(out, "(for vcpu in");
-	array_for_each(thread, vm->threads, vm->nr_threads) {
-		if (!is_alike(model, change, thread))
+	array_for_each(runner, model->runners, model->nr_runners) {
+		if (runner->moved_with != change->subject)
 			continue;
 		if (loops)
-			fprintf(out, " %u", vm->vcpus[thread->vcpu].index);
+			fprintf(out, " %u", vm->vcpus[runner->thread->vcpu].index);
 		else
-			pin(out, vm, thread, cpus);
+			pin(out, vm, runner->thread, cpus);
 	}
 	if (!loops)
 		return;
@@ -215,7 +204,7 @@ static void move(FILE *out, const struct model *model, const struct change *chan
 		begin_qm(out, vm);
 		fprintf(out, " --affinity %s", cpus.text);
 	} else {
-		pin_alike(out, model, change, cpus.text);
+		pin_together(out, model, change, cpus.text);
 	}
 }
 
