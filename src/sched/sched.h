@@ -334,13 +334,13 @@ SUBPROG __u64 run(struct task *t NONNULL, __u64 now)
 }
 
 /*
- * An emigrant leaves when it is next queued. One that is owed all of its CPU, or has it by a floor
- * or a booking, might never be. So it gives way to any task, though not to an idle CPU.
+ * An emigrant leaves when it is next queued. One that is owed all of its CPU, or has it by a floor,
+ * might never be. So it gives way to any task, though not to an idle CPU.
  */
 INLINE bool overstays(const struct task *t)
 {
 	return emigrates(t) && t->class == FILLER &&
-	       (is_starved(lag_of(t), t->weight) || t->reserve || is_spent(t));
+	       (is_starved(lag_of(t), t->weight) || t->reserve);
 }
 
 /* Returns the rank with which a CPU's task defends it. */

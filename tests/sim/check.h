@@ -18,6 +18,14 @@
 #define assert_near(value, ideal, tolerance) \
 	assert_between(value, (ideal) * (1 - (tolerance)), (ideal) * (1 + (tolerance)))
 
+/* Of a sweep over seeded hosts. The figures in the docs are of more than a test has time for. */
+static inline unsigned int hosts_to_sweep(unsigned int usual)
+{
+	const char *wanted = getenv("SIM_HOSTS");
+
+	return wanted ? greater(strtoul(wanted, NULL, 10), usual) : usual;
+}
+
 static inline unsigned int draw(unsigned int low, unsigned int high)
 {
 	return low + (unsigned int)(sim_random() * (high - low + 1));

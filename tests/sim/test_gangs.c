@@ -172,8 +172,8 @@ static void where_a_cpuset_leaves_out_a_part_of_one_cache(void **state)
 static void as_wide_as_a_host_of_small_caches(void **state)
 {
 	const struct alone alone = run_alone(32, SPINS);
-	const unsigned int nr_hosts = 8;
-	double mean = 0;
+	const unsigned int nr_hosts = hosts_to_sweep(8);
+	double mean = 0, least = INFINITY;
 
 	for (unsigned int seed = 0; seed < nr_hosts; seed++) {
 		const struct sim_vm *vm;
@@ -183,7 +183,9 @@ static void as_wide_as_a_host_of_small_caches(void **state)
 		add_neighbours(64, 8, COMPUTES);
 		settle_and_measure(2 * SECOND);
 		mean += part_of_limit(vm, alone) / nr_hosts;
+		least = fmin(least, part_of_limit(vm, alone));
 	}
+	print_message("its part of the limit: mean %.2f, least %.2f\n", mean, least);
 	assert_between(mean, 0.6, 1.05);
 }
 

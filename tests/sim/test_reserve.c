@@ -93,6 +93,20 @@ static void it_holds_against_heavy_vms_that_are_wider_than_a_cache(void **state)
 	}
 }
 
+/* Two that start in one cache do not fit there, and neither ever waits of its own accord. */
+static void whole_vcpus_move_to_a_cache_with_room(void **state)
+{
+	for (unsigned int seed = 0; seed < 8; seed++) {
+		sim_boot(32, 4, seed);
+		for (int i = 0; i < 3; i++)
+			add_reserved(6, COMPUTES, 6);
+		while (sim->nr_threads < 80)
+			add_guest(draw(1, 8), COMPUTES, seed % 2 ? HEAVY : 100);
+		sim_run(2 * SECOND);
+		assert_floors_in_each_second(1);
+	}
+}
+
 static void it_adds_nothing_to_a_larger_share(void **state)
 {
 	sim_boot(16, 1, 1);
@@ -153,6 +167,7 @@ int main(void)
 		sim_test(most_of_a_cpuset_can_too),
 		sim_test(it_holds_for_a_vm_that_is_wider_than_a_cache),
 		sim_test(it_holds_against_heavy_vms_that_are_wider_than_a_cache),
+		sim_test(whole_vcpus_move_to_a_cache_with_room),
 		sim_test(it_adds_nothing_to_a_larger_share),
 		sim_test(what_it_leaves_goes_to_others),
 		sim_test(its_quota_still_binds),

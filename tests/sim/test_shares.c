@@ -106,8 +106,8 @@ static void add_odd_host(unsigned int seed)
 
 static void no_vm_is_shut_out_on_a_host_of_odd_domains(void **state)
 {
-	const unsigned int nr_hosts = 30;
-	double mean_worst = 0;
+	const unsigned int nr_hosts = hosts_to_sweep(30);
+	double mean_worst = 0, very_worst = 1;
 
 	for (unsigned int seed = 0; seed < nr_hosts; seed++) {
 		double worst = 1;
@@ -117,9 +117,12 @@ static void no_vm_is_shut_out_on_a_host_of_odd_domains(void **state)
 		sim_measure(2 * SECOND);
 		array_for_each(vm, sim->vms, sim->nr_vms)
 			worst = fmin(worst, vm_cpus(vm) / owed_cpus(vm));
-		assert_between(worst, 0.5, 1);
+		very_worst = fmin(very_worst, worst);
 		mean_worst += worst / nr_hosts;
 	}
+	print_message("the worst VM's part of its share: mean %.2f, least %.2f\n", mean_worst,
+		      very_worst);
+	assert_between(very_worst, 0.5, 1);
 	assert_between(mean_worst, 0.88, 1);
 }
 
