@@ -18,6 +18,8 @@ from .archive import Archive
 SUITE = "bookworm"
 DATA = Path(__file__).parent.parent / "data"
 
+_given_ports: set[int] = set()
+
 
 def program(name: str) -> Path:
     """The path of `prometheus` or `promtool`."""
@@ -29,8 +31,12 @@ def program(name: str) -> Path:
 
 
 def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return f"127.0.0.1:{free.getsockname()[1]}"
+    """Never the same twice, as the caller may not have bound an earlier one yet."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            if (port := free.getsockname()[1]) not in _given_ports:
+                _given_ports.add(port)
+                return f"127.0.0.1:{port}"
 
 
 @contextmanager

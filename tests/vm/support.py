@@ -3,6 +3,7 @@
 
 import itertools
 import json
+from collections import namedtuple
 
 from bench.rig import parse_metrics
 from lab import trace
@@ -12,6 +13,15 @@ from lab.wait import REAL_TIME
 HOG = "hog"
 
 _numbers = itertools.count()
+
+
+class Schedstat(namedtuple("Schedstat", "ran waited count")):
+    """Seconds run, seconds waited, and times scheduled."""
+
+    @classmethod
+    def parse(cls, line):
+        ran, waited, count = map(int, line.split())
+        return cls(ran / 1e9, waited / 1e9, count)
 
 
 def until(*args, **kwargs):
@@ -90,12 +100,18 @@ class Stage:
         self.host.run("place --hold 0.2 " + " ".join(f"{t}={c}" for t, c in placement.items()))
 
     def schedstat(self, tid):
-        """Seconds run, seconds waited, and times scheduled."""
-        ran, waited, count = map(int, self.host.read(f"/proc/{tid}/schedstat").split())
-        return ran / 1e9, waited / 1e9, count
+        return Schedstat.parse(self.host.read(f"/proc/{tid}/schedstat"))
+
+    def scheduled(self, tids, seconds, after="true"):
+        """By how much each thread's schedstat grows in so long, from the end of a command."""
+        read = "cat " + " ".join(f"/proc/{tid}/schedstat" for tid in tids)
+        output = self.host.run(f"{after} && {read} && sleep {seconds} && {read}").stdout
+        stats = list(map(Schedstat.parse, output.splitlines()))
+        return [Schedstat(*(late - early for early, late in zip(first, last)))
+                for first, last in zip(stats, stats[len(tids):])]
 
     def during(self, seconds, read):
-        """By how much each of the figures that `read` returns grows."""
+        """By how much each of the figures that `read` returns grows, in at least so long."""
         before = read()
         self.sleep(seconds)
         return [late - early for early, late in zip(before, read())]

@@ -23,9 +23,8 @@ def test_a_class_changes_turns_and_not_shares(stage):
         daemon.signal(signal.SIGHUP)
 
     def share_and_turn_ms():
-        ran, _, turns, other, _, _ = stage.during(
-            2, lambda: stage.schedstat(tids[0]) + stage.schedstat(tids[1]))
-        return ran / (ran + other), 1000 * ran / turns
+        batch, other = stage.scheduled(tids, 2)
+        return batch.ran / (batch.ran + other.ran), 1000 * batch.ran / batch.count
 
     vms = [stage.named_vm(name, f"--vcpus 1 0=busy-user --pin 0={stage.cpus[0]}")
            for name in ("batch", "other")]

@@ -75,10 +75,17 @@ def test_lockdown_is_named_in_one_line(stage):
 
 
 def test_a_vmm_that_is_stuck_on_its_memory_lock_holds_up_nothing(stage):
-    def seconds(command):
-        began, ended = stage.host.run(
-            f"echo $EPOCHREALTIME; {command} >/tmp/answer; echo $EPOCHREALTIME").stdout.split()
-        return float(ended) - float(began)
+    def ask_while_stuck():
+        """The VMM lets go now and then, so all is done in one command. Pages last a second."""
+        scrape, status, end, *stats = stage.host.run(
+            "sleep 1.1; echo $EPOCHREALTIME; "
+            "{ printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3; } "
+            "3<>/dev/tcp/127.0.0.1/9750 >/tmp/answer; echo $EPOCHREALTIME; "
+            "kvmsched status >/dev/null && echo $EPOCHREALTIME && "
+            f"cat /proc/{daemon.pid}/task/*/stat").stdout.splitlines()
+        assert float(status) - float(scrape) < 1 and float(end) - float(status) < 1
+        assert "\nkvmsched_vms 1\n" in stage.host.read("/tmp/answer")
+        return any(" D " in stat for stat in stats)
 
     pin, program = f"taskset -c {stage.cpus[0]}", "/tmp/qemu-system-x86_64"
     stage.host.run(f"cp $(command -v {HOG}) {program}")
@@ -87,12 +94,7 @@ def test_a_vmm_that_is_stuck_on_its_memory_lock_holds_up_nothing(stage):
         stage.sleep(1)
         stage.host.write(f"{vmm.group}/cpu.idle", "1")
         stage.hog(prefix=pin)
-        stage.sleep(0.3)
-        assert seconds("{ printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3; } "
-                       "3<>/dev/tcp/127.0.0.1/9750") < 1
-        assert "\nkvmsched_vms 1\n" in stage.host.read("/tmp/answer")
-        assert seconds("kvmsched status") < 1
-        assert " D " in stage.host.run(f"cat /proc/{daemon.pid}/task/*/stat").stdout
+        until(ask_while_stuck, "a helper to be stuck on the lock")
 
 
 def test_a_vm_that_comes_and_goes_loads_the_probes_once(stage):

@@ -12,7 +12,8 @@ from lab import firmware
 pytestmark = pytest.mark.machine(cpus=3)
 
 HALT = b"\xf4\xeb\xfd"
-PIT_AT_4_KHZ = bytes.fromhex("b034e643 b02ae640 b001e640")
+# At the 5 kHz that KVM allows by default, its thread's time is too near doctor's threshold.
+PIT_AT_16_KHZ = bytes.fromhex("b034e643 b04be640 b000e640")
 
 
 def doctor(stage, options=""):
@@ -27,15 +28,11 @@ def changes(report):
 
 def cure(stage, *tids):
     """Returns the report, once its changes have given each of the threads most of a CPU."""
-    def run_times():
-        return [stage.schedstat(tid)[0] for tid in tids]
-
     report = doctor(stage)
     assert report["status"] == 3 and report["summary"].endswith("ends that.")
     for change in changes(report):
         stage.host.run(change.replace("renice", "busybox renice"))
-    stage.sleep(0.3)
-    assert min(stage.during(1, run_times)) > 0.8, changes(report)
+    assert min(each.ran for each in stage.scheduled(tids, 1, "sleep 0.3")) > 0.8, changes(report)
     return report
 
 
@@ -81,9 +78,10 @@ def test_brief_processes_are_added_up_by_their_cgroup(stage):
 def test_a_busy_thread_of_a_sleeping_process_is_found(stage):
     vm = stage.busy_vm(1, args="--pin 0=1")
     switch = stage.process("exec taskset -c 2 compute --threads 1 --seconds 100")
-    worker = until(lambda: stage.host.run(f"ls /proc/{switch.pid}/task").stdout.split()[1:], "it")
-    stage.host.run(f"taskset -pc 1 {worker[0]}")
-    assert f"thread {worker[0]} " in evidence(cure(stage, *vm.tids))
+    (worker,) = until(lambda: stage.host.run(f"ls -I {switch.pid} /proc/{switch.pid}/task")
+                      .stdout.split(), "its second thread")
+    stage.host.run(f"taskset -pc 1 {worker}")
+    assert f"thread {worker} " in evidence(cure(stage, *vm.tids))
 
 
 def test_a_starved_helper_is_not_sent_outside_its_cpuset(stage):
@@ -94,7 +92,7 @@ def test_a_starved_helper_is_not_sent_outside_its_cpuset(stage):
     (change,) = changes(report)
     stage.host.run(change)
     stage.sleep(0.5)
-    assert stage.during(1, lambda: stage.schedstat(vm.pid))[1] < 0.5
+    assert stage.scheduled([vm.pid], 1)[0].waited < 0.5
 
 
 @pytest.mark.long
@@ -146,9 +144,11 @@ def test_a_timers_thread_is_brought_under_the_quota(stage):
     def escapes():
         return [finding for finding in doctor(stage)["findings"] if finding["id"] == "escaped-work"]
 
-    bios = firmware.at_reset(stage.host, "/tmp/ticking-bios", PIT_AT_4_KHZ + HALT)
+    stage.host.write("/sys/module/kvm/parameters/min_timer_period_us", "50")
+    bios = firmware.at_reset(stage.host, "/tmp/ticking-bios", PIT_AT_16_KHZ + HALT)
     stage.process("exec qemu-system-x86_64 -nodefaults -display none -name a,debug-threads=on "
                   f"-bios {bios} -machine pc,accel=kvm", stage.group(cpu_max=50000))
     (finding,) = until(escapes, "the finding")
+    assert stage.scheduled([finding["culprit"]["pid"]], 0.5)[0].ran > 0.01
     stage.host.run(finding["change"])
     assert not escapes()

@@ -100,8 +100,8 @@ def test_a_sleeper_hardly_waits_behind_a_crowd(stage):
     stage.cpus_used(sleeper.pid, warmup=0)
 
     def mean_wait(process):
-        _, waited, count = stage.during(2, lambda: stage.schedstat(process.pid))
-        return waited / count
+        (thread,) = stage.scheduled([process.pid], 2)
+        return thread.waited / thread.count
 
     assert mean_wait(sleeper) < mean_wait(hogs[0]) / 4
 
@@ -133,7 +133,7 @@ def test_work_leaves_a_cpu_that_a_real_time_task_takes(stage):
     stage.hog(prefix=f"taskset -c {stage.cpus[0]} chrt -f 1")
     stage.cpus_used(vms[0].pid, warmup=0)
     tids = [tid for vm in vms for tid in vm.tids]
-    ran = stage.during(2, lambda: [stage.schedstat(tid)[0] for tid in tids])
+    ran = [vcpu.ran for vcpu in stage.scheduled(tids, 2)]
     # The hog gives its CPU up for 50 ms each second, and either VM may get all of that.
     assert sum(ran[:2]) == pytest.approx(sum(ran[2:]), abs=0.12) and min(ran) > 0.1 * sum(ran)
 

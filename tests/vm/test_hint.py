@@ -169,7 +169,7 @@ class HintedGuest:
         self.hog.job.signal(signal.SIGCONT)
 
     def part_on(self, vcpu):
-        ran = self.stage.during(0.7, lambda: [self.stage.schedstat(tid)[0] for tid in self.tids])
+        ran = [vcpu.ran for vcpu in self.stage.scheduled(self.tids, 0.7)]
         return ran[vcpu] / sum(ran)
 
     def work_avoids_the_hog(self, command):

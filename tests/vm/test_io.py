@@ -11,11 +11,11 @@ def test_a_woken_vcpu_does_not_wait_for_the_end_of_a_slot(stage):
         with kvmsched(stage.host, *args):
             for _ in range(2):
                 stage.busy_vm(2)
-            (tid,) = stage.vm("--vcpus 1 0=nap:3000").tids
-            stage.sleep(0.3)
-            _, waited, count = stage.during(1, lambda: stage.schedstat(tid))
+            vm = stage.vm("--vcpus 1 0=nap:3000")
+            await_probes(stage.host)
+            (vcpu,) = stage.scheduled(vm.tids, 1, "sleep 0.3")
             stage.clear()
-        return waited / count
+        return vcpu.waited / vcpu.count
 
     assert mean_wait() < 0.0001 < 0.0005 < mean_wait("--disable", "io")
 

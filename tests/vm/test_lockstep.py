@@ -113,8 +113,8 @@ class TestWithAGuest:
         guest, tid = rig.guests[0], rig.tids[0][1]
         load = guest.start("exec taskset -c 1 compute --threads 1 --seconds 1e6")
         stage.host.run(f"taskset -pc {stage.cpus[0]} {tid}")
+        before = seconds()  # Its two reads are some time apart, so neither figure may be growing.
         rival = stage.busy_vm(1, args=f"--pin 0={stage.cpus[0]}")
-        before = seconds()
         stage.sleep(4)
         rival.kill()
         stolen, waited = (late - early for early, late in zip(before, seconds()))

@@ -32,6 +32,11 @@ def numa(stage, vm):
     return (stage.seen(vm) or {}).get("numa") or {"why_not": None, "moved_bytes": 0}
 
 
+def await_reason(stage, vm, words):
+    """The first may be that the VM could not be examined yet, which is tried again after 30 s."""
+    until(lambda: words in (numa(stage, vm)["why_not"] or ""), f"a reason with '{words}'")
+
+
 def local_part(stage, vm):
     pages = pages_by_node(stage.host, vm.pid)
     return max(pages.values()) / pages.total()
@@ -52,8 +57,8 @@ def test_pages_move_whole_unless_something_binds_them(stage):
     stage.host.write(CONFIG, "[vm left-out]\nopt_out = yes\n")
     with kvmsched(stage.host, "--config", CONFIG):
         until(lambda: local_part(stage, free) > 0.9, "the pages to move", 30)
-        assert "policy" in until(lambda: numa(stage, bound)["why_not"], "a reason", 30)
-        assert "left out" in numa(stage, left_out)["why_not"]
+        await_reason(stage, bound, "policy")
+        await_reason(stage, left_out, "left out")
         # They are counted when the step that moves them ends.
         until(lambda: numa(stage, free)["moved_bytes"] > 24 << 20, "the pages to be counted", 30)
     assert max(local_part(stage, vm) for vm in (bound, left_out)) < 0.7
@@ -67,7 +72,7 @@ def test_nothing_moves_if_that_is_switched_off(stage, setting, options, reason):
     stage.host.write(BALANCING, setting)
     vm = scattered_vm(stage, "web")
     with kvmsched(stage.host, *options):
-        assert reason in until(lambda: numa(stage, vm)["why_not"], "a reason", 30)
+        await_reason(stage, vm, reason)
         assert stage.during(8, lambda: [pages_moved(stage.host)]) == [0]
     stage.host.write(BALANCING, "1")
 
@@ -83,7 +88,7 @@ def test_a_trial_moves_nothing(stage):
 def test_a_cpusets_nodes_bind(stage):
     vm = scattered_vm(stage, "web", group=stage.group(cpuset_mems=1, cpuset_cpus=1))
     with kvmsched(stage.host):
-        assert "cpuset" in until(lambda: numa(stage, vm)["why_not"], "a reason", 30)
+        await_reason(stage, vm, "cpuset")
     assert pages_by_node(stage.host, vm.pid)[1] > 64 * 256
 
 

@@ -59,10 +59,8 @@ def test_a_long_queue_costs_a_vm_none_of_its_quota(stage):
 def test_burst_is_saved_up_and_spent_once(stage):
     group = stage.group(cpu_max="200000 1000000", cpu_max_burst=200000)
     vm = stage.busy_vm(1, group)
-    stage.host.run(f"kill -STOP {vm.pid}; sleep 2.5; (sleep 0.7; kill -CONT {vm.pid}) >/dev/null &")
-    began = stage.clock.now()
-    (used,) = stage.during(2, lambda: stage.schedstat(vm.tids[0])[:1])
-    assert used == pytest.approx(0.2 * (stage.clock.now() - began - 0.7) + 0.2 + 0.2, abs=0.04)
+    (vcpu,) = stage.scheduled(vm.tids, 1.3, f"kill -STOP {vm.pid}; sleep 3; kill -CONT {vm.pid}")
+    assert vcpu.ran == pytest.approx(0.2 * 1.3 + 0.2 + 0.2, abs=0.04)
 
 
 @pytest.mark.parametrize("nr_vcpus, behaviour, quota_ms", [
@@ -71,8 +69,8 @@ def test_work_that_fits_its_quota_is_not_held_up(stage, nr_vcpus, behaviour, quo
     vm = stage.vm(f"--vcpus {nr_vcpus} 0-{nr_vcpus - 1}=work:{behaviour}",
                   stage.group(cpu_max=f"{quota_ms}000 100000"))
     stage.sleep(0.5)
-    ran, waited, _ = stage.during(3, lambda: stage.schedstat(vm.tids[0]))
-    assert waited < 0.05 * ran
+    vcpu = stage.scheduled(vm.tids, 3)[0]
+    assert vcpu.waited < 0.05 * vcpu.ran
 
 
 def test_vcpus_stop_together_and_briefly(stage):
@@ -89,7 +87,7 @@ def test_a_throttled_vm_leaves_a_cpu_that_a_real_time_task_takes(stage):
     tids = vm.tids
     stage.place(dict.fromkeys(tids, stage.cpus[0]))
     stage.hog(prefix=f"taskset -c {stage.cpus[0]} chrt -f 1")
-    ran = stage.during(2, lambda: [stage.schedstat(tid)[0] for tid in tids])
+    ran = [vcpu.ran for vcpu in stage.scheduled(tids, 2)]
     assert min(ran) > 0.1 * sum(ran) > 0.018
 
 

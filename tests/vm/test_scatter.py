@@ -33,7 +33,7 @@ def test_more_vcpus_than_cpus_share_them_evenly(stage, scheduler):
     wide, narrow = stage.busy_vm(6), stage.busy_vm(2)
     tids = wide.tids
     stack(stage, [wide, narrow])
-    ran = stage.during(3, lambda: [stage.schedstat(tid)[0] for tid in tids])
+    ran = [vcpu.ran for vcpu in stage.scheduled(tids, 3)]
     assert min(ran) > 0.9 * max(ran)
 
 
