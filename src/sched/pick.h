@@ -214,5 +214,10 @@ SUBPROG bool pick_next(__u32 cpu, __s64 rank, __u64 now)
 	}
 	if (pick->rank == RANK_NOBODY)
 		search_host(cpu, now);
-	return pick->tid && fetch(cpu, now);
+	if (!pick->tid || fetch(cpu, now))
+		return pick->tid;
+	/* CPUs choose at the same moment, so the other often takes the head of its queue first. */
+	if (pick->from + 1 == invited)
+		c->invited = invited;
+	return false;
 }

@@ -30,11 +30,13 @@ def test_siblings_wake_apart(stage, scheduler):
 
 
 def test_more_vcpus_than_cpus_share_them_evenly(stage, scheduler):
+    """Queues of unequal length even out only if a CPU that loses the race for a vCPU retries."""
     wide, narrow = stage.busy_vm(6), stage.busy_vm(2)
     tids = wide.tids
-    stack(stage, [wide, narrow])
-    ran = [vcpu.ran for vcpu in stage.scheduled(tids, 3)]
-    assert min(ran) > 0.9 * max(ran)
+    for _ in range(10):
+        stack(stage, [wide, narrow])
+        ran = [vcpu.ran for vcpu in stage.scheduled(tids, 3)]
+        assert min(ran) > 0.97 * max(ran)
 
 
 @pytest.mark.long
