@@ -103,7 +103,10 @@ static void whole_vcpus_move_to_a_cache_with_room(void **state)
 		while (sim->nr_threads < 80)
 			add_guest(draw(1, 8), COMPUTES, seed % 2 ? HEAVY : 100);
 		sim_run(2 * SECOND);
-		assert_floors_in_each_second(1);
+		sim_measure(SECOND);
+		/* Sharing a cache would cost a third. docs/design.md has what remains. */
+		array_for_each(vm, sim->vms, 3)
+			assert_near(vm_cpus(vm), 6, 0.04);
 	}
 }
 
