@@ -49,7 +49,7 @@ static void leave_alone(const struct sched_bpf *sched, struct listed_vm *vm, con
 	home->why_not = why_not;
 	home->awaits_move = false;
 	tell_scheduler(sched, vm, memory_main_node(&home->lodger.memory, home->told_nodes));
-	home->lodger.nodes = home->told_nodes;
+	home->lodger.preferred = home->told_nodes;
 }
 
 static const char *why_not_move(struct scx_homes *homes, const struct sched_bpf *sched, pid_t pid)
@@ -74,13 +74,13 @@ static const char *examine(const struct sched_bpf *sched, struct listed_vm *list
 	AUTO(sched_report_free) struct sched_report report = { 0 };
 	AUTO_CLOSE int root_fd = file_open_dir(AT_FDCWD, "/");
 	AUTO(vm_free) struct snapshot_vm vm = { 0 };
-	struct lodger *lodger = &listed->home.lodger;
+	struct numa_demand *lodger = &listed->home.lodger;
 
 	if (scx_report_read(sched, &report) ||
 	    vm_examine(root_fd, listed->pid, sched_report_find_vm(&report, listed->pid), &vm) ||
 	    vm.unnamed)
 		return "it cannot be examined just now";
-	lodger->nr_vcpus = vm.nr_vcpus;
+	lodger->nr_cpus = vm.nr_vcpus;
 	lodger->cpus = vm_cpus(&vm);
 	lodger->allowed_nodes = vm.allowed_nodes;
 	lodger->bytes = vm.memory_bytes;
@@ -91,14 +91,14 @@ static const char *examine(const struct sched_bpf *sched, struct listed_vm *list
 	return vm.has_private_memory ? "its pages are in a guest_memfd" : NULL;
 }
 
-static double remote_part(const struct lodger *lodger)
+static double remote_part(const struct numa_demand *lodger)
 {
-	return 1 - memory_part_on(&lodger->memory, lodger->nodes);
+	return 1 - memory_part_on(&lodger->memory, lodger->preferred);
 }
 
 /* Without @vm. */
 static int read_lodging(const struct scx_roster *roster, const struct sched_bpf *sched,
-			const struct listed_vm *vm, struct lodging *lodging)
+			const struct listed_vm *vm, struct numa_host *lodging)
 {
 	const struct layout *layout = &sched->rodata->settings.layout;
 	int err = nodes_read_memory("/", lodging->memory);
@@ -107,18 +107,18 @@ static int read_lodging(const struct scx_roster *roster, const struct sched_bpf 
 		array_for_each(cpu, extent->cpu_at, extent->node < MAX_NODES ? extent->size : 0)
 			CPU_SET(*cpu, &lodging->cpus[extent->node]);
 	array_for_each(other, roster->vms, roster->nr_vms) {
-		const struct lodger *lodger = &other->home.lodger;
+		const struct numa_demand *lodger = &other->home.lodger;
 
 		if (other == vm)
 			continue;
-		lodging_count(lodging, lodger);
-		for (uint64_t nodes = other->home.awaits_move ? lodger->nodes : 0; nodes;
+		preferred_add_load(lodging, lodger->preferred, lodger->load);
+		for (uint64_t nodes = other->home.awaits_move ? lodger->preferred : 0; nodes;
 		     nodes &= nodes - 1) {
 			uint64_t *room = &lodging->memory[lowest_bit(nodes)].room_bytes;
 
 			*room = excess(*room,
 				       (uint64_t)(remote_part(lodger) * (double)lodger->bytes) /
-					       count_bits(lodger->nodes));
+					       count_bits(lodger->preferred));
 		}
 	}
 	return err;
@@ -129,22 +129,22 @@ static void review(struct scx_roster *roster, const struct sched_bpf *sched, str
 	const bool may_leave = !vm->home.is_lodged || !clock_ms_until(roster->homes.rebalance_ms);
 	struct vm_home *home = &vm->home;
 	const char *why_not = examine(sched, vm);
-	struct lodging lodging = { 0 };
+	struct numa_host lodging = { 0 };
 	uint64_t nodes = 0;
 
 	if (!why_not && read_lodging(roster, sched, vm, &lodging))
 		why_not = "the nodes' free memory is unknown";
 	if (!why_not)
-		nodes = lodging_choose(&lodging, &home->lodger, may_leave, &why_not);
+		nodes = preferred_choose(&lodging, &home->lodger, may_leave, &why_not);
 	home->review_ms = clock_now_ms() + (nodes ? REVIEW_MS : RETRY_MS);
-	if (nodes && nodes != home->lodger.nodes && home->is_lodged)
+	if (nodes && nodes != home->lodger.preferred && home->is_lodged)
 		roster->homes.rebalance_ms = clock_now_ms() + REBALANCE_MS;
 	home->is_lodged = nodes;
 	if (!nodes) {
 		leave_alone(sched, vm, why_not);
 		return;
 	}
-	home->lodger.nodes = nodes;
+	home->lodger.preferred = nodes;
 	home->why_not = NULL;
 	home->awaits_move = remote_part(&home->lodger) > 1 - LOCAL_ENOUGH;
 	if (!home->awaits_move)
@@ -211,7 +211,7 @@ static void end_move(struct scx_homes *homes, const struct sched_bpf *sched, int
 		     struct listed_vm *vm, const char *why_not)
 {
 	struct vm_home *home = &vm->home;
-	cpu_set_t nodes = cpus_from_word(home->lodger.nodes);
+	cpu_set_t nodes = cpus_from_word(home->lodger.preferred);
 
 	homes->moving = 0;
 	home->awaits_move = false;
@@ -251,7 +251,7 @@ void scx_homes_move(struct scx_roster *roster, const struct sched_bpf *sched, in
 	if (!vm || !vm->home.awaits_move) {
 		vm = next_to_move(roster);
 		homes->moving = vm ? vm->pid : 0;
-		homes->move = (struct move){ .nodes = vm ? vm->home.lodger.nodes : 0 };
+		homes->move = (struct move){ .nodes = vm ? vm->home.lodger.preferred : 0 };
 	}
 	if (!vm || clock_ms_until(homes->step_ms + STEP_MS))
 		return;
@@ -281,7 +281,7 @@ void scx_homes_report(const struct scx_roster *roster, struct sched_report *repo
 			continue;
 		vm->numa = (struct sched_numa){ .is_known = true,
 						.is_moving = listed->home.awaits_move,
-						.nodes = listed->home.lodger.nodes,
+						.nodes = listed->home.lodger.preferred,
 						.moved_bytes = listed->home.moved_bytes };
 		text_copy(vm->numa.why_not, sizeof(vm->numa.why_not), listed->home.why_not ?: "");
 	}

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "backend/scx/load.h"
-#include "backend/scx/lodging.h"
-#include "host/mover.h"
+#include "numa/mover.h"
+#include "numa/preferred.h"
 
 /* A VM's part. It starts as all zeros. */
 struct vm_home {
-	struct lodger lodger;
+	struct numa_demand lodger;
 	uint64_t told_nodes; /* near which the scheduler runs it */
 	int64_t looked_ms, review_ms;
 	uint64_t run_ns, moved_bytes;

@@ -5,11 +5,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/scx/lodging.h"
 #include "backend/scx/places.h"
 #include "base/array.h"
 #include "config/config.h"
 #include "ideal.h"
+#include "numa/preferred.h"
 #include "parts.h"
 #include "stats/names.h"
 
@@ -300,33 +300,33 @@ static void apply_cpusets(struct description *description)
 }
 
 /* The VM's pages are where its first vCPU has touched them, and move in no time. */
-static __u64 find_home(struct lodging *lodging, const struct tenant *tenant)
+static __u64 choose_nodes(struct numa_host *nodes, const struct tenant *tenant)
 {
-	struct lodger lodger = { .nr_vcpus = tenant->width,
-				 .cpus = tenant->reservation.cpus,
-				 .allowed_nodes = ~0ULL,
-				 .memory.pages_in_all = 1 };
+	struct numa_demand demand = { .nr_cpus = tenant->width,
+				      .cpus = tenant->reservation.cpus,
+				      .allowed_nodes = ~0ULL,
+				      .memory.pages_in_all = 1 };
 	const char *why_not;
 
-	lodger.memory.pages[sim->cpus[tenant->threads->cpu].place.node] = 1;
+	demand.memory.pages[sim->cpus[tenant->threads->cpu].place.node] = 1;
 	array_for_each(vcpu, tenant->threads, tenant->width)
-		lodger.load += ideal_demand(vcpu);
-	lodger.nodes = lodging_choose(lodging, &lodger, true, &why_not);
-	lodging_count(lodging, &lodger);
-	return places_domains_on(&settings.layout, lodger.nodes);
+		demand.load += ideal_demand(vcpu);
+	demand.preferred = preferred_choose(nodes, &demand, true, &why_not);
+	preferred_add_load(nodes, demand.preferred, demand.load);
+	return places_domains_on(&settings.layout, demand.preferred);
 }
 
-/* What the daemon does: it fits the reservations into the host, and gives new VMs homes. */
+/* What the daemon does: it fits the reservations into the host, and gives new VMs nodes. */
 static void tell_terms(struct description *description)
 {
 	struct reservation **all = allocate(description->nr_tenants, sizeof(struct reservation *));
-	static struct lodging lodging;
+	static struct numa_host nodes;
 	cpu_set_t online = {};
 	size_t nr = 0;
 
 	array_for_each(c, sim->cpus, LAYOUT.nr_cpus) {
 		CPU_SET(c->place.cpu, &online);
-		CPU_SET(c->place.cpu, &lodging.cpus[c->place.node]);
+		CPU_SET(c->place.cpu, &nodes.cpus[c->place.node]);
 	}
 	array_for_each(tenant, description->tenants, description->nr_tenants) {
 		tenant->reservation.granted = 0;
@@ -343,7 +343,7 @@ static void tell_terms(struct description *description)
 		struct sim_vm *vm = is_alive(tenant) ? tenant->vm : NULL;
 
 		if (vm && !vm->terms_serial)
-			sim_set_terms(vm, terms, find_home(&lodging, tenant));
+			sim_set_terms(vm, terms, choose_nodes(&nodes, tenant));
 		else if (vm &&
 			 (terms.reserve != vm->terms.reserve || terms.class != vm->terms.class))
 			sim_set_terms(vm, terms, vm->memory);

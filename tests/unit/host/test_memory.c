@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "fixture.h"
-#include "host/mover.h"
 #include "host/nodes.h"
+#include "numa/mover.h"
 
 static void samples_follow_the_size_of_writable_mappings(void **state)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "host/mover.h"
+#include "numa/mover.h"
 
 #include <fcntl.h>
 #include <string.h>

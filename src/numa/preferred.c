@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "numa/preferred.h"
+
+#include <math.h>
+
+/* Costs are in load for each CPU. Below this, a node is as good as an empty one. */
+#define COMFORTABLE_LOAD 0.75
+/* Of moving all of a process's memory. */
+#define MOVE_COST 0.25
+
+/* Some nodes, taken together. */
+struct candidate {
+	uint64_t nodes;
+	unsigned int nr_cpus, nr_allowed_cpus;
+	uint64_t bytes, room_bytes;
+	double load;
+};
+
+void preferred_add_load(struct numa_host *host, uint64_t nodes, double load)
+{
+	for (uint64_t left = nodes; left; left &= left - 1)
+		host->load[lowest_bit(left)] += load / count_bits(nodes);
+}
+
+/* Takes @size nodes out of @left. If too few are left, it takes the last ones of @all. */
+static struct candidate take_candidate(const struct numa_host *host,
+				       const struct numa_demand *demand, uint64_t all,
+				       uint64_t *left, unsigned int size)
+{
+	struct candidate set = { 0 };
+
+	for (uint64_t nodes = all; count_bits(*left) < size; nodes &= nodes - 1)
+		if (count_bits(nodes) == size)
+			*left = nodes;
+	for (; size--; *left &= *left - 1) {
+		const unsigned int node = lowest_bit(*left);
+		cpu_set_t allowed;
+
+		CPU_AND(&allowed, &host->cpus[node], &demand->cpus);
+		set.nodes |= bitmap_bit(node);
+		set.nr_cpus += CPU_COUNT(&host->cpus[node]);
+		set.nr_allowed_cpus += CPU_COUNT(&allowed);
+		set.bytes += host->memory[node].bytes;
+		set.room_bytes += host->memory[node].room_bytes;
+		set.load += host->load[node];
+	}
+	return set;
+}
+
+static bool suits(const struct candidate *set, const struct numa_demand *demand)
+{
+	return set->nr_allowed_cpus >= lesser(demand->nr_cpus, CPU_COUNT(&demand->cpus)) &&
+	       !(set->nodes & ~demand->allowed_nodes) && demand->bytes <= set->bytes / 10 * 9;
+}
+
+static double cost_of(const struct candidate *set, const struct numa_demand *demand)
+{
+	const double remote = 1 - memory_part_on(&demand->memory, set->nodes);
+
+	if (remote > 1 - LOCAL_ENOUGH && remote * (double)demand->bytes > (double)set->room_bytes)
+		return INFINITY;
+	return fmax((set->load + demand->load) / set->nr_cpus, COMFORTABLE_LOAD) +
+	       MOVE_COST * remote;
+}
+
+uint64_t preferred_choose(const struct numa_host *host, const struct numa_demand *demand,
+			  bool may_leave, const char **ret_why_not)
+{
+	uint64_t all = 0, best = 0;
+	double least = INFINITY;
+	bool has_suited = false;
+
+	for (unsigned int node = 0; node < MAX_NODES; node++)
+		all |= CPU_COUNT(&host->cpus[node]) ? bitmap_bit(node) : 0;
+	for (unsigned int size = 1; size <= count_bits(all) && !has_suited; size++) {
+		for (uint64_t left = all; left;) {
+			const struct candidate set = take_candidate(host, demand, all, &left, size);
+
+			if (!suits(&set, demand))
+				continue;
+			has_suited = true;
+			if (set.nodes == demand->preferred && !may_leave)
+				return set.nodes;
+			if (cost_of(&set, demand) < least) {
+				least = cost_of(&set, demand);
+				best = set.nodes;
+			}
+		}
+	}
+	if (!best)
+		*ret_why_not = has_suited ? "no node has room for it"
+					  : "its cpuset allows no node that holds all of it";
+	return best;
+}
