@@ -10,12 +10,18 @@ class Claim(NamedTuple):
     limit: float  # In CPUs: the least of its quota, its vCPUs and what it asks for.
 
 
-def max_min_shares(cpus: float, claims: Sequence[Claim]) -> list[float]:
-    """Divides `cpus` by weight, and hands on what a claim cannot use."""
+def max_min_shares(cpus: float, claims: Sequence[tuple[float, float]]) -> list[float]:
+    """Divides `cpus` by weight, and hands on what a claim cannot use.
+
+    A claim may be a plain pair, which is much quicker to make than a Claim.
+    """
     shares = [0.0] * len(claims)
-    weight = sum(claim.weight for claim in claims)
-    for index, claim in sorted(enumerate(claims), key=lambda item: item[1].limit / item[1].weight):
-        shares[index] = min(claim.limit, cpus * claim.weight / weight)
-        cpus -= shares[index]
-        weight -= claim.weight
+    total = sum([weight for weight, _ in claims])
+    levels = [limit / weight for weight, limit in claims]
+    for index in sorted(range(len(claims)), key=levels.__getitem__):
+        weight, limit = claims[index]
+        share = cpus * weight / total
+        shares[index] = share = limit if limit < share else share
+        cpus -= share
+        total -= weight
     return shares

@@ -23,6 +23,7 @@ EXIT_FOUND, EXIT_TROUBLE = 1, 2
 MAX_SEED = 20_000
 MOST_CPUS = {"simulator": 512, "lab": 8}
 MAX_LAB_CPUS = 64
+MAX_JOBS = 1024
 
 
 def _between(least: float, most: float, kind: type = int) -> Callable[[str], float]:
@@ -45,7 +46,8 @@ def _search_in(where: str, args: argparse.Namespace) -> tuple[str, bool]:
             batches = search.simulator_hosts(args.seed, args.cpus or MOST_CPUS[where])
         if args.against_itself:
             ground = ground._replace(faults=())
-        hunt = Search(ground, BUILD / f"hunt/{args.seed}")
+        hunt = Search(ground, BUILD / f"hunt/{args.seed}", 1 if where == "lab" else args.jobs,
+                      not args.no_shrink)
         hunt.run(batches, 60 * args.minutes, args.hosts)
     suspects = f"; suspects at the first run: {lab.nr_suspects}" * (where == "lab")
     return hunt.summary() + suspects, hunt.has_passed
@@ -108,6 +110,10 @@ def _parser() -> argparse.ArgumentParser:
     hunt.add_argument("--hosts", type=_between(1, search.HOSTS_PER_SEED),
                       default=search.HOSTS_PER_SEED, help="stop after so many")
     hunt.add_argument("--cpus", type=_between(4, 512), help="of the largest machine")
+    hunt.add_argument("--jobs", type=_between(1, MAX_JOBS), default=1,
+                      help="simulated hosts to judge at once")
+    hunt.add_argument("--no-shrink", action="store_true",
+                      help="search for all of the time, and store failing hosts as they are")
     hunt.add_argument("--against-itself", action="store_true",
                       help="run the default scheduler on both sides, which must find nothing")
     for command in (hunt, shrink):

@@ -6,8 +6,9 @@ docs/hunt.md says what each field means. A value that exists is valid: each clas
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import fmean
 from typing import Any, Literal
 
@@ -100,7 +101,7 @@ class Group:
             _within("quota", self.quota, 0.01, MAX_CPUS)
         require(self.cpuset != (), "cpuset is empty; null stands for all CPUs")
 
-    @property
+    @cached_property
     def parent(self) -> str:
         return self.path.rpartition("/")[0]
 
@@ -171,7 +172,7 @@ class Tenant:
         _within("start_s", self.start_s, 0, MAX_SECONDS)
         require(self.end_s is None or self.end_s > self.start_s, "end_s must be after start_s")
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(each.count for each in self.threads)
 
@@ -214,7 +215,7 @@ class HostSpec:
         _within("seconds", self.seconds, 0.05, MAX_SECONDS)
         _within("seed", self.seed, 0, 2**31 - 1)
         self._check_tree()
-        self._check_cpus()
+        _check_cpus(self.machine, self.groups, self.tenants)
         self._check_changes()
 
     def _check_tree(self) -> None:
@@ -233,24 +234,16 @@ class HostSpec:
             require(tenant.group in leaves, f"{tenant.name} must have its group to itself")
             leaves.remove(tenant.group)
 
-    def _check_cpus(self) -> None:
-        allowed = self.allowed_cpus()
-        for group in self.groups:
-            require(allowed[group.path] <= allowed[group.parent],
-                    f"the cpuset of {group.path} has a CPU that its parent or the machine lacks")
-        for tenant in self.tenants:
-            require(all(allowed[tenant.group].issuperset(each.pins or ())
-                        for each in tenant.threads),
-                    f"{tenant.name} is pinned to a CPU that its cpuset or the machine lacks")
-
     def _check_changes(self) -> None:
         times = [change.at_s for change in self.changes]
         require(times == sorted(times), "the changes must be in order of time")
-        state = replace(self, changes=()) if self.changes else self
+        state = Settings(self)
         for change in self.changes:
             try:
                 _within("at_s", change.at_s, 0, self.end_s)
-                state = state.after(change)
+                state.apply(change)
+                if change.setting == "cpuset":
+                    _check_cpus(self.machine, state.groups.values(), self.tenants)
             except BadHost as error:
                 raise BadHost(f"the change at {change.at_s} s: {error}") from None
 
@@ -268,22 +261,56 @@ class HostSpec:
 
     def allowed_cpus(self) -> dict[str, frozenset[int]]:
         """By the path of each group. The root's path is empty."""
-        allowed = {"": frozenset(range(self.machine.cpus))}
-        for group in self.groups:
-            allowed[group.path] = frozenset(group.cpuset or allowed[group.parent])
-        return allowed
+        return _allowed_cpus(self.machine, self.groups)
 
-    def after(self, change: Change) -> "HostSpec":
-        """The settings that a change leaves. The result has no changes of its own."""
-        new = {"class_" if change.setting == "class" else change.setting: change.value}
+    def after(self, *changes: Change) -> "HostSpec":
+        """The settings that some changes leave. The result has no changes of its own."""
+        state = Settings(self)
+        for change in changes:
+            state.apply(change)
+        return state.as_host()
+
+
+class Settings:
+    """A host's groups and tenants while they change.
+
+    A HostSpec checks the whole host when it is made, which is too slow to do for each change.
+    """
+
+    def __init__(self, spec: HostSpec) -> None:
+        self._spec = spec
+        self.groups = {group.path: group for group in spec.groups}
+        self.tenants = {tenant.name: tenant for tenant in spec.tenants}
+
+    def apply(self, change: Change) -> None:
+        records: dict[str, Any] = self.tenants
         if change.is_of_group:
-            require(any(group.path == change.target for group in self.groups),
-                    f"there is no group {change.target!r}")
-            return replace(self, changes=(), groups=tuple(
-                replace(group, **new) if group.path == change.target else group
-                for group in self.groups))
-        require(any(tenant.name == change.target for tenant in self.tenants),
-                f"there is no tenant {change.target!r}")
-        return replace(self, changes=(), tenants=tuple(
-            replace(tenant, **new) if tenant.name == change.target else tenant
-            for tenant in self.tenants))
+            records = self.groups
+        require(change.target in records,
+                f"there is no {'group' if change.is_of_group else 'tenant'} {change.target!r}")
+        field = "class_" if change.setting == "class" else change.setting
+        records[change.target] = replace(records[change.target], **{field: change.value})
+
+    def as_host(self, changes: Iterable[Change] = ()) -> HostSpec:
+        return replace(self._spec, groups=tuple(self.groups.values()),
+                       tenants=tuple(self.tenants.values()), changes=tuple(changes))
+
+
+def _allowed_cpus(machine: Topology, groups: Iterable[Group]) -> dict[str, frozenset[int]]:
+    allowed = {"": frozenset(range(machine.cpus))}
+    for group in groups:
+        allowed[group.path] = frozenset(group.cpuset or allowed[group.parent])
+    return allowed
+
+
+def _check_cpus(machine: Topology, groups: Collection[Group], tenants: Iterable[Tenant]) -> None:
+    allowed = _allowed_cpus(machine, groups)
+    for group in groups:
+        if group.cpuset:
+            require(allowed[group.path] <= allowed[group.parent],
+                    f"the cpuset of {group.path} has a CPU that its parent or the machine lacks")
+    for tenant in tenants:
+        for threads in tenant.threads:
+            if threads.pins:
+                require(allowed[tenant.group].issuperset(threads.pins),
+                        f"{tenant.name} is pinned to a CPU that its cpuset or the machine lacks")

@@ -30,14 +30,17 @@ LIGHT_LOAD = 0.8
 
 def _shares(oracle: Oracle) -> Iterator[Finding]:
     for name in oracle.run:
-        if short := oracle.shortfall(name, 1 - SHARE_MISS):
+        if short := oracle.shortfall(name, 1 - SHARE_MISS, SHARE_SLACK):
             got, owed = short
             yield Finding("share", name, (owed - got) / (SHARE_MISS * owed + SHARE_SLACK),
                           f"gets {got:.2f} CPUs, and is owed {owed:.2f}")
 
 
 def _quotas(oracle: Oracle) -> Iterator[Finding]:
+    names = {name for rules in oracle.all_rules for name in rules.quotas}
     for name, ran in oracle.ran.items():
+        if name not in names:
+            continue
         capped = [(sum(ran[number]), quota) for number, window in enumerate(oracle.windows)
                   if window.is_settled and (quota := window.rules.quota(name))]
         if capped:
@@ -56,7 +59,10 @@ def _floor_in(oracle: Oracle, name: str, number: int) -> float:
 
 def _floors(oracle: Oracle) -> Iterator[Finding]:
     length = windows_in(1)
+    names = {name for rules in oracle.all_rules for name in rules.reserving}
     for name, ran in oracle.ran.items():
+        if name not in names:
+            continue
         for first in range(0, len(ran) - length + 1, length):
             second = range(first, first + length)
             if floor := min(_floor_in(oracle, name, number) for number in second):
@@ -85,8 +91,9 @@ def _windows_until_gain(oracle: Oracle, changed: str, first: int) -> int:
     old, new = (oracle.windows[number].rules for number in (first - 1, first))
     for number in range(first, len(oracle.windows)):
         gains = [(sum(oracle.ran[name][number]) - before, after - before) for name in oracle.run
+                 if any(oracle.busy[name][number])
                  for before, after in [[oracle.owed_in(name, number, each) for each in (old, new)]]
-                 if after > before and any(oracle.busy[name][number])]
+                 if after > before]
         got, due = (sum(gain[part] for gain in gains) for part in (0, 1))
         if (due < WEIGHT_GAIN * max(1, sum(oracle.busy[changed][number]))
                 or oracle.windows[number].rules is not new):
@@ -109,10 +116,10 @@ def _weights(oracle: Oracle) -> Iterator[Finding]:
 
 def _is_ahead_of_all(rules: Rules, name: str) -> bool:
     """Were all threads busy, its own would be owed nearly whole CPUs, and far outweigh the rest."""
-    me, busy = rules.tenants[name], {each.name: [1] * each.width for each in rules.spec.tenants}
-    if (me.class_ == "throughput" or rules.quota(name) or rules.is_confined(name)
-            or any(tenant.reserve for tenant in rules.spec.tenants)):
+    me = rules.tenants[name]
+    if me.class_ == "throughput" or rules.quota(name) or rules.is_confined(name) or rules.reserving:
         return False
+    busy = {each.name: [1] * each.width for each in rules.spec.tenants}
     # One CPU is too little to content any thread, so it is divided purely by weight.
     parts = {other: share / len(busy[other]) for other, share in rules.divide(1, busy).items()}
     return (parts.pop(name) >= OUTWEIGHS * max(parts.values(), default=0)
@@ -139,9 +146,9 @@ def _alone(threads: Threads) -> tuple[float, float]:
     return gang.threads[0].steps / seconds, gang.cpus
 
 
-def _gang_bound(spec: HostSpec, vm: Tenant, gang: Threads, packing: float | None) -> float:
+def _gang_bound(rules: Rules, vm: Tenant, gang: Threads, packing: float | None) -> float:
     """The part of its limit that a gang must reach. It is 0 on hosts for which none is promised."""
-    rules = Rules(spec)
+    spec = rules.spec
     if spec.changes or vm.class_ != "normal" or any(
             tenant.reserve or tenant.start_s or tenant.end_s or rules.quota(tenant.name)
             or rules.is_confined(tenant.name) for tenant in spec.tenants):
@@ -156,12 +163,12 @@ def _gang_bound(spec: HostSpec, vm: Tenant, gang: Threads, packing: float | None
 
 
 def _gangs(oracle: Oracle, packing: float | None) -> Iterator[Finding]:
-    spec = oracle.spec
+    spec, rules = oracle.spec, Rules(oracle.spec)
     for vm in spec.tenants:
         gang, measured = vm.threads[0], oracle.run[vm.name]
         if vm.kind != "vm" or gang.does not in GANG_AMONG_LIGHT or gang.count < 2:
             continue
-        if bound := _gang_bound(spec, vm, gang, packing):
+        if bound := _gang_bound(rules, vm, gang, packing):
             rounds, cpus = _alone(gang)
             share = fmean(oracle.share_if_busy(vm.name, number, [1] * vm.width)
                           - sum(window.wants[vm.name][gang.count:])

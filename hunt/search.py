@@ -2,10 +2,13 @@
 """One search, in the simulator or in the lab: known faults, then random hosts, then shrinking."""
 
 import itertools
+import math
 import os
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
@@ -20,7 +23,8 @@ from .run import Finding
 from .shrink import Trial, shrink
 
 HOSTS_PER_SEED = 100_000  # The hosts of search N have the seeds from N times this.
-SEARCHING = 0.6  # Of the time. The rest is for shrinking.
+SEARCHING = 0.6  # Of the time. The rest is for shrinking, if there is anything to shrink.
+QUEUED_PER_JOB = 100  # Verdicts are taken in order, and one large host takes as long as so many.
 HOSTS_PER_BOOT = 4
 LAB_WARMUP_S, LAB_SECONDS = 0.5, 2
 LAB_WAKEUPS_PER_CPU = 750  # In a second. The emulator's cost follows them.
@@ -38,9 +42,13 @@ class Ground(NamedTuple):
         return f"python3 -m hunt replay {'--lab ' * (self.name == 'lab')}{os.path.relpath(path)}"
 
 
+def _broken_on_each(specs: Sequence[HostSpec]) -> list[list[Finding]]:
+    return list(map(promises.broken_on, specs))
+
+
 def in_simulator() -> Ground:
-    return Ground("simulator", lambda specs: list(map(promises.broken_on, specs)),
-                  promises.broken_on, tuple(each for each in known.FAULTS if not each.is_in_lab))
+    return Ground("simulator", _broken_on_each, promises.broken_on,
+                  tuple(each for each in known.FAULTS if not each.is_in_lab))
 
 
 def in_lab(lab: Lab) -> Ground:
@@ -66,6 +74,32 @@ def lab_hosts(seed: int, most_cpus: int) -> Iterator[list[HostSpec]]:
         yield [replace(spec, kernel=batch[0].kernel) for spec in batch]
 
 
+def _first(batches: Iterator[list[HostSpec]], nr_hosts: int) -> Iterator[list[HostSpec]]:
+    for batch in batches:
+        yield batch[:nr_hosts]
+        nr_hosts -= len(batch)
+        if nr_hosts <= 0:
+            return
+
+
+def _judged(ground: Ground, batches: Iterator[list[HostSpec]],
+            jobs: int) -> Generator[tuple[list[HostSpec], list[list[Finding]]], None, None]:
+    """Each batch with its findings, in the same order for any number of jobs."""
+    if jobs == 1:
+        yield from ((batch, ground.judge(batch)) for batch in batches)
+        return
+    pool = ProcessPoolExecutor(jobs)
+    try:
+        submitted = ((batch, pool.submit(ground.judge, batch)) for batch in batches)
+        queue = deque(itertools.islice(submitted, QUEUED_PER_JOB * jobs))
+        while queue:
+            batch, future = queue.popleft()
+            yield batch, future.result()
+            queue.extend(itertools.islice(submitted, 1))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 class Catch(NamedTuple):
     spec: HostSpec
     finding: Finding
@@ -88,6 +122,8 @@ def smallest(ground: Ground, spec: HostSpec, finding: Finding,
 class Search:
     ground: Ground
     folder: Path
+    jobs: int = 1  # Processes that judge hosts. The lab can have only one.
+    shrinks: bool = True
     nr_hosts: int = 0
     nr_failing: int = 0
     catches: list[Catch] = field(default_factory=list)  # The worst of each check on each host.
@@ -109,14 +145,18 @@ class Search:
                 self.mended.append(fault)
                 self.say(f"MENDED: {fault.name} no longer fails, so take it out of hunt/known.py")
 
-    def look(self, batches: Iterator[list[HostSpec]], most_hosts: float, deadline: float) -> None:
-        while self.nr_hosts < most_hosts and time.monotonic() < deadline:
-            batch = next(batches)
-            for spec, findings in zip(batch, self.ground.judge(batch)):
-                self.nr_hosts += 1
-                self.nr_failing += bool(findings)
-                worst = {finding.check: finding for finding in reversed(findings)}
-                self.catches += [self._catch(spec, finding) for finding in worst.values()]
+    def look(self, batches: Iterator[list[HostSpec]], most_hosts: int, deadline: float,
+             deadline_if_caught: float = math.inf) -> None:
+        with closing(_judged(self.ground, _first(batches, most_hosts), self.jobs)) as judged:
+            for batch, verdicts in judged:
+                for spec, findings in zip(batch, verdicts):
+                    self.nr_hosts += 1
+                    self.nr_failing += bool(findings)
+                    worst = {finding.check: finding for finding in reversed(findings)}
+                    self.catches += [self._catch(spec, finding) for finding in worst.values()]
+                now = time.monotonic()
+                if now > deadline or (self.catches and now > deadline_if_caught):
+                    break
 
     def _in_order(self) -> list[Catch]:
         """What is new comes first. Then the checks take turns, each with its cheapest hosts."""
@@ -158,12 +198,18 @@ class Search:
                      + f", shrunk to {describe(catch.spec)}" * (catch.spec is not original)
                      + f"\n    {self.ground.replay_command(path)}")
 
-    def run(self, batches: Iterator[list[HostSpec]], seconds: float, most_hosts: float) -> None:
+    def run(self, batches: Iterator[list[HostSpec]], seconds: float, most_hosts: int) -> None:
         began = time.monotonic()
         (self.folder / f"{self.ground.name}.txt").unlink(missing_ok=True)
         self.check_known()
-        self.look(batches, most_hosts, began + SEARCHING * seconds)
-        self.shrink_and_report(began + seconds)
+        try:
+            self.look(batches, most_hosts, began + seconds,
+                      began + SEARCHING * seconds if self.shrinks else math.inf)
+        except BaseException:  # What hours of searching have found must outlast a failure.
+            self.shrink_and_report(-math.inf)
+            self.say(f"it has stopped after {self.nr_hosts} hosts")
+            raise
+        self.shrink_and_report(began + seconds if self.shrinks else -math.inf)
 
     def summary(self) -> str:
         checks = Counter(catch.finding.check for catch in self.catches).most_common()

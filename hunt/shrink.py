@@ -180,7 +180,7 @@ def _candidates(edits: Iterator[Edit]) -> Iterator[HostSpec]:
 def _is_simpler(candidate: HostSpec, spec: HostSpec) -> bool:
     """A new trait would lead to another fault, and so would a host that nobody could have."""
     return (size(candidate) < size(spec) and traits(candidate) <= traits(spec)
-            and reservable(candidate) >= 0
+            and reservable(candidate.machine, candidate.tenants, candidate.changes) >= 0
             and all(vm.width <= candidate.machine.cpus
                     for vm in candidate.tenants if vm.kind == "vm"))
 

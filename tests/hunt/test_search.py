@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The search shrinks, repeats and reports as it should, and today's faults are the known ones."""
 
+import itertools
 import math
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +16,7 @@ from hunt.lockstep import Lab
 from hunt.promises import broken_on
 from hunt.run import Finding
 from hunt.shrink import shrink
+from lab import LabError
 
 LATE = Finding("wait", "vm1", 3, "waits")
 
@@ -48,6 +51,42 @@ def test_a_known_fault_fails_the_search_only_once_it_is_gone(tmp_path, monkeypat
     assert hunt_planted(tmp_path, (fault,)).has_passed
     assert hunt_planted(tmp_path, (fault,), trial=lambda spec: []).mended == [fault]
     assert hunt_planted(tmp_path, (fault,), lambda spec: [LATE]).new, "it needs no caches"
+
+
+@pytest.mark.parametrize("findings, shrinks, nr_hosts", [
+    ([], True, 100), ([LATE], True, 60), ([LATE], False, 100)])
+def test_time_is_kept_back_only_if_there_is_something_to_shrink(
+        findings, shrinks, nr_hosts, tmp_path, monkeypatch):
+    """Each host takes a little more than a second."""
+    ground = search.Ground("simulator", lambda specs: [findings], lambda spec: [], ())
+    hunt = search.Search(ground, tmp_path, shrinks=shrinks)
+    monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=lambda: 1.001 * hunt.nr_hosts))
+    hunt.run(itertools.repeat([draw_host(1, 4)]), seconds=100, most_hosts=1000)
+    assert hunt.nr_hosts == nr_hosts
+
+
+def all_planted(specs):
+    return list(map(planted, specs))
+
+
+def test_several_jobs_find_what_one_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "QUEUED_PER_JOB", 2)
+    one, three = (search.Search(search.Ground("simulator", all_planted, planted, ()), tmp_path,
+                                jobs) for jobs in (1, 3))
+    for hunt in one, three:
+        hunt.look(search.simulator_hosts(0, 16), 30, math.inf)
+    assert one.catches and three.catches == one.catches and three.nr_hosts == 30
+
+
+def test_findings_outlast_a_failure_of_the_search(tmp_path):
+    def then_fails():
+        yield from itertools.islice(search.simulator_hosts(0, 16), 5)
+        raise LabError("the host is gone")
+
+    hunt = search.Search(search.Ground("simulator", all_planted, planted, ()), tmp_path)
+    with pytest.raises(LabError):
+        hunt.run(then_fails(), math.inf, 10)
+    assert hunt.new and all(planted(hostfile.load(path)) for path in hunt.new)
 
 
 def test_shrinking_keeps_a_finding_clearly_severe():
