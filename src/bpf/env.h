@@ -298,9 +298,9 @@ INLINE struct task *task_in_queue(struct task_struct *p)
 {
 	struct task *t = task_of(p);
 
-	if (t && (t->tid != p->pid || t->stuck != !!p->migration_disabled)) {
+	if (t && (t->tid != p->pid || t->facts.stuck != !!p->migration_disabled)) {
 		t->tid = p->pid;
-		t->stuck = p->migration_disabled;
+		t->facts.stuck = p->migration_disabled;
 	}
 	return t;
 }

@@ -124,8 +124,8 @@ SUBPROG int group_update(struct task *t NONNULL, __u64 task_group, __u32 nr_cpus
 			group->nr_cpus = nr_cpus;
 	}
 	update_quota(group, id, tg);
-	t->capped |= !!group->quota.quota_ns;
-	t->background |= weight == IDLE_WEIGHT;
+	t->facts.capped |= !!group->quota.quota_ns;
+	t->facts.background |= weight == IDLE_WEIGHT;
 	return 0;
 }
 
@@ -155,8 +155,8 @@ SUBPROG __u64 group_within_limits(__u64 task_group)
 SUBPROG int groups_refresh(struct task *t NONNULL, __u64 task_group, __u32 nr_cpus)
 {
 	task_group = group_within_limits(task_group);
-	t->group = group_id(as_task_group(task_group));
-	t->capped = false;
+	t->facts.group = group_id(as_task_group(task_group));
+	t->facts.capped = false;
 	bpf_repeat(MAX_DEPTH) {
 		if (!as_task_group(task_group)->parent)
 			break;

@@ -48,19 +48,20 @@ INLINE void vm_join(struct task *t, __u64 key, struct vm *vm, enum thread_role r
 	struct terms terms = own ? *own : (struct terms){ .opted_out = settings.terms.opted_out };
 	const __u64 *memory = LAYOUT.has_nodes ? bpf_map_lookup_elem(&memory_of_pid, &pid) : NULL;
 
-	t->vm = key;
-	t->vm_born_at = vm->born_at;
-	t->role = role;
+	t->facts.vm = key;
+	t->facts.vm_born_at = vm->born_at;
+	t->facts.role = role;
 	facts_take_terms(t, vm, &terms, memory ? *memory : 0);
 	if (role == ROLE_VCPU)
-		t->hinted =
+		t->facts.hinted =
 			settings.hint_role == HINT_WRITER && !terms.opted_out && env_hint_page(pid);
 }
 
 INLINE void vm_part(struct task *t)
 {
-	t->vm = t->mechanisms = t->memory = t->reserve = t->arrears_ns = 0;
-	t->whole_cores = false;
+	t->facts.vm = t->facts.mechanisms = t->facts.memory = t->facts.reserve =
+		t->floor.arrears_ns = 0;
+	t->facts.whole_cores = false;
 }
 
 INLINE void vm_forget(__u64 key, const struct vm *vm)
@@ -78,8 +79,8 @@ INLINE void vm_forget(__u64 key, const struct vm *vm)
 SUBPROG int vm_leave(struct thread *thread NONNULL)
 {
 	struct task *t = &thread->task;
-	struct vcpu_key key = { t->vm, t->vcpu_id };
-	struct vcpu *vcpu = t->is_vcpu ? bpf_map_lookup_elem(&vcpus, &key) : NULL;
+	struct vcpu_key key = { t->facts.vm, t->facts.vcpu_id };
+	struct vcpu *vcpu = t->facts.is_vcpu ? bpf_map_lookup_elem(&vcpus, &key) : NULL;
 	struct vm *vm = vm_of_vcpu(t);
 
 	sched_detach(t);
@@ -88,9 +89,9 @@ SUBPROG int vm_leave(struct thread *thread NONNULL)
 	if (vm && __sync_fetch_and_add(&vm->nr_vcpus, -1) == 1)
 		vm_forget(key.vm, vm);
 	vm_part(t);
-	thread->kvm_vcpu = t->turn_us = 0;
-	t->vm_class = CLASS_NORMAL;
-	t->is_vcpu = t->hinted = false;
+	thread->kvm_vcpu = t->facts.turn_us = 0;
+	t->facts.vm_class = CLASS_NORMAL;
+	t->facts.is_vcpu = t->facts.hinted = false;
 	return 0;
 }
 
@@ -143,7 +144,7 @@ SUBPROG bool vcpu_adopt(struct thread *thread NONNULL, const struct traits *trai
 	/* The VMM's other threads hold a vCPU too, to read or set its state. */
 	if (!BPF_CORE_READ(kvm_vcpu, wants_to_run))
 		return false;
-	if (!vm || t->vm != key.vm || t->vcpu_id != key.id) {
+	if (!vm || t->facts.vm != key.vm || t->facts.vcpu_id != key.id) {
 		vm_leave(thread);
 		if (!vcpu_register(t, kvm_vcpu, &key))
 			return false;
@@ -160,9 +161,9 @@ SUBPROG bool vcpu_adopt(struct thread *thread NONNULL, const struct traits *trai
 		bpf_map_update_elem(&vm_of_mm, &vm->mm, &key.vm, BPF_NOEXIST);
 	vm_join(t, key.vm, vm, ROLE_VCPU);
 	thread->kvm_vcpu = (__u64)kvm_vcpu;
-	t->is_vcpu = true;
-	t->vcpu_id = key.id;
-	t->vcpu_index = BPF_CORE_READ(kvm_vcpu, vcpu_idx);
+	t->facts.is_vcpu = true;
+	t->facts.vcpu_id = key.id;
+	t->facts.vcpu_index = BPF_CORE_READ(kvm_vcpu, vcpu_idx);
 	trace_thread(t);
 	return true;
 }
@@ -188,7 +189,7 @@ SUBPROG int helper_adopt(struct task *t NONNULL, const struct traits *traits NON
 	__u64 key = found && (traits->vhost || !traits->kernel) ? *found : 0;
 	struct vm *vm = env_vm(key);
 
-	if (t->vm && (!vm || vm->born_at != t->vm_born_at)) {
+	if (t->facts.vm && (!vm || vm->born_at != t->facts.vm_born_at)) {
 		sched_detach(t);
 		vm_part(t);
 	}
@@ -212,8 +213,8 @@ SUBPROG __u32 weight_of_nice(int nice)
 INLINE void read_cookie(const struct task_struct *p, struct task *t)
 {
 	if (LAYOUT.has_smt && bpf_core_field_exists(p->core_cookie) &&
-	    t->cookie != p->core_cookie) {
-		t->cookie = p->core_cookie;
+	    t->facts.cookie != p->core_cookie) {
+		t->facts.cookie = p->core_cookie;
 		note_seal(t);
 	}
 }
@@ -240,26 +241,27 @@ INLINE void task_refresh(struct task_struct *p, struct thread *thread, __u64 now
 		bill(t);
 		thread->task_group = (__u64)BPF_CORE_READ(p, sched_task_group);
 		thread->read.at = now;
-		thread->read.exec_ns = t->exec_mark;
+		thread->read.exec_ns = t->fair.exec_mark;
 		t->tid = p->pid; /* exec() may change it. */
-		t->batch = p->policy == SCHED_BATCH;
-		t->background = p->policy == SCHED_IDLE;
-		t->nice_weight =
-			t->background ? IDLE_WEIGHT : weight_of_nice(p->static_prio - NICE_0_PRIO);
+		t->facts.batch = p->policy == SCHED_BATCH;
+		t->facts.background = p->policy == SCHED_IDLE;
+		t->facts.nice_weight = t->facts.background
+					       ? IDLE_WEIGHT
+					       : weight_of_nice(p->static_prio - NICE_0_PRIO);
 		groups_refresh(t, thread->task_group, p->nr_cpus_allowed);
 		if (thread->read.terms_serial != serial ||
 		    ++thread->nr_refreshes % READOPT_EVERY == 0)
 			thread->notifier = 0;
 		thread->read.terms_serial = serial;
-		if (!t->is_vcpu && (nr_vms || t->vm)) {
+		if (!t->facts.is_vcpu && (nr_vms || t->facts.vm)) {
 			traits = traits_of(p);
 			helper_adopt(t, &traits);
 		}
-		t->is_kthread = p->flags & PF_KTHREAD && !t->vm;
+		t->facts.is_kthread = p->flags & PF_KTHREAD && !t->facts.vm;
 		trace_identity(p, t);
 	}
-	if (t->capped)
-		t->exempt = is_dying(p) || t->is_kthread;
+	if (t->facts.capped)
+		t->facts.exempt = is_dying(p) || t->facts.is_kthread;
 	guess_stoppable(p, t);
 	read_cookie(p, t);
 }

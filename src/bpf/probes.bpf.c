@@ -41,7 +41,7 @@ INLINE struct task *current_vcpu(void)
 {
 	struct task *t = task_of(bpf_get_current_task_btf());
 
-	return t && t->is_vcpu && t->state == TASK_RUNNING ? t : NULL;
+	return t && t->facts.is_vcpu && t->place.state == TASK_RUNNING ? t : NULL;
 }
 
 INLINE void count_run(enum probe probe)
@@ -83,12 +83,13 @@ INLINE int note_interrupt(__u32 receiver_id, __u16 mode, bool is_posted)
 	if (!env_host()->has_waiting)
 		return 0;
 	sender = task_of(bpf_get_current_task_btf());
-	if (!sender || !enabled(sender, MECHANISM_IPI) || sender->state != TASK_RUNNING ||
-	    (sender->is_vcpu && receiver_id == sender->vcpu_id))
+	if (!sender || !enabled(sender, MECHANISM_IPI) || sender->place.state != TASK_RUNNING ||
+	    (sender->facts.is_vcpu && receiver_id == sender->facts.vcpu_id))
 		return 0;
-	if (sender->is_vcpu ? sender->request_until > c->started_at : !is_clock_tick())
+	if (sender->facts.is_vcpu ? sender->urgency.request_until > c->started_at
+				  : !is_clock_tick())
 		sched_request(sender, receiver_id, bpf_ktime_get_ns());
-	if (sender->is_vcpu)
+	if (sender->facts.is_vcpu)
 		sched_ipi(sender, receiver_id);
 	return 0;
 }

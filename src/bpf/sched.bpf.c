@@ -34,7 +34,7 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 	if (!thread)
 		return prev_cpu;
 	task_refresh_lazily(p, thread, now);
-	thread->task.stuck = false;
+	thread->task.facts.stuck = false;
 	cpu = sched_select_idle(&thread->task, prev_cpu, waker_cpu, now);
 	if (cpu != NO_CPU) {
 		scx_bpf_dsq_insert(p, DSQ_LOCAL, SLICE_NS, ENQ_OR_HAND_BACK);
@@ -63,7 +63,7 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	}
 	t = &thread->task;
 	task_refresh(p, thread, now);
-	t->stuck = is_stuck(p);
+	t->facts.stuck = is_stuck(p);
 	if (enq_flags & ENQ(WAKEUP))
 		arrival |= ARRIVES_WAKING;
 
@@ -71,10 +71,10 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	if (verdict == TO_PREEMPT)
 		scx_bpf_dsq_insert(p, DSQ_LOCAL, SLICE_NS, ENQ(PREEMPT) | ENQ_OR_HAND_BACK);
 	else if (verdict == TO_THROTTLE)
-		scx_bpf_dsq_insert_vtime(p, throttled_queue(t->domain), SLICE_NS,
-					 t->throttled_until, 0);
+		scx_bpf_dsq_insert_vtime(p, throttled_queue(t->place.domain), SLICE_NS,
+					 t->quota.throttled_until, 0);
 	else
-		scx_bpf_dsq_insert_vtime(p, t->cpu, SLICE_NS, key_of(t), 0);
+		scx_bpf_dsq_insert_vtime(p, t->place.cpu, SLICE_NS, key_of(t), 0);
 }
 
 /* A task that runs on gets no ops.stopping, so this charges it. */
@@ -93,7 +93,7 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 	}
 	task_refresh(prev, thread, now);
 	vcpu_recognise(prev, thread, now);
-	thread->task.stuck = is_stuck(prev);
+	thread->task.facts.stuck = is_stuck(prev);
 	slice_ns = sched_dispatch(cpu, &thread->task, prev->se.sum_exec_runtime, now);
 	if (slice_ns) {
 		set_slice(prev, slice_ns);
@@ -162,7 +162,7 @@ void BPF_PROG(kvmsched_quiescent, struct task_struct *p, __u64 deq_flags)
 {
 	struct task *t = task_of(p);
 
-	if (t && t->cpu != NO_CPU)
+	if (t && t->place.cpu != NO_CPU)
 		sched_quiescent(t, deq_flags & DEQ(SLEEP), bpf_ktime_get_ns());
 }
 
@@ -184,7 +184,7 @@ bool BPF_PROG(kvmsched_yield, struct task_struct *from, struct task_struct *to)
 					kvm_in_spin_loop((struct kvm_vcpu *)thread->kvm_vcpu),
 					bpf_ktime_get_ns());
 	else if (thread && !to)
-		thread->task.yielded = true;
+		thread->task.urgency.yielded = true;
 	if (!to || result == BOOST_INSTEAD)
 		set_slice(from, 0);
 	return result;

@@ -22,8 +22,8 @@ static int reach_stop(struct bpf_map *map, void *key, void *value)
 {
 	struct task *t = task_of(bpf_get_current_task_btf());
 
-	if (t && t->must_stop) {
-		t->stoppable = true;
+	if (t && t->quota.must_stop) {
+		t->facts.stoppable = true;
 		/* Or it would stop inside the kick, which is a reader of RCU. */
 		bpf_preempt_disable();
 		env_preempt(bpf_get_smp_processor_id());
@@ -40,8 +40,8 @@ INLINE void note_if_in_guest(__u32 cpu)
 	struct task *t =
 		p->flags & PF_VCPU && cpu == bpf_get_smp_processor_id() ? task_of(p) : NULL;
 
-	if (t && t->capped)
-		t->stoppable = true;
+	if (t && t->facts.capped)
+		t->facts.stoppable = true;
 }
 
 /* After a task has begun to run, or goes on. */
@@ -52,11 +52,11 @@ INLINE void stop_if_asked(struct task_struct *p, struct thread *thread, __u64 no
 	__u32 tid = p->pid;
 	int err = -ENOMEM;
 
-	thread->nr_stop_alarms = thread->task.must_stop ? thread->nr_stop_alarms + 1 : 0;
-	if (!has_task_work() || !thread->task.must_stop)
+	thread->nr_stop_alarms = thread->task.quota.must_stop ? thread->nr_stop_alarms + 1 : 0;
+	if (!has_task_work() || !thread->task.quota.must_stop)
 		return;
-	if (thread->task.is_vcpu && thread->nr_stop_alarms <= STOP_ALARMS) {
-		choose_again_by(thread->task.cpu, now + STOP_ALARM_NS, now);
+	if (thread->task.facts.is_vcpu && thread->nr_stop_alarms <= STOP_ALARMS) {
+		choose_again_by(thread->task.place.cpu, now + STOP_ALARM_NS, now);
 		return;
 	}
 	if (!thread->has_stop_work)
@@ -67,7 +67,7 @@ INLINE void stop_if_asked(struct task_struct *p, struct thread *thread, __u64 no
 		err = schedule_task_work(p, &entry->work, &stop_works, reach_stop);
 	/* A quota matters more than a lock. */
 	if (err && err != -EBUSY)
-		thread->task.stoppable = true;
+		thread->task.facts.stoppable = true;
 }
 
 INLINE void stop_forget(struct task_struct *p, const struct thread *thread)
@@ -81,8 +81,8 @@ INLINE void stop_forget(struct task_struct *p, const struct thread *thread)
 /* Before any decision. An older kernel tells only whether a task is in a system call. */
 INLINE void guess_stoppable(struct task_struct *p, struct task *t)
 {
-	if (has_task_work() || !t->capped)
+	if (has_task_work() || !t->facts.capped)
 		return;
-	t->stoppable = true;
-	t->in_syscall = !t->is_vcpu && is_in_syscall(p);
+	t->facts.stoppable = true;
+	t->facts.in_syscall = !t->facts.is_vcpu && is_in_syscall(p);
 }

@@ -22,7 +22,7 @@ __u64 storage_failed_at SEC(".data");
 
 INLINE void read_affinity(struct task_struct *p, struct task *t)
 {
-	bpf_probe_read_kernel(&t->cpus, 8 * lesser(nr_cpu_words(), CPU_WORDS), &p->cpus_mask);
+	bpf_probe_read_kernel(&t->facts.cpus, 8 * lesser(nr_cpu_words(), CPU_WORDS), &p->cpus_mask);
 	sched_affinity_changed(t);
 }
 
@@ -43,7 +43,7 @@ INLINE void storage_fill(struct task_struct *p, struct thread *thread, __u64 now
 INLINE void storage_enable(struct task_struct *p, struct thread *thread, __u64 now)
 {
 	read_affinity(p, &thread->task);
-	thread->task.exec_mark = p->se.sum_exec_runtime;
+	thread->task.fair.exec_mark = p->se.sum_exec_runtime;
 	task_refresh(p, thread, now);
 }
 

@@ -56,11 +56,11 @@ INLINE int send_away(const struct plan *plan, const struct gang *gang, __u32 dom
 	struct task *t = env_task(gang->tid);
 	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
 
-	if (!t || !(t->domains & bitmap_bit(to)))
+	if (!t || !(t->place.domains & bitmap_bit(to)))
 		return 0;
-	t->destination = to;
+	t->place.destination = to;
 	if (is_tied(gang, vm, domain, to))
-		t->strays_until = plan->slot + STRAY_SLOTS;
+		t->place.strays_until = plan->slot + STRAY_SLOTS;
 	else if (vm)
 		vm->home = to + 1;
 	return 0;

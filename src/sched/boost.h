@@ -45,16 +45,16 @@ INLINE bool ipi_came_from(const struct vcpu *vcpu, __u32 sender)
 
 INLINE void back_off(struct task *t, bool fruitful, __u64 now)
 {
-	t->backoff_ns =
-		greater(fruitful ? 0 : lesser(2 * t->backoff_ns, BACKOFF_MAX_NS), BACKOFF_MIN_NS);
-	t->backoff_until = now + t->backoff_ns;
+	t->spin.backoff_ns = greater(fruitful ? 0 : lesser(2 * t->spin.backoff_ns, BACKOFF_MAX_NS),
+				     BACKOFF_MIN_NS);
+	t->spin.backoff_until = now + t->spin.backoff_ns;
 }
 
 /* A vCPU that gives up its CPU in a spin is still in it, however long the switch takes. */
 INLINE void give_way(struct task *donor, __u64 now)
 {
-	donor->yielded = true;
-	donor->spin_over_at = greater(donor->spin_over_at, now + MSEC);
+	donor->urgency.yielded = true;
+	donor->spin.spin_over_at = greater(donor->spin.spin_over_at, now + MSEC);
 }
 
 /*
@@ -65,22 +65,23 @@ INLINE void give_way(struct task *donor, __u64 now)
 SUBPROG enum boost_result boost(struct task *donor NONNULL, struct task *target NONNULL,
 				__u32 reason, bool waits, __u64 now)
 {
-	struct cpu *here = env_cpu(donor->cpu), *there = env_cpu(target->cpu);
+	struct cpu *here = env_cpu(donor->place.cpu), *there = env_cpu(target->place.cpu);
 	struct vm *vm = vm_of(donor);
 	enum boost_result result = BOOST_INSTEAD;
 	struct vcpu *vcpu;
 
-	if (!vm || target->vm != donor->vm || target->state != TASK_WAITING ||
-	    target->class != FILLER || !(is_eligible(target) || here->owner == donor->vm))
+	if (!vm || target->facts.vm != donor->facts.vm || target->place.state != TASK_WAITING ||
+	    target->urgency.class != FILLER ||
+	    !(is_eligible(target) || here->owner == donor->facts.vm))
 		return BOOST_FAILED;
 	make_urgent(target, PROMPT, SHORT_NS);
-	if (target->cpu != donor->cpu && there->tid &&
-	    (preempts(target, target->cpu) ||
-	     (there->gang == target->vm && rank_of(target, there->owner) < there->rank))) {
+	if (target->place.cpu != donor->place.cpu && there->tid &&
+	    (preempts(target, target->place.cpu) ||
+	     (there->gang == target->facts.vm && rank_of(target, there->owner) < there->rank))) {
 		there->boosted = target->tid;
-		env_preempt(target->cpu);
+		env_preempt(target->place.cpu);
 		result = BOOST_BESIDE;
-	} else if (waits && may_run_on(target, donor->cpu)) {
+	} else if (waits && may_run_on(target, donor->place.cpu)) {
 		here->boosted = target->tid;
 		give_way(donor, now);
 	} else {
@@ -90,7 +91,7 @@ SUBPROG enum boost_result boost(struct task *donor NONNULL, struct task *target 
 	count(&vm->counters.boosts[reason < BOOST_ANY ? bounded(reason, NR_BOOST_REASONS)
 						      : BOOST_YIELD],
 	      1);
-	vcpu = env_vcpu(target->vm, target->vcpu_id);
+	vcpu = env_vcpu(target->facts.vm, target->facts.vcpu_id);
 	if (vcpu)
 		count(&vcpu->boosts, 1);
 	return result;
@@ -110,21 +111,21 @@ struct suspect {
 SUBPROG int suspect_weigh(struct suspect *best NONNULL, const struct task *spinner NONNULL,
 			  __u32 id, __u64 now)
 {
-	const struct vcpu *vcpu = env_vcpu(spinner->vm, id);
+	const struct vcpu *vcpu = env_vcpu(spinner->facts.vm, id);
 	const struct task *t = vcpu ? env_task(vcpu->tid) : NULL;
 	struct evidence evidence;
 	__u32 reason;
 
-	if (!t || t->state != TASK_WAITING || t->class != FILLER)
+	if (!t || t->place.state != TASK_WAITING || t->urgency.class != FILLER)
 		return 0;
 	evidence = env_evidence(t);
 	evidence.interrupt_pending &= enabled(spinner, MECHANISM_IPI);
 	/* One that was sent while it ran may have come just too late to be taken. */
-	if ((evidence.interrupt_pending && spinner->last_receiver == id + 1) ||
-	    (ipi_came_from(vcpu, spinner->vcpu_id) &&
-	     ipi_is_unanswered(vcpu, evidence.interrupt_pending ? 0 : t->last_ran_at, now)))
+	if ((evidence.interrupt_pending && spinner->spin.last_receiver == id + 1) ||
+	    (ipi_came_from(vcpu, spinner->facts.vcpu_id) &&
+	     ipi_is_unanswered(vcpu, evidence.interrupt_pending ? 0 : t->place.last_ran_at, now)))
 		reason = BOOST_IPI;
-	else if (t->last_ran_at < t->spin_over_at)
+	else if (t->place.last_ran_at < t->spin.spin_over_at)
 		reason = BOOST_NOBODY;
 	else if (evidence.interrupt_pending)
 		reason = BOOST_INTERRUPT;
@@ -143,12 +144,12 @@ SUBPROG int suspect_weigh(struct suspect *best NONNULL, const struct task *spinn
 SUBPROG int scan_step(struct suspect *best NONNULL, struct task *spinner NONNULL,
 		      const struct vm *vm NONNULL, __u64 now)
 {
-	const __u32 from = spinner->scan_cursor < vm->id_limit ? spinner->scan_cursor : 0;
+	const __u32 from = spinner->spin.scan_cursor < vm->id_limit ? spinner->spin.scan_cursor : 0;
 	const __u64 word = vm->waiting[bounded(from / 64, BITMAP_WORDS(MAX_VCPU_IDS))] >> from % 64;
 	const __u32 stride =
 		word ? lowest_bit(word) + 1 : lesser(64 - from % 64, vm->id_limit - from);
 
-	spinner->scan_cursor = from + stride;
+	spinner->spin.scan_cursor = from + stride;
 	best->covered += stride;
 	return word ? suspect_weigh(best, spinner, from + stride - 1, now) : 0;
 }
@@ -156,42 +157,42 @@ SUBPROG int scan_step(struct suspect *best NONNULL, struct task *spinner NONNULL
 /* A pause-loop exit. Returns whether the spinner's CPU must choose again. */
 INLINE bool sched_spin(struct task *spinner, bool in_user_mode, __u64 now)
 {
-	const __u64 gap_ns = excess(now, spinner->spin_at);
-	const __u32 cursor = spinner->scan_cursor;
+	const __u64 gap_ns = excess(now, spinner->spin.spin_at);
+	const __u32 cursor = spinner->spin.scan_cursor;
 	struct suspect best = { .reason = BOOST_NOBODY, .in_user_mode = in_user_mode };
 	enum boost_result result = BOOST_FAILED;
 	struct vm *vm = vm_of(spinner);
 	struct task *target;
 
-	spinner->spin_at = now;
-	spinner->spin_over_at =
-		greater(spinner->spin_over_at,
+	spinner->spin.spin_at = now;
+	spinner->spin.spin_over_at =
+		greater(spinner->spin.spin_over_at,
 			now + greater(gap_ns < SPIN_GAP_MAX_NS ? 3 * gap_ns : 0, SPIN_OVER_MIN_NS));
-	spinner->unbilled_spins++;
+	spinner->bill.unbilled_spins++;
 	if (!vm || !vm->nr_waiting || !enabled(spinner, MECHANISM_BOOST) ||
-	    now < spinner->backoff_until)
+	    now < spinner->spin.backoff_until)
 		return false;
 
-	if (spinner->last_receiver)
-		suspect_weigh(&best, spinner, spinner->last_receiver - 1, now);
+	if (spinner->spin.last_receiver)
+		suspect_weigh(&best, spinner, spinner->spin.last_receiver - 1, now);
 	for (int i = 0; i < SCAN_LIMIT && best.reason != BOOST_IPI && best.covered < vm->id_limit;
 	     i++)
 		scan_step(&best, spinner, vm, now);
 	/* After a full circle, start one further on: equal suspects then take turns. */
 	if (best.covered >= vm->id_limit)
-		spinner->scan_cursor = cursor + 1 < vm->id_limit ? cursor + 1 : 0;
+		spinner->spin.scan_cursor = cursor + 1 < vm->id_limit ? cursor + 1 : 0;
 	target = best.reason == BOOST_NOBODY ? NULL : env_task(best.tid);
 	if (target)
 		result = boost(spinner, target, best.reason, true, now);
 	/* The sibling cannot come, and a filler that spins for it only adds to its VM's bill. */
-	if (target && !result && env_cpu(spinner->cpu)->owner != spinner->vm &&
-	    env_nr_queued(spinner->cpu))
+	if (target && !result && env_cpu(spinner->place.cpu)->owner != spinner->facts.vm &&
+	    env_nr_queued(spinner->place.cpu))
 		give_way(spinner, now);
 	if (result && best.reason == BOOST_IPI)
-		spinner->last_receiver = 0;
+		spinner->spin.last_receiver = 0;
 	back_off(spinner, result, now);
 	count(&vm->counters.misses, !result);
-	return spinner->yielded;
+	return spinner->urgency.yielded;
 }
 
 /*
@@ -206,23 +207,23 @@ INLINE void sched_ipi(struct task *sender, __u32 receiver_id)
 	bool first;
 	__u64 now;
 
-	sender->last_receiver = receiver_id + 1;
+	sender->spin.last_receiver = receiver_id + 1;
 	/* A receiver that runs answers by itself. */
 	if (!vm || !(vm->waiting[bounded(receiver_id / 64, BITMAP_WORDS(MAX_VCPU_IDS))] &
 		     bitmap_bit(receiver_id)))
 		return;
-	vcpu = env_vcpu(sender->vm, receiver_id);
+	vcpu = env_vcpu(sender->facts.vm, receiver_id);
 	receiver = vcpu ? env_task(vcpu->tid) : NULL;
 	if (!vcpu || !receiver)
 		return;
 	now = env_now();
-	first = !ipi_is_unanswered(vcpu, receiver->last_ran_at, now);
+	first = !ipi_is_unanswered(vcpu, receiver->place.last_ran_at, now);
 	if (first)
 		vcpu->ipi_senders = 0;
-	if (!ipi_came_from(vcpu, sender->vcpu_id))
-		vcpu->ipi_senders = vcpu->ipi_senders << 16 | (sender->vcpu_id + 1);
+	if (!ipi_came_from(vcpu, sender->facts.vcpu_id))
+		vcpu->ipi_senders = vcpu->ipi_senders << 16 | (sender->facts.vcpu_id + 1);
 	vcpu->ipi_sent_at = now;
-	if (first && enabled(sender, MECHANISM_BOOST) && !receiver->woken)
+	if (first && enabled(sender, MECHANISM_BOOST) && !receiver->urgency.woken)
 		boost(sender, receiver, BOOST_IPI, false, now);
 }
 
@@ -233,8 +234,8 @@ INLINE enum boost_result sched_yield_to(struct task *donor, struct task *target,
 {
 	enum boost_result result;
 
-	if (!enabled(donor, MECHANISM_BOOST) || now < donor->backoff_until ||
-	    (in_spin && excess(now, donor->spin_at) < SPIN_GAP_MAX_NS))
+	if (!enabled(donor, MECHANISM_BOOST) || now < donor->spin.backoff_until ||
+	    (in_spin && excess(now, donor->spin.spin_at) < SPIN_GAP_MAX_NS))
 		return BOOST_FAILED;
 	result = boost(donor, target, BOOST_YIELD, true, now);
 	back_off(donor, result, now);

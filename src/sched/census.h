@@ -23,8 +23,8 @@ INLINE struct member *member_at(struct plan *plan, __u32 index)
 
 SUBPROG __u32 find_gang(struct plan *plan NONNULL, const struct task *t NONNULL)
 {
-	struct vm *vm = gang_of(t) && t->class != OVERDUE ? vm_of(t) : NULL;
-	struct part *part = vm ? part_of(vm, t->domain) : NULL;
+	struct vm *vm = gang_of(t) && t->urgency.class != OVERDUE ? vm_of(t) : NULL;
+	struct part *part = vm ? part_of(vm, t->place.domain) : NULL;
 
 	if (part && part->seen_in == plan->slot)
 		return part->gang;
@@ -39,7 +39,7 @@ SUBPROG __u32 find_gang(struct plan *plan NONNULL, const struct task *t NONNULL)
 		part->gang = plan->nr_gangs;
 	}
 	*gang_at(plan, plan->nr_gangs) = (struct gang){
-		.vm = vm ? t->vm : 0, .level = -FIRST, .lead = 2 * FIRST, .first = NO_MEMBER
+		.vm = vm ? t->facts.vm : 0, .level = -FIRST, .lead = 2 * FIRST, .first = NO_MEMBER
 	};
 	return plan->nr_gangs++;
 }
@@ -53,39 +53,39 @@ SUBPROG __u32 enlist(struct plan *plan NONNULL, const struct task *t NONNULL, __
 {
 	const __u32 found = find_gang(plan, t);
 	struct gang *gang = gang_at(plan, found);
-	const __u64 allowed = t->stuck ? bitmap_bit(index) : t->allowed;
-	const __s64 level = level_of(t->cpu);
+	const __u64 allowed = t->facts.stuck ? bitmap_bit(index) : t->place.allowed;
+	const __s64 level = level_of(t->place.cpu);
 
 	*member_at(plan, plan->nr_members) =
 		(struct member){ .allowed = allowed,
 				 .next = gang->first,
 				 .gang = found,
 				 .index = index,
-				 .running = t->state == TASK_RUNNING,
-				 .competes_for_core = is_sealed(t) || clashes(t, t->cpu) };
+				 .running = t->place.state == TASK_RUNNING,
+				 .competes_for_core = is_sealed(t) || clashes(t, t->place.cpu) };
 	gang->sealed |= is_sealed(t);
-	gang->apart |= gang->size && gang->cookie != t->cookie;
-	gang->cookie = t->cookie;
+	gang->apart |= gang->size && gang->cookie != t->facts.cookie;
+	gang->cookie = t->facts.cookie;
 	gang->floor += floor_of(t);
-	gang->arrears_ns = greater(gang->arrears_ns, t->arrears_ns);
+	gang->arrears_ns = greater(gang->arrears_ns, t->floor.arrears_ns);
 	if (settings.traces)
 		plan->trace.members[bounded(plan->nr_members, MAX_MEMBERS)] =
 			(struct traced_member){ standing - level, t->tid };
 	gang->first = plan->nr_members++;
 	gang->size++;
 	gang->allowed |= allowed;
-	plan->wanted |= t->state == TASK_RUNNING ? 0 : t->allowed;
-	gang->pins |= has_several(t->allowed) ? 0 : t->allowed;
-	gang->roams |= has_several(t->domains);
+	plan->wanted |= t->place.state == TASK_RUNNING ? 0 : t->place.allowed;
+	gang->pins |= has_several(t->place.allowed) ? 0 : t->place.allowed;
+	gang->roams |= has_several(t->place.domains);
 	gang->spent |= is_spent(t);
-	gang->overdue = t->class == OVERDUE && t->state != TASK_RUNNING;
-	gang->load += t->weight * t->activity / ONE;
+	gang->overdue = t->urgency.class == OVERDUE && t->place.state != TASK_RUNNING;
+	gang->load += t->fair.weight * t->load.activity / ONE;
 	if (plan->wanted & bitmap_bit(index))
-		plan->load += t->weight * t->activity / ONE;
+		plan->load += t->fair.weight * t->load.activity / ONE;
 	gang->level = least(gang->level, level);
 	if (standing - level > gang->lead) {
 		gang->lead = standing - level;
-		gang->weight = t->weight;
+		gang->weight = t->fair.weight;
 		gang->tid = t->tid;
 	}
 	return found;
@@ -99,20 +99,21 @@ SUBPROG int see_waiting(struct plan *plan NONNULL, struct task *t NONNULL, __u32
 	plan->cursor++;
 	/* A CPU may have gone idle just as this task was queued, and neither have seen the other.
 	 */
-	idle = (has_several(t->domains) || settings.hint_role == HINT_READER) && plan->cursor == 1
-		       ? claim_idle(t, t->cpu, PROSPECT_BLOCKED, now)
+	idle = (has_several(t->place.domains) || settings.hint_role == HINT_READER) &&
+			       plan->cursor == 1
+		       ? claim_idle(t, t->place.cpu, PROSPECT_BLOCKED, now)
 		       : NO_CPU;
 	if (idle != NO_CPU)
 		env_wake(idle);
 	/* The clock may have gone back, or its weight up. */
 	if (-lag_of(t) > most_ahead(t))
 		bound_lag(t, 0);
-	t->overdrawn = false; /* It counts against its gang now. */
-	if (t->reserve)
+	t->urgency.overdrawn = false; /* It counts against its gang now. */
+	if (t->facts.reserve)
 		note_arrears(t, now);
 	seat->offer = least(seat->offer, rank_of(t, 0));
 	seat->waiting_vms |= scatter_bit(t);
-	return enlist(plan, t, standing_of(t->vtime, t->cpu), index);
+	return enlist(plan, t, standing_of(t->fair.vtime, t->place.cpu), index);
 }
 
 SUBPROG int see_queue(struct plan *plan NONNULL, __u32 domain, __u32 index, __u64 now)
@@ -132,7 +133,7 @@ SUBPROG int see_queue(struct plan *plan NONNULL, __u32 domain, __u32 index, __u6
 	plan->nonempty |= bitmap_bit(index);
 	plan->cursor = 0;
 	for_each_queued(t, cpu) {
-		if (t->cpu == cpu)
+		if (t->place.cpu == cpu)
 			see_waiting(plan, t, index, now);
 		if (plan->cursor >= MAX_MEMBERS / DOMAIN_CPUS - 1)
 			break;
@@ -150,22 +151,24 @@ SUBPROG int see_running(struct plan *plan NONNULL, __u32 domain, __u32 index, __
 	struct seat *seat = seat_at(plan, index);
 	__u64 ran_ns;
 
-	if (!t || t->state != TASK_RUNNING || t->cpu != cpu)
+	if (!t || t->place.state != TASK_RUNNING || t->place.cpu != cpu)
 		return 0;
 	ran_ns = excess(now, c->started_at);
-	if (t->reserve)
+	if (t->facts.reserve)
 		note_arrears(t, now);
-	seat->arrears_ns = t->arrears_ns;
+	seat->arrears_ns = t->floor.arrears_ns;
 	seat->busy = true;
-	seat->class = t->class;
-	seat->background = t->background;
-	seat->penalty = t->penalty;
-	seat->head_start = t->head_start;
-	seat->standing = c->contended ? standing_of(t->vtime, cpu) + virtual(ran_ns, t->weight) -
-						virtual(t->prepaid_ns, t->weight)
+	seat->class = t->urgency.class;
+	seat->background = t->facts.background;
+	seat->penalty = t->fair.penalty;
+	seat->head_start = t->fair.head_start;
+	seat->standing = c->contended ? standing_of(t->fair.vtime, cpu) +
+						virtual(ran_ns, t->fair.weight) -
+						virtual(t->fair.prepaid_ns, t->fair.weight)
 				      : level_of(cpu);
-	seat->standing += virtual(burst_of(t, t->awake_ns + ran_ns), t->weight);
-	return enlist(plan, t, now + SLOT_NS / 2 < t->turn_end ? FIRST : seat->standing, index);
+	seat->standing += virtual(burst_of(t, t->fair.awake_ns + ran_ns), t->fair.weight);
+	return enlist(plan, t, now + SLOT_NS / 2 < t->fair.turn_end ? FIRST : seat->standing,
+		      index);
 }
 
 /*

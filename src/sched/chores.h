@@ -30,7 +30,8 @@ SUBPROG int sweep(__u32 cpu, __u64 now)
 
 	d->nr_to_promote = 4 + nr_queued / 16;
 	for_each_queued(t, cpu) {
-		if (t->class != OVERDUE && excess(now, t->runnable_at) > deadline_ns(nr_queued)) {
+		if (t->urgency.class != OVERDUE &&
+		    excess(now, t->place.runnable_at) > deadline_ns(nr_queued)) {
 			make_urgent(t, OVERDUE, OVERDUE_RUN_NS);
 			env_requeue(cpu, c->clock - (1ULL << CLASS_SHIFT));
 			if (!--d->nr_to_promote)
@@ -43,10 +44,10 @@ SUBPROG int sweep(__u32 cpu, __u64 now)
 /* Inline, as kernels before 7.0 allow only eight frames. */
 INLINE void resume(struct task *t, __u64 now)
 {
-	t->may_draw = true;
-	t->stoppable = false;
+	t->quota.may_draw = true;
+	t->facts.stoppable = false;
 	set_state(t, TASK_WAITING, now);
-	t->slept_ns = 0;
+	t->place.slept_ns = 0;
 	place_sleeper(t);
 	weigh(t, now);
 	prepay(t);
@@ -74,7 +75,7 @@ SUBPROG int unthrottle(__u32 domain, __u64 now)
 			continue;
 		}
 		resume(t, now);
-		env_requeue(t->cpu, key_of(t));
+		env_requeue(t->place.cpu, key_of(t));
 	}
 	return 0;
 }

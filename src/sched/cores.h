@@ -24,10 +24,10 @@ INLINE bool has_seals(void)
 
 INLINE bool is_sealed(const struct task *t)
 {
-	return LAYOUT.has_smt && (t->cookie || t->whole_cores);
+	return LAYOUT.has_smt && (t->facts.cookie || t->facts.whole_cores);
 }
 
-/* The environment has changed t->cookie or t->whole_cores. */
+/* The environment has changed t->facts.cookie or t->facts.whole_cores. */
 INLINE void note_seal(const struct task *t)
 {
 	if (is_sealed(t) && !env_host()->has_seals)
@@ -36,17 +36,17 @@ INLINE void note_seal(const struct task *t)
 
 INLINE struct seal seal_of(const struct task *t)
 {
-	return (struct seal){ t->cookie, t->vm, t->whole_cores };
+	return (struct seal){ t->facts.cookie, t->facts.vm, t->facts.whole_cores };
 }
 
 /* Settings and cookies also come to a task that is running. */
 INLINE bool seal_has_changed(const struct task *t)
 {
-	const struct cpu *c = env_cpu(t->cpu);
+	const struct cpu *c = env_cpu(t->place.cpu);
 
 	return has_seals() && c->tid == t->tid &&
-	       (c->seal.cookie != t->cookie || c->seal.vm != t->vm ||
-		c->seal.whole_cores != t->whole_cores);
+	       (c->seal.cookie != t->facts.cookie || c->seal.vm != t->facts.vm ||
+		c->seal.whole_cores != t->facts.whole_cores);
 }
 
 INLINE bool may_share(const struct seal *a, const struct seal *b)
@@ -129,15 +129,15 @@ SUBPROG int tell_siblings(__u32 cpu)
  */
 SUBPROG int clear_core_for(const struct task *t NONNULL, __u32 cpu, __u64 until)
 {
-	if (!LAYOUT.has_smt || !t->cookie)
+	if (!LAYOUT.has_smt || !t->facts.cookie)
 		return 0;
 	if (until) {
-		env_cpu(cpu)->parked = t->cookie;
+		env_cpu(cpu)->parked = t->facts.cookie;
 		env_cpu(cpu)->parked_until = until;
 	}
 	for_each_sibling(sibling, cpu)
 	{
-		if (env_cpu(sibling)->tid && env_cpu(sibling)->seal.cookie == t->cookie)
+		if (env_cpu(sibling)->tid && env_cpu(sibling)->seal.cookie == t->facts.cookie)
 			evict(sibling);
 	}
 	return 0;

@@ -22,7 +22,7 @@ INLINE bool facts_are_stale(const struct freshness *read, __u64 now)
 /* Whether a task that may find an idle CPU has to ask facts_are_stale() at all. */
 INLINE bool facts_may_matter(const struct task *t, const struct freshness *read, __u32 terms_serial)
 {
-	return t->capped || t->exec_mark > read->exec_ns + LAZY_RUN_NS ||
+	return t->facts.capped || t->fair.exec_mark > read->exec_ns + LAZY_RUN_NS ||
 	       read->terms_serial != terms_serial;
 }
 
@@ -36,19 +36,19 @@ INLINE bool facts_need_cpuset(const struct group *group, __u32 nr_cpus)
 /* For a task whose role is set. @memory has the domains on the nodes that hold its VM's memory. */
 INLINE void facts_take_terms(struct task *t, struct vm *vm, const struct terms *terms, __u64 memory)
 {
-	t->mechanisms = terms->opted_out ? 0 : ALL_MECHANISMS;
-	t->reserve = terms->reserve;
+	t->facts.mechanisms = terms->opted_out ? 0 : ALL_MECHANISMS;
+	t->facts.reserve = terms->reserve;
 	if (vm->reserve != terms->reserve)
 		vm->reserve = terms->reserve;
-	t->whole_cores = terms->whole_cores;
+	t->facts.whole_cores = terms->whole_cores;
 	note_seal(t);
-	t->memory = memory;
+	t->facts.memory = memory;
 	if (vm->memory != memory) {
 		vm->memory = memory;
 		vm->home = 0;
 	}
-	if (t->role == ROLE_VCPU) {
-		t->vm_class = terms->class;
-		t->turn_us = terms->turn_us;
+	if (t->facts.role == ROLE_VCPU) {
+		t->facts.vm_class = terms->class;
+		t->facts.turn_us = terms->turn_us;
 	}
 }

@@ -7,7 +7,7 @@
 
 INLINE bool is_hinted(const struct task *t)
 {
-	return settings.hint_role == HINT_WRITER && t->hinted;
+	return settings.hint_role == HINT_WRITER && t->facts.hinted;
 }
 
 /* @frees_cpu is for a vCPU that is halting: its CPU is not marked as idle yet. */
@@ -15,22 +15,22 @@ SUBPROG int hint_write(struct hint_page *page NONNULL, const struct task *t NONN
 		       __u64 now)
 {
 	struct vcpu_condition vcpu = {
-		.running = t->state == TASK_RUNNING,
-		.runnable = t->state == TASK_WAITING,
-		.throttled = t->state == TASK_THROTTLED,
+		.running = t->place.state == TASK_RUNNING,
+		.runnable = t->place.state == TASK_WAITING,
+		.throttled = t->place.state == TASK_THROTTLED,
 	};
 	struct allowance allowance = {};
 
-	if (t->state == TASK_ASLEEP && t->capped)
-		buckets_visit(t->group, false, 0, now, &allowance);
+	if (t->place.state == TASK_ASLEEP && t->facts.capped)
+		buckets_visit(t->facts.group, false, 0, now, &allowance);
 	vcpu.throttled |= allowance.closed_until > now;
-	vcpu.has_idle_cpu = t->state == TASK_ASLEEP && (frees_cpu || has_idle_cpu(t));
-	vcpu.others_wait = vcpu.running && env_nr_queued(t->cpu);
+	vcpu.has_idle_cpu = t->place.state == TASK_ASLEEP && (frees_cpu || has_idle_cpu(t));
+	vcpu.others_wait = vcpu.running && env_nr_queued(t->place.cpu);
 	/* A real-time vCPU runs without our knowledge, and waits for none of our tasks. */
-	if (t->vcpu_index < HINT_SLOTS)
-		page->slots[bounded(t->vcpu_index, HINT_SLOTS)] =
-			env_is_realtime(t) ? t->vcpu_id << HINT_ID_SHIFT | HINT_UNKNOWN
-					   : hint_slot(t->vcpu_id, &vcpu);
+	if (t->facts.vcpu_index < HINT_SLOTS)
+		page->slots[bounded(t->facts.vcpu_index, HINT_SLOTS)] =
+			env_is_realtime(t) ? t->facts.vcpu_id << HINT_ID_SHIFT | HINT_UNKNOWN
+					   : hint_slot(t->facts.vcpu_id, &vcpu);
 	return 0;
 }
 
@@ -42,18 +42,18 @@ SUBPROG int hint_update(const struct task *t NONNULL, __u64 now)
 
 	if (!page)
 		return 0;
-	hint_write(page, t, !env_nr_queued(t->cpu), now);
-	if (t->state != TASK_RUNNING || now < vm->hint_due)
+	hint_write(page, t, !env_nr_queued(t->place.cpu), now);
+	if (t->place.state != TASK_RUNNING || now < vm->hint_due)
 		return 0;
 
 	vm->hint_due = now + hint_batch_pause(vm->id_limit);
 	first = vm->hint_cursor < vm->id_limit ? vm->hint_cursor : 0;
 	vm->hint_cursor = first + HINT_BATCH;
 	for_range(id, first, lesser(first + HINT_BATCH, vm->id_limit)) {
-		const struct vcpu *vcpu = env_vcpu(t->vm, id);
+		const struct vcpu *vcpu = env_vcpu(t->facts.vm, id);
 		const struct task *sibling = vcpu ? env_task(vcpu->tid) : NULL;
 
-		if (sibling && sibling->vm == t->vm)
+		if (sibling && sibling->facts.vm == t->facts.vm)
 			hint_write(page, sibling, false, now);
 	}
 	page->magic = HINT_MAGIC;

@@ -83,7 +83,7 @@ SUBPROG __u32 find_in_domain(const struct task *t NONNULL, const struct wish *wi
 
 	if (LAYOUT.has_slow && wish->fast)
 		cpus &= ~extent_of(domain)->slow;
-	cpus &= !cpus ? 0 : domain == t->domain ? t->allowed : allowed_in(t, domain);
+	cpus &= !cpus ? 0 : domain == t->place.domain ? t->place.allowed : allowed_in(t, domain);
 	for_range(n, 0, cpus ? DOMAIN_CPUS : 0) {
 		const __u32 index = next_bit(cpus, place_of(wish->near)->index);
 		const __u32 cpu = cpu_at(domain, index);
@@ -100,7 +100,7 @@ SUBPROG __u32 find_in_domain(const struct task *t NONNULL, const struct wish *wi
 
 SUBPROG __u32 find_idle(const struct task *t NONNULL, const struct wish *wish NONNULL, __u64 now)
 {
-	__u64 domains = wish->domains & t->domains & env_host()->has_idle;
+	__u64 domains = wish->domains & t->place.domains & env_host()->has_idle;
 	__u32 cpu = NO_CPU, n;
 
 	if (!domains)
@@ -118,7 +118,9 @@ SUBPROG __u32 find_idle(const struct task *t NONNULL, const struct wish *wish NO
 
 INLINE bool has_idle_cpu(const struct task *t)
 {
-	const struct wish wish = { .domains = ~0ULL, .near = t->cpu, .prospect = PROSPECT_BLOCKED };
+	const struct wish wish = { .domains = ~0ULL,
+				   .near = t->place.cpu,
+				   .prospect = PROSPECT_BLOCKED };
 
 	return find_idle(t, &wish, 0) != NO_CPU;
 }
@@ -126,7 +128,7 @@ INLINE bool has_idle_cpu(const struct task *t)
 /* The domains beside its VM's memory, if @cpu is on another node. */
 INLINE __u64 memory_elsewhere(const struct task *t, __u32 cpu)
 {
-	const __u64 domains = LAYOUT.has_nodes ? t->memory : 0;
+	const __u64 domains = LAYOUT.has_nodes ? t->facts.memory : 0;
 
 	return domains & bitmap_bit(domain_of(cpu)) ? 0 : domains;
 }
@@ -143,7 +145,7 @@ SUBPROG __u32 claim_idle(const struct task *t NONNULL, __u32 near, enum prospect
 	struct wish wish = { home, near, prospect, true, true, true };
 	__u32 cpu;
 
-	if (t->stuck)
+	if (t->facts.stuck)
 		return NO_CPU;
 	if (!home && is_idle(near, true) && !is_slow(near) && may_run_on(t, near) &&
 	    prospect_of(near, now) <= prospect && !clashes(t, near) && claim(near))
@@ -164,19 +166,19 @@ SUBPROG __u32 claim_idle(const struct task *t NONNULL, __u32 near, enum prospect
 /* Whether a running task would be better off on a CPU that is idle now. */
 SUBPROG bool has_better_cpu(const struct task *t NONNULL, __u64 now)
 {
-	const __u32 first = place_of(t->cpu)->first_thread;
-	struct wish wish = { .domains = ~0ULL, .near = t->cpu, .prospect = PROSPECT_CLEAR };
+	const __u32 first = place_of(t->place.cpu)->first_thread;
+	struct wish wish = { .domains = ~0ULL, .near = t->place.cpu, .prospect = PROSPECT_CLEAR };
 
-	if (prospect_of(t->cpu, now) == PROSPECT_CLEAR) {
+	if (prospect_of(t->place.cpu, now) == PROSPECT_CLEAR) {
 		/* Of two busy threads of a core, only the second goes. */
-		const bool shares_core = first != t->cpu && env_cpu(first)->tid;
+		const bool shares_core = first != t->place.cpu && env_cpu(first)->tid;
 
 		wish.whole_core = true;
 		wish.fast = !shares_core;
-		if (!shares_core && !is_slow(t->cpu))
-			wish.domains = memory_elsewhere(t, t->cpu);
+		if (!shares_core && !is_slow(t->place.cpu))
+			wish.domains = memory_elsewhere(t, t->place.cpu);
 	}
-	return !t->stuck && find_idle(t, &wish, now) != NO_CPU;
+	return !t->facts.stuck && find_idle(t, &wish, now) != NO_CPU;
 }
 
 /* A real-time task has it, or in a guest, the host does. */

@@ -33,8 +33,8 @@ INLINE __u32 cpu_at(__u32 domain, __u32 index)
 
 INLINE bool may_run_on(const struct task *t, __u32 cpu)
 {
-	return t->stuck ? cpu == t->cpu
-			: t->cpus.words[bounded(cpu / 64, CPU_WORDS)] & bitmap_bit(cpu);
+	return t->facts.stuck ? cpu == t->place.cpu
+			      : t->facts.cpus.words[bounded(cpu / 64, CPU_WORDS)] & bitmap_bit(cpu);
 }
 
 SUBPROG __u64 allowed_in(const struct task *t NONNULL, __u32 domain)
@@ -42,12 +42,12 @@ SUBPROG __u64 allowed_in(const struct task *t NONNULL, __u32 domain)
 	__u64 allowed = 0;
 	__u32 index;
 
-	if (t->whole_domains & bitmap_bit(domain))
+	if (t->place.whole_domains & bitmap_bit(domain))
 		return ~0ULL >> bounded(DOMAIN_CPUS - extent_of(domain)->size, DOMAIN_CPUS);
 	for_range(index, 0, extent_of(domain)->size) {
 		__u32 cpu = cpu_at(domain, index);
 
-		allowed |= (t->cpus.words[bounded(cpu / 64, CPU_WORDS)] >> cpu % 64 & 1)
+		allowed |= (t->facts.cpus.words[bounded(cpu / 64, CPU_WORDS)] >> cpu % 64 & 1)
 			   << index % 64;
 	}
 	return allowed;
@@ -93,20 +93,20 @@ INLINE void retract(__u64 *domains, __u32 domain, const volatile __u64 *cpus)
 
 INLINE bool enabled(const struct task *t, enum mechanism mechanism)
 {
-	return settings.mechanisms & t->mechanisms & MECHANISM_BIT(mechanism);
+	return settings.mechanisms & t->facts.mechanisms & MECHANISM_BIT(mechanism);
 }
 
 INLINE struct vm *vm_of(const struct task *t)
 {
-	struct vm *vm = t->vm ? env_vm(t->vm) : NULL;
+	struct vm *vm = t->facts.vm ? env_vm(t->facts.vm) : NULL;
 
-	return vm && vm->born_at == t->vm_born_at ? vm : NULL;
+	return vm && vm->born_at == t->facts.vm_born_at ? vm : NULL;
 }
 
 /* NULL for the other threads of a VM too. */
 INLINE struct vm *vm_of_vcpu(const struct task *t)
 {
-	return t->is_vcpu ? vm_of(t) : NULL;
+	return t->facts.is_vcpu ? vm_of(t) : NULL;
 }
 
 INLINE struct part *part_of(struct vm *vm, __u32 domain)
@@ -117,14 +117,14 @@ INLINE struct part *part_of(struct vm *vm, __u32 domain)
 /* The VM with which a task is planned, or 0. */
 INLINE __u64 gang_of(const struct task *t)
 {
-	return t->is_vcpu && enabled(t, MECHANISM_COSCHED) ? t->vm : 0;
+	return t->facts.is_vcpu && enabled(t, MECHANISM_COSCHED) ? t->facts.vm : 0;
 }
 
 /* In a Bloom filter of the VMs on a CPU. A collision only keeps two strangers apart as well. */
 INLINE __u64 scatter_bit(const struct task *t)
 {
-	return t->is_vcpu && enabled(t, MECHANISM_SCATTER)
-		       ? 1ULL << (t->vm * 0x9e3779b97f4a7c15ULL >> 58)
+	return t->facts.is_vcpu && enabled(t, MECHANISM_SCATTER)
+		       ? 1ULL << (t->facts.vm * 0x9e3779b97f4a7c15ULL >> 58)
 		       : 0;
 }
 

@@ -17,17 +17,18 @@ INLINE void note_offer(struct pick *pick, const struct task *t)
 		pick->offer_tid = t->tid;
 	}
 	pick->vms |= scatter_bit(t);
-	if (t->planned)
-		pick->offered_vm = t->vm;
+	if (t->place.planned)
+		pick->offered_vm = t->facts.vm;
 }
 
 /* Lets a task that waits in some queue challenge the best so far. */
 SUBPROG int consider(__u32 cpu, const struct task *t NONNULL, bool invited)
 {
-	const struct cpu *there = env_cpu(t->cpu);
+	const struct cpu *there = env_cpu(t->place.cpu);
 	struct cpu *c = env_cpu(cpu);
 	struct pick *pick = &c->pick;
-	const bool relieves = t->penalty && c->gang == t->vm; /* a sibling; see SKEW_NS */
+	const bool relieves =
+		t->fair.penalty && c->gang == t->facts.vm; /* a sibling; see SKEW_NS */
 	__s64 rank = rank_of(t, c->owner), clash;
 
 	note_offer(pick, t);
@@ -36,28 +37,29 @@ SUBPROG int consider(__u32 cpu, const struct task *t NONNULL, bool invited)
 		return 0;
 	clash = clash_of(t, cpu);
 	if (clash != RANK_NOBODY && !outranks(rank, false, clash))
-		return trace_refusal(t->tid, t->cpu, cpu, RULE_CORE, 0);
-	pick->nr_plain += !t->is_vcpu && !t->yielded;
-	if (t->cpu != cpu && class_of(rank) > PLANNED) {
+		return trace_refusal(t->tid, t->place.cpu, cpu, RULE_CORE, 0);
+	pick->nr_plain += !t->facts.is_vcpu && !t->urgency.yielded;
+	if (t->place.cpu != cpu && class_of(rank) > PLANNED) {
 		/* Its own CPU is about to take it. */
 		if (there->owner && there->owner == gang_of(t) && there->gang != there->owner &&
 		    class_of(there->rank) > PLANNED && there->tid)
-			return trace_refusal(t->tid, t->cpu, cpu, RULE_ABOUT_TO_RUN, 0);
+			return trace_refusal(t->tid, t->place.cpu, cpu, RULE_ABOUT_TO_RUN, 0);
 		if (!invited && pick->rank != RANK_NOBODY &&
 		    (c->waiting_vms | (relieves ? 0 : c->running_vm)) & scatter_bit(t))
-			return trace_refusal(t->tid, t->cpu, cpu, RULE_SCATTER, c->tid);
+			return trace_refusal(t->tid, t->place.cpu, cpu, RULE_SCATTER, c->tid);
 	}
 	if (rank >= pick->rank)
-		return trace_refusal(t->tid, t->cpu, cpu, rule_of_defeat(t, rank, pick->rank),
+		return trace_refusal(t->tid, t->place.cpu, cpu, rule_of_defeat(t, rank, pick->rank),
 				     pick->tid ?: c->tid);
-	if (t->cpu != cpu && !invited && !relieves)
-		rank += virtual(MIGRATION_MARGIN_NS, t->weight);
+	if (t->place.cpu != cpu && !invited && !relieves)
+		rank += virtual(MIGRATION_MARGIN_NS, t->fair.weight);
 	if (rank >= pick->rank)
-		return trace_refusal(t->tid, t->cpu, cpu, RULE_MOVE_MARGIN, pick->tid ?: c->tid);
+		return trace_refusal(t->tid, t->place.cpu, cpu, RULE_MOVE_MARGIN,
+				     pick->tid ?: c->tid);
 	if (pick->tid)
 		trace_refusal(pick->tid, pick->from, cpu, rule_of_rank(rank), t->tid);
 	pick->rank = rank;
-	pick->weight = t->weight;
+	pick->weight = t->fair.weight;
 	pick->tid = t->tid;
 	pick->from = pick->queue;
 	return 0;
@@ -174,7 +176,7 @@ SUBPROG bool fetch(__u32 cpu, __u64 now)
 		/* It was sent here, and has turned out to be stuck where it was. */
 		if (!env_may_move_to(cpu)) {
 			migrate(t, env_own_cpu());
-			env_requeue(t->cpu, key_of(t));
+			env_requeue(t->place.cpu, key_of(t));
 			announce(t, now);
 			break;
 		}
@@ -205,8 +207,8 @@ SUBPROG bool pick_next(__u32 cpu, __s64 rank, __u64 now)
 	pick->tid = 0;
 	c->invited = c->boosted = 0;
 	survey(cpu, cpu, false, true);
-	if (boosted && boosted->state == TASK_WAITING) {
-		pick->queue = boosted->cpu;
+	if (boosted && boosted->place.state == TASK_WAITING) {
+		pick->queue = boosted->place.cpu;
 		consider(cpu, boosted, true);
 	}
 	if (invited)

@@ -54,26 +54,28 @@ INLINE __u64 head_start_ns(const struct vm *vm, __u32 width)
 /* A gang needs its vCPUs in one domain, unless their pins leave them too little of it. */
 INLINE void follow_home(struct task *t, struct vm *vm)
 {
-	const __u32 domain = domain_at(vm, t->vcpu_index);
+	const __u32 domain = domain_at(vm, t->facts.vcpu_index);
 
-	if (t->domain + 1 == vm->home) {
-		const __u32 room = has_several(t->domains) ? count_bits(t->allowed) : 0;
+	if (t->place.domain + 1 == vm->home) {
+		const __u32 room = has_several(t->place.domains) ? count_bits(t->place.allowed) : 0;
 
 		if (vm->room != room)
 			vm->room = room;
 	}
-	if (t->home == domain + 1 || t->strays_until - env_domain(t->domain)->slot <= STRAY_SLOTS)
+	if (t->place.home == domain + 1 ||
+	    t->place.strays_until - env_domain(t->place.domain)->slot <= STRAY_SLOTS)
 		return;
-	t->home = domain + 1;
-	t->destination = NO_DOMAIN;
+	t->place.home = domain + 1;
+	t->place.destination = NO_DOMAIN;
 	if (count_bits(allowed_in(t, domain)) >=
-	    lesser(vm->nr_vcpus / span_of(vm), greater(count_bits(t->allowed), 1)))
-		t->destination = domain;
+	    lesser(vm->nr_vcpus / span_of(vm), greater(count_bits(t->place.allowed), 1)))
+		t->place.destination = domain;
 }
 
 INLINE bool emigrates(const struct task *t)
 {
-	return t->destination != NO_DOMAIN && t->destination != t->domain && !t->stuck;
+	return t->place.destination != NO_DOMAIN && t->place.destination != t->place.domain &&
+	       !t->facts.stuck;
 }
 
 /* VMs spread over the domains beside their memory. */
@@ -81,7 +83,8 @@ INLINE __u32 first_home(const struct vm *vm, const struct task *t)
 {
 	const __u64 near = vm->memory;
 
-	return near ? next_bit(near, lowest_bit(near) + vm->pid % count_bits(near)) : t->domain;
+	return near ? next_bit(near, lowest_bit(near) + vm->pid % count_bits(near))
+		    : t->place.domain;
 }
 
 /* Reads what the plan says of a vCPU that is about to compete. One that wakes has work to do. */
@@ -90,21 +93,21 @@ SUBPROG int consult_plan(struct task *t NONNULL)
 	struct vm *vm = gang_of(t) ? vm_of(t) : NULL;
 	const struct part *part;
 
-	t->planned = t->overdrawn = false;
-	t->penalty = t->head_start = 0;
+	t->place.planned = t->urgency.overdrawn = false;
+	t->fair.penalty = t->fair.head_start = 0;
 	if (!vm)
 		return 0;
 	if (!vm->home)
 		vm->home = first_home(vm, t) + 1;
 	if (LAYOUT.nr_domains > 1)
 		follow_home(t, vm);
-	part = part_of(vm, t->domain);
-	t->planned = part->planned_in == env_domain(t->domain)->slot && part->width > 1;
-	t->head_start = virtual(head_start_ns(vm, part->width), t->weight);
-	t->penalty = t->woken ? 0 : t->head_start;
+	part = part_of(vm, t->place.domain);
+	t->place.planned = part->planned_in == env_domain(t->place.domain)->slot && part->width > 1;
+	t->fair.head_start = virtual(head_start_ns(vm, part->width), t->fair.weight);
+	t->fair.penalty = t->urgency.woken ? 0 : t->fair.head_start;
 	/* Or a guest could have idle vCPUs win slots for busy ones, which the planner finds asleep.
 	 */
-	t->overdrawn = t->woken && is_spent(t);
+	t->urgency.overdrawn = t->urgency.woken && is_spent(t);
 	return 0;
 }
 
@@ -121,19 +124,20 @@ INLINE struct bid bid_of(const struct task *t)
 	const __s64 rank = rank_of(t, 0);
 
 	return (struct bid){ rank,
-			     gang_of(t) ? rank_of(t, t->vm) : rank,
+			     gang_of(t) ? rank_of(t, t->facts.vm) : rank,
 			     gang_of(t),
 			     scatter_bit(t),
 			     seal_of(t),
-			     t->streams,
-			     t->woken && (t->batch || t->background) };
+			     t->urgency.streams,
+			     t->urgency.woken && (t->facts.batch || t->facts.background) };
 }
 
 SUBPROG bool preempts(const struct task *t NONNULL, __u32 cpu)
 {
 	const struct cpu *c = env_cpu(cpu);
 
-	return outranks(rank_of(t, c->owner), t->woken && (t->batch || t->background),
+	return outranks(rank_of(t, c->owner),
+			t->urgency.woken && (t->facts.batch || t->facts.background),
 			least(c->rank, clash_of(t, cpu)));
 }
 
@@ -187,22 +191,23 @@ SUBPROG __s64 fit_on(const struct bid *bid NONNULL, __u32 cpu, __u64 now)
 /* Looks at one domain: its own, or the one that it should be in. */
 SUBPROG __u32 select_busy(struct task *t NONNULL, __u32 prev, __u64 now)
 {
-	const __u32 domain = t->destination == NO_DOMAIN ? t->domain : t->destination;
+	const __u32 domain =
+		t->place.destination == NO_DOMAIN ? t->place.domain : t->place.destination;
 	const struct bid bid = bid_of(t);
 	__s64 best_fit = rank_in(FIT_TAKEN + 1, 0);
 	__u32 best = prev, index;
 	__u64 allowed;
 
-	if (t->stuck)
+	if (t->facts.stuck)
 		return prev;
 	if (domain == domain_of(prev) && may_run_on(t, prev)) {
 		best_fit = fit_on(&bid, prev, now);
-		if ((enum fit)class_of(best_fit) <= (t->planned ? FIT_OWNED : FIT_POLLS) ||
-		    ((enum fit)class_of(best_fit) == FIT_PREEMPTS && !t->planned && !t->streams &&
-		     class_of(env_cpu(prev)->rank) == FILLER))
+		if ((enum fit)class_of(best_fit) <= (t->place.planned ? FIT_OWNED : FIT_POLLS) ||
+		    ((enum fit)class_of(best_fit) == FIT_PREEMPTS && !t->place.planned &&
+		     !t->urgency.streams && class_of(env_cpu(prev)->rank) == FILLER))
 			return prev;
 	}
-	allowed = domain == t->domain ? t->allowed : allowed_in(t, domain);
+	allowed = domain == t->place.domain ? t->place.allowed : allowed_in(t, domain);
 	for_range(index, 0, extent_of(domain)->size) {
 		const __u32 cpu = cpu_at(domain, index);
 		const __s64 fit = allowed & bitmap_bit(index) ? fit_on(&bid, cpu, now) : best_fit;
@@ -218,18 +223,18 @@ SUBPROG __u32 select_busy(struct task *t NONNULL, __u32 prev, __u64 now)
 /* What keeps a task that is being queued from its CPU. */
 SUBPROG enum rule rule_of_queueing(const struct task *t NONNULL, __u64 now)
 {
-	const struct cpu *c = env_cpu(t->cpu);
+	const struct cpu *c = env_cpu(t->place.cpu);
 
-	if (t->follows && t->woken)
+	if (t->urgency.follows && t->urgency.woken)
 		return RULE_FOLLOWS;
-	if (preempts(t, t->cpu) && c->tid)
-		return t->woken && now < may_preempt_at(t, c, now) ? RULE_BATCHING
-								   : RULE_ABOUT_TO_RUN;
-	if (clash_of(t, t->cpu) < c->rank)
+	if (preempts(t, t->place.cpu) && c->tid)
+		return t->urgency.woken && now < may_preempt_at(t, c, now) ? RULE_BATCHING
+									   : RULE_ABOUT_TO_RUN;
+	if (clash_of(t, t->place.cpu) < c->rank)
 		return RULE_CORE;
 	if (!c->tid)
 		return RULE_VACANT;
-	if (t->woken && (t->batch || t->background))
+	if (t->urgency.woken && (t->facts.batch || t->facts.background))
 		return RULE_MEEK;
 	return rule_of_defeat(t, rank_of(t, c->owner), c->rank);
 }
@@ -237,23 +242,23 @@ SUBPROG enum rule rule_of_queueing(const struct task *t NONNULL, __u64 now)
 /* Notes a task that is going into its CPU's run queue. */
 SUBPROG int announce(const struct task *t NONNULL, __u64 now)
 {
-	struct domain *d = env_domain(t->domain);
-	struct cpu *c = env_cpu(t->cpu);
+	struct domain *d = env_domain(t->place.domain);
+	struct cpu *c = env_cpu(t->place.cpu);
 
-	trace(TRACE_QUEUED, t->tid, t->cpu, rule_of_queueing(t, now), c->tid);
+	trace(TRACE_QUEUED, t->tid, t->place.cpu, rule_of_queueing(t, now), c->tid);
 	c->offer = least(c->offer, rank_of(t, 0));
 	c->waiting_vms |= scatter_bit(t);
-	if (t->planned)
-		c->offered_vm = t->vm;
+	if (t->place.planned)
+		c->offered_vm = t->facts.vm;
 	if (!c->tid)
-		env_wake(t->cpu);
+		env_wake(t->place.cpu);
 	else if (LAYOUT.has_nohz_full && c->tickless)
-		env_preempt(t->cpu);
+		env_preempt(t->place.cpu);
 	c->contended = CONTENDED_SLOTS;
-	if (!(d->waiting & index_bit(t->cpu)))
-		env_or(&d->waiting, index_bit(t->cpu));
-	advertise(&env_host()->has_waiting, t->domain);
-	timer_ensure(t->domain, now);
+	if (!(d->waiting & index_bit(t->place.cpu)))
+		env_or(&d->waiting, index_bit(t->place.cpu));
+	advertise(&env_host()->has_waiting, t->place.domain);
+	timer_ensure(t->place.domain, now);
 	return 0;
 }
 
@@ -264,14 +269,16 @@ SUBPROG int publish(const struct task *t NONNULL, __u32 cpu)
 
 	c->tid = t->tid;
 	c->own_rank = rank_of(t, c->owner);
-	c->rank = t->background ? RANK_BACKGROUND : c->own_rank;
+	c->rank = t->facts.background ? RANK_BACKGROUND : c->own_rank;
 	c->running_vm = scatter_bit(t);
 	c->gang = gang_of(t);
 	if (LAYOUT.has_smt)
 		c->seal = seal_of(t);
-	c->group = t->vm || t->background || t->is_kthread ? 0 : t->group + 1;
-	c->burst_ns = burst_of(t, t->awake_ns);
-	c->is_brief = t->class == CUTS_IN && !has_several(t->allowed) && c->burst_ns < SHORT_NS;
+	c->group =
+		t->facts.vm || t->facts.background || t->facts.is_kthread ? 0 : t->facts.group + 1;
+	c->burst_ns = burst_of(t, t->fair.awake_ns);
+	c->is_brief = t->urgency.class == CUTS_IN && !has_several(t->place.allowed) &&
+		      c->burst_ns < SHORT_NS;
 	return 0;
 }
 
@@ -289,23 +296,23 @@ INLINE void unpublish(struct cpu *c)
  */
 SUBPROG int requeue(struct task *t NONNULL, __u64 now)
 {
-	struct cpu *c = env_cpu(t->cpu);
+	struct cpu *c = env_cpu(t->place.cpu);
 	__u32 cpu = c->forward - 1U;
 
 	if (c->forward && may_run_on(t, cpu)) {
 		c->forward = 0;
 	} else {
-		cpu = claim_idle(t, t->cpu, PROSPECT_CLEAR, now);
-		if (cpu == NO_CPU &&
-		    (emigrates(t) || is_taken(t->cpu, now) || (t->planned && c->owner != t->vm) ||
-		     (c->running_vm | c->waiting_vms) & scatter_bit(t)))
-			cpu = select_busy(t, t->cpu, now);
-		if (cpu == NO_CPU || cpu == t->cpu)
+		cpu = claim_idle(t, t->place.cpu, PROSPECT_CLEAR, now);
+		if (cpu == NO_CPU && (emigrates(t) || is_taken(t->place.cpu, now) ||
+				      (t->place.planned && c->owner != t->facts.vm) ||
+				      (c->running_vm | c->waiting_vms) & scatter_bit(t)))
+			cpu = select_busy(t, t->place.cpu, now);
+		if (cpu == NO_CPU || cpu == t->place.cpu)
 			return 0;
 	}
 	migrate(t, cpu);
-	if (t->domain == t->destination && !gang_of(t))
-		t->destination = NO_DOMAIN;
+	if (t->place.domain == t->place.destination && !gang_of(t))
+		t->place.destination = NO_DOMAIN;
 	if (preempts(t, cpu) || env_cpu(cpu)->invited)
 		env_preempt(cpu);
 	return 0;

@@ -49,9 +49,9 @@ INLINE bool tend_throttled(const struct plan *plan, __u32 domain, __u64 now)
 	for_each_queued(t, throttled_queue(domain)) {
 		if (env_key() <= now) {
 			env_domain(domain)->unthrottles = true;
-			env_preempt(
-				cpu_at(domain, next_bit(t->allowed & plan->usable ?: plan->usable,
-							plan->slot)));
+			env_preempt(cpu_at(domain,
+					   next_bit(t->place.allowed & plan->usable ?: plan->usable,
+						    plan->slot)));
 		}
 		break;
 	}

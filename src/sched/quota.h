@@ -94,44 +94,44 @@ SUBPROG int buckets_visit(__u32 id, bool closes, __u64 draw_ns, __u64 now,
 
 INLINE bool lacks_runtime(const struct task *t)
 {
-	return t->capped && !t->exempt && t->runtime_ns <= 0;
+	return t->facts.capped && !t->facts.exempt && t->quota.runtime_ns <= 0;
 }
 
 /* Gives a task run time, unless a bucket above it is closed. It repays what it has overrun. */
 SUBPROG bool quota_draw(struct task *t NONNULL, __u64 now)
 {
 	const struct vm *vm = vm_of_vcpu(t);
-	const __u64 owed_ns = -t->runtime_ns;
+	const __u64 owed_ns = -t->quota.runtime_ns;
 	struct allowance found = {};
 	__u64 grant_ns = 0;
 
-	buckets_visit(t->group, true, 0, now, &found);
-	if (found.closed_until <= now || t->may_draw) {
+	buckets_visit(t->facts.group, true, 0, now, &found);
+	if (found.closed_until <= now || t->quota.may_draw) {
 		grant_ns = found.runtime_ns / 4 / greater(vm ? vm->nr_vcpus : 0, 4);
 		/* What it does not use now, it keeps from its relatives. */
-		grant_ns = lesser(grant_ns, lesser(2 * burst_of(t, t->awake_ns), SLOT_NS));
+		grant_ns = lesser(grant_ns, lesser(2 * burst_of(t, t->fair.awake_ns), SLOT_NS));
 		grant_ns = greater(grant_ns, MIN_GRANT_NS);
 	}
 	if (owed_ns + grant_ns)
-		buckets_visit(t->group, false, owed_ns + grant_ns, now, &found);
-	t->runtime_ns = (__s64)grant_ns;
-	t->may_draw = false;
+		buckets_visit(t->facts.group, false, owed_ns + grant_ns, now, &found);
+	t->quota.runtime_ns = (__s64)grant_ns;
+	t->quota.may_draw = false;
 	return grant_ns;
 }
 
 /* Until when a task that has no run time stays throttled; 0 if it may go on. */
 SUBPROG __u64 throttled_until(struct task *t NONNULL, __u64 now)
 {
-	const bool is_throttled = t->state == TASK_THROTTLED;
+	const bool is_throttled = t->place.state == TASK_THROTTLED;
 	struct allowance found = {};
 
 	if (!lacks_runtime(t))
 		return 0;
-	buckets_visit(t->group, false, 0, now, &found);
+	buckets_visit(t->facts.group, false, 0, now, &found);
 	if (found.closed_until <= now ||
-	    (is_throttled && excess(now, t->last_ran_at) >= GRANT_AFTER_NS))
+	    (is_throttled && excess(now, t->place.last_ran_at) >= GRANT_AFTER_NS))
 		return 0;
-	if (t->in_syscall && found.debt_ns < LOCK_DEBT_NS)
+	if (t->facts.in_syscall && found.debt_ns < LOCK_DEBT_NS)
 		return is_throttled ? 0 : now;
 	return lesser(found.closed_until, now + RECHECK_NS);
 }
@@ -139,5 +139,5 @@ SUBPROG __u64 throttled_until(struct task *t NONNULL, __u64 now)
 /* As under the default scheduler, a task stops only where it holds no lock in the kernel. */
 INLINE bool must_throttle(struct task *t, __u64 now)
 {
-	return lacks_runtime(t) && t->stoppable && !quota_draw(t, now);
+	return lacks_runtime(t) && t->facts.stoppable && !quota_draw(t, now);
 }

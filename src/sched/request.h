@@ -29,39 +29,40 @@ INLINE bool is_echo(struct cpu *c, __u32 receiver_id, bool is_posted)
  */
 SUBPROG int sched_request(const struct task *sender NONNULL, __u32 receiver_id, __u64 now)
 {
-	const __u64 until = sender->is_vcpu ? sender->request_until : now + REQUEST_NS;
-	const struct vcpu *vcpu = now < until ? env_vcpu(sender->vm, receiver_id) : NULL;
+	const __u64 until =
+		sender->facts.is_vcpu ? sender->urgency.request_until : now + REQUEST_NS;
+	const struct vcpu *vcpu = now < until ? env_vcpu(sender->facts.vm, receiver_id) : NULL;
 	struct task *t = vcpu ? env_task(vcpu->tid) : NULL;
 	struct vm *vm;
 	__u32 cpu;
 	bool wins;
 
-	if (!t || t->vm != sender->vm || !enabled(t, MECHANISM_IO) || !may_be_urgent(t))
+	if (!t || t->facts.vm != sender->facts.vm || !enabled(t, MECHANISM_IO) || !may_be_urgent(t))
 		return 0;
-	t->request_until = greater(t->request_until, until);
-	t->interrupted_at = now;
-	vm = settings.hides_ipis && !sender->is_vcpu ? vm_of(t) : NULL;
+	t->urgency.request_until = greater(t->urgency.request_until, until);
+	t->urgency.interrupted_at = now;
+	vm = settings.hides_ipis && !sender->facts.is_vcpu ? vm_of(t) : NULL;
 	if (vm)
 		vm->request_until = until;
-	if (t->state == TASK_RUNNING)
-		env_cpu(t->cpu)->polls_until = 0;
-	if (t->state != TASK_WAITING || !classify_interrupted(t, now))
+	if (t->place.state == TASK_RUNNING)
+		env_cpu(t->place.cpu)->polls_until = 0;
+	if (t->place.state != TASK_WAITING || !classify_interrupted(t, now))
 		return 0;
-	if (t->woken)
-		t->urgent_ns = REQUEST_NS;
+	if (t->urgency.woken)
+		t->urgency.urgent_ns = REQUEST_NS;
 	pace(t, now);
-	cpu = select_busy(t, t->cpu, now);
+	cpu = select_busy(t, t->place.cpu, now);
 	wins = preempts(t, cpu);
 	/* Past its budget it may find only gangs. A sibling that spins can then still boost it. */
-	if (t->class == PROMPT && !wins) {
-		if (!t->woken)
+	if (t->urgency.class == PROMPT && !wins) {
+		if (!t->urgency.woken)
 			make_urgent(t, FILLER, 0);
 		return 0;
 	}
 	env_cpu(cpu)->boosted = t->tid;
 	if (!wins)
 		return 0;
-	if (cpu == sender->cpu || now < may_preempt_at(t, env_cpu(cpu), now))
+	if (cpu == sender->place.cpu || now < may_preempt_at(t, env_cpu(cpu), now))
 		choose_again_by(cpu, greater(may_preempt_at(t, env_cpu(cpu), now), now + SOON_NS),
 				now);
 	else
@@ -72,7 +73,8 @@ SUBPROG int sched_request(const struct task *sender NONNULL, __u32 receiver_id, 
 /* For a vCPU that is off the CPUs, and has been since its state last changed. */
 INLINE bool has_hidden_ipi(const struct task *t)
 {
-	return t->is_vcpu && t->interrupted_at < t->state_since && env_has_posted_interrupt(t);
+	return t->facts.is_vcpu && t->urgency.interrupted_at < t->place.state_since &&
+	       env_has_posted_interrupt(t);
 }
 
 /* Where IPIs are hidden: finds out whether one has woken a task, and passes the request on. */
@@ -80,10 +82,10 @@ SUBPROG int request_note_wakeup(struct task *t NONNULL)
 {
 	const struct vm *vm;
 
-	t->has_hidden_ipi = has_hidden_ipi(t);
-	vm = t->has_hidden_ipi && enabled(t, MECHANISM_IPI) ? vm_of(t) : NULL;
+	t->urgency.has_hidden_ipi = has_hidden_ipi(t);
+	vm = t->urgency.has_hidden_ipi && enabled(t, MECHANISM_IPI) ? vm_of(t) : NULL;
 	if (vm)
-		t->request_until = greater(t->request_until, vm->request_until);
+		t->urgency.request_until = greater(t->urgency.request_until, vm->request_until);
 	return 0;
 }
 
@@ -123,11 +125,11 @@ INLINE void request_hand_on(const struct task *sender, __u64 now)
 	__u32 from = 0, n;
 
 	for_range(n, 0, vm && vm->nr_waiting ? HAND_ON_LIMIT : 0) {
-		const __u32 id = next_waiting_vcpu(sender->vm, from);
+		const __u32 id = next_waiting_vcpu(sender->facts.vm, from);
 
 		if (id == MAX_VCPU_IDS)
 			break;
-		if (awaits_hidden_ipi(sender->vm, id))
+		if (awaits_hidden_ipi(sender->facts.vm, id))
 			sched_request(sender, id, now);
 		from = id + 1;
 	}

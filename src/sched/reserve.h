@@ -37,28 +37,29 @@ SUBPROG int charge_reserve(__u32 cpu, __u64 now)
 /* Among the threads of one VM, and VMs that are equally far behind, the longest waiter is first. */
 SUBPROG int note_arrears(struct task *t NONNULL, __u64 now)
 {
-	const struct vm *vm = t->reserve ? vm_of(t) : NULL;
+	const struct vm *vm = t->facts.reserve ? vm_of(t) : NULL;
 	const __u64 arrears_ns = vm ? excess(now + SLOT_NS / 2, vm->reserved_until) : 0;
-	const __u64 waited_ns = t->state == TASK_WAITING ? excess(now, t->state_since) : 0;
+	const __u64 waited_ns =
+		t->place.state == TASK_WAITING ? excess(now, t->place.state_since) : 0;
 
-	t->arrears_ns = arrears_ns ? lesser(arrears_ns, ARREARS_MAX_NS) + waited_ns / 8 : 0;
-	t->slots_to_floor = vm ? excess(vm->reserved_until, now) / SLOT_NS : 0;
-	t->runs_on_floor |= t->arrears_ns;
+	t->floor.arrears_ns = arrears_ns ? lesser(arrears_ns, ARREARS_MAX_NS) + waited_ns / 8 : 0;
+	t->floor.slots_to_floor = vm ? excess(vm->reserved_until, now) / SLOT_NS : 0;
+	t->floor.runs_on_floor |= t->floor.arrears_ns;
 	return 0;
 }
 
 /* A run that its floor has given a task leaves it no debt in virtual time, and no lead. */
 INLINE void forgive_floor(struct task *t)
 {
-	if (t->runs_on_floor && -lag_of(t) > t->head_start)
-		t->vtime = env_cpu(t->cpu)->clock + t->head_start;
-	t->runs_on_floor = false;
+	if (t->floor.runs_on_floor && -lag_of(t) > t->fair.head_start)
+		t->fair.vtime = env_cpu(t->place.cpu)->clock + t->fair.head_start;
+	t->floor.runs_on_floor = false;
 }
 
 /* A vCPU's part of its VM's floor. */
 INLINE __u32 floor_of(const struct task *t)
 {
-	const struct vm *vm = t->reserve ? vm_of_vcpu(t) : NULL;
+	const struct vm *vm = t->facts.reserve ? vm_of_vcpu(t) : NULL;
 
-	return vm ? t->reserve / greater(vm->nr_vcpus, 1) : 0;
+	return vm ? t->facts.reserve / greater(vm->nr_vcpus, 1) : 0;
 }

@@ -32,8 +32,8 @@ enum arrival {
 };
 
 enum verdict {
-	TO_QUEUE,    /* that of t->cpu, by key_of() */
-	TO_THROTTLE, /* its domain's queue, by t->throttled_until */
+	TO_QUEUE,    /* that of t->place.cpu, by key_of() */
+	TO_THROTTLE, /* its domain's queue, by t->quota.throttled_until */
 	TO_PREEMPT,  /* its CPU's task, at once */
 };
 
@@ -47,31 +47,31 @@ INLINE void sched_init_cpu(__u32 cpu)
 /* Nothing is known of a new task, so it pays for a whole slot first. */
 INLINE void sched_init_task(struct task *t, __u64 now)
 {
-	t->cpu = t->last_cpu = NO_CPU;
-	t->destination = NO_DOMAIN;
-	t->class = FILLER;
-	t->weight = NICE_0_WEIGHT << WEIGHT_SHIFT;
-	t->bursts_ns[0] = t->bursts_ns[1] = SLOT_NS;
-	t->state_since = t->last_ran_at = t->runnable_at = now;
+	t->place.cpu = t->place.last_cpu = NO_CPU;
+	t->place.destination = NO_DOMAIN;
+	t->urgency.class = FILLER;
+	t->fair.weight = NICE_0_WEIGHT << WEIGHT_SHIFT;
+	t->fair.bursts_ns[0] = t->fair.bursts_ns[1] = SLOT_NS;
+	t->place.state_since = t->place.last_ran_at = t->place.runnable_at = now;
 }
 
-/* The environment has changed t->cpus. */
+/* The environment has changed t->facts.cpus. */
 SUBPROG int sched_affinity_changed(struct task *t NONNULL)
 {
 	__u32 domain;
 
-	t->domains = t->whole_domains = 0;
+	t->place.domains = t->place.whole_domains = 0;
 	for_range(domain, 0, LAYOUT.nr_domains) {
 		__u64 allowed = 0, denied = 0;
 
 		for (__u32 word = 0; word < nr_cpu_words() && word < CPU_WORDS; word++) {
-			allowed |= extent_of(domain)->cpus.words[word] & t->cpus.words[word];
-			denied |= extent_of(domain)->cpus.words[word] & ~t->cpus.words[word];
+			allowed |= extent_of(domain)->cpus.words[word] & t->facts.cpus.words[word];
+			denied |= extent_of(domain)->cpus.words[word] & ~t->facts.cpus.words[word];
 		}
-		t->domains |= allowed ? bitmap_bit(domain) : 0;
-		t->whole_domains |= denied ? 0 : bitmap_bit(domain);
+		t->place.domains |= allowed ? bitmap_bit(domain) : 0;
+		t->place.whole_domains |= denied ? 0 : bitmap_bit(domain);
 	}
-	t->destination = NO_DOMAIN;
+	t->place.destination = NO_DOMAIN;
 	note_affinity(t);
 	return 0;
 }
@@ -79,36 +79,36 @@ SUBPROG int sched_affinity_changed(struct task *t NONNULL)
 /* What it takes to compete. A task that finds an idle CPU needs none of it. */
 SUBPROG int contend(struct task *t NONNULL, __u64 now)
 {
-	const bool was_withdrawn = !t->weighed_at;
+	const bool was_withdrawn = !t->load.weighed_at;
 
-	if (t->prepaid_ns)
+	if (t->fair.prepaid_ns)
 		return 0;
 	weigh(t, now);
-	if (t->woken)
+	if (t->urgency.woken)
 		place_sleeper(t);
 	/* It was owed nothing meanwhile, so what it has missed says nothing of its activity. */
 	if (was_withdrawn)
-		t->forfeited = 0;
+		t->load.forfeited = 0;
 	prepay(t);
-	if (t->reserve)
+	if (t->facts.reserve)
 		note_arrears(t, now);
 	consult_plan(t);
-	if (t->woken)
+	if (t->urgency.woken)
 		classify_waker(t, now);
 	return 0;
 }
 
 INLINE void wake(struct task *t, __u32 cpu, __u64 now)
 {
-	if (t->cpu == NO_CPU)
+	if (t->place.cpu == NO_CPU)
 		migrate(t, cpu);
-	if (t->woken)
+	if (t->urgency.woken)
 		return;
-	t->woken = true;
-	t->runnable_at = now;
-	t->slept_ns = excess(now, t->state_since);
-	t->awake_ns = 0;
-	t->follows = false;
+	t->urgency.woken = true;
+	t->place.runnable_at = now;
+	t->place.slept_ns = excess(now, t->place.state_since);
+	t->fair.awake_ns = 0;
+	t->urgency.follows = false;
 	pace(t, now);
 	if (settings.hides_ipis)
 		request_note_wakeup(t);
@@ -131,10 +131,10 @@ INLINE void take_idle(struct task *t, __u32 cpu)
 
 	if (c->contended)
 		place_sleeper(t);
-	if (t->cpu != cpu)
+	if (t->place.cpu != cpu)
 		migrate(t, cpu);
 	if (!c->contended)
-		t->vtime = c->clock;
+		t->fair.vtime = c->clock;
 	publish(t, cpu);
 	c->switching = true;
 }
@@ -146,8 +146,9 @@ SUBPROG __u32 sched_select_idle(struct task *t NONNULL, __u32 prev, __u32 waker_
 
 	wake(t, prev, now);
 	/* It was not idle, but waited for its sibling. */
-	if (t->is_vcpu && (env_cpu(waker_cpu)->gang == t->vm || t->has_hidden_ipi))
-		t->slept_ns = 0;
+	if (t->facts.is_vcpu &&
+	    (env_cpu(waker_cpu)->gang == t->facts.vm || t->urgency.has_hidden_ipi))
+		t->place.slept_ns = 0;
 	if (must_throttle(t, now))
 		return NO_CPU;
 	cpu = claim_for_waker(t, prev, waker_cpu, now);
@@ -165,9 +166,10 @@ SUBPROG __u32 sched_select_busy(struct task *t NONNULL, __u32 prev, __u32 waker_
 {
 	if (must_throttle(t, now))
 		return prev;
-	t->follows = is_sync && !t->vm && env_cpu(waker_cpu)->group == t->group + 1 &&
-		     may_run_on(t, waker_cpu);
-	if (t->follows)
+	t->urgency.follows = is_sync && !t->facts.vm &&
+			     env_cpu(waker_cpu)->group == t->facts.group + 1 &&
+			     may_run_on(t, waker_cpu);
+	if (t->urgency.follows)
 		return waker_cpu;
 	contend(t, now);
 	if (prospect_of(prev, now) == PROSPECT_BLOCKED && may_run_on(t, waker_cpu))
@@ -181,12 +183,12 @@ SUBPROG __u32 sched_select_busy(struct task *t NONNULL, __u32 prev, __u32 waker_
  */
 INLINE void offer_to_idle(const struct task *t, __u64 now)
 {
-	const bool is_next = settings.hint_role == HINT_READER && !env_nr_queued(t->cpu) &&
-			     prospect_of(t->cpu, now) == PROSPECT_CLEAR;
+	const bool is_next = settings.hint_role == HINT_READER && !env_nr_queued(t->place.cpu) &&
+			     prospect_of(t->place.cpu, now) == PROSPECT_CLEAR;
 	__u32 cpu = NO_CPU;
 
-	if (env_cpu(t->cpu)->tid || is_taken(t->cpu, now) || clashes(t, t->cpu))
-		cpu = claim_idle(t, t->cpu, is_next ? PROSPECT_CLEAR : PROSPECT_BLOCKED, now);
+	if (env_cpu(t->place.cpu)->tid || is_taken(t->place.cpu, now) || clashes(t, t->place.cpu))
+		cpu = claim_idle(t, t->place.cpu, is_next ? PROSPECT_CLEAR : PROSPECT_BLOCKED, now);
 	if (cpu != NO_CPU)
 		env_wake(cpu);
 }
@@ -194,9 +196,9 @@ INLINE void offer_to_idle(const struct task *t, __u64 now)
 /* Returns whether it takes the CPU at once. */
 INLINE bool enqueue_waker(struct task *t, __u64 now)
 {
-	const __u32 cpu = t->cpu;
+	const __u32 cpu = t->place.cpu;
 	struct cpu *c = env_cpu(cpu);
-	const bool wins = c->tid && !t->follows && preempts(t, cpu);
+	const bool wins = c->tid && !t->urgency.follows && preempts(t, cpu);
 
 	if (!wins || now < may_preempt_at(t, c, now)) {
 		if (wins)
@@ -210,7 +212,7 @@ INLINE bool enqueue_waker(struct task *t, __u64 now)
 	}
 	c->switching = true;
 	c->deadline = 0;
-	t->charges_cut_in = class_of(c->rank) == PLANNED;
+	t->urgency.charges_cut_in = class_of(c->rank) == PLANNED;
 	publish(t, cpu);
 	return true;
 }
@@ -225,18 +227,18 @@ SUBPROG enum verdict sched_enqueue(struct task *t NONNULL, __u32 cpu, __u32 arri
 	if (c->tid == t->tid)
 		unpublish(c); /* A real-time task got there first. */
 	/* It loses its place at the head, so the sweep must find it again. */
-	if (t->class == OVERDUE)
+	if (t->urgency.class == OVERDUE)
 		make_urgent(t, FILLER, 0);
 	migrate(t, cpu);
-	if (t->stops || must_throttle(t, now)) {
-		t->stops = false;
-		t->lag = lag_of(t);
-		t->throttled_until = throttled_until(t, now);
-		clear_core_for(t, cpu, t->throttled_until);
+	if (t->quota.stops || must_throttle(t, now)) {
+		t->quota.stops = false;
+		t->fair.lag = lag_of(t);
+		t->quota.throttled_until = throttled_until(t, now);
+		clear_core_for(t, cpu, t->quota.throttled_until);
 		set_state(t, TASK_THROTTLED, now);
 		hint_tell(t, now);
-		env_exchange(&env_domain(t->domain)->throttled_at, now);
-		timer_ensure(t->domain, now);
+		env_exchange(&env_domain(t->place.domain)->throttled_at, now);
+		timer_ensure(t->place.domain, now);
 		return TO_THROTTLE;
 	}
 	/* The kernel selects no CPU for a pinned task. */
@@ -254,7 +256,7 @@ SUBPROG enum verdict sched_enqueue(struct task *t NONNULL, __u32 cpu, __u32 arri
 	} else if (!c->is_brief) { /* Or what preempted it is done before it could have moved. */
 		requeue(t, now);
 	}
-	if (arrival & ARRIVES_LAST && t->cpu == cpu)
+	if (arrival & ARRIVES_LAST && t->place.cpu == cpu)
 		env_wake(cpu);
 	announce(t, now);
 	return TO_QUEUE;
@@ -263,29 +265,31 @@ SUBPROG enum verdict sched_enqueue(struct task *t NONNULL, __u32 cpu, __u32 arri
 /* Charges a task for what it has run. @exec_ns is the kernel's count of that. */
 SUBPROG int settle(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 {
-	const __u64 ran_ns = excess(exec_ns, t->exec_mark);
-	struct cpu *c = env_cpu(t->cpu);
+	const __u64 ran_ns = excess(exec_ns, t->fair.exec_mark);
+	struct cpu *c = env_cpu(t->place.cpu);
 
-	t->exec_mark = exec_ns;
-	t->awake_ns += ran_ns;
-	t->runnable_ns += ran_ns;
-	t->unbilled.run_ns += ran_ns;
-	t->unbilled_ipis += t->is_vcpu ? c->nr_ipis : 0;
+	t->fair.exec_mark = exec_ns;
+	t->fair.awake_ns += ran_ns;
+	t->load.runnable_ns += ran_ns;
+	t->bill.unbilled.run_ns += ran_ns;
+	t->bill.unbilled_ipis += t->facts.is_vcpu ? c->nr_ipis : 0;
 	c->nr_ipis = 0;
-	t->runtime_ns = t->capped && !t->exempt ? t->runtime_ns - (__s64)ran_ns : 0;
+	t->quota.runtime_ns =
+		t->facts.capped && !t->facts.exempt ? t->quota.runtime_ns - (__s64)ran_ns : 0;
 	c->busy_ns += ran_ns;
 	c->started_at = now;
-	charge(t, ran_ns + (LAYOUT.has_smt && t->whole_cores ? take_vacancy(t->cpu, now) : 0));
+	charge(t, ran_ns + (LAYOUT.has_smt && t->facts.whole_cores ? take_vacancy(t->place.cpu, now)
+								   : 0));
 	if (c->reserved_for)
-		charge_reserve(t->cpu, now);
+		charge_reserve(t->place.cpu, now);
 	forgive_floor(t);
-	t->arrears_ns = 0;
-	if (t->charges_cut_in)
+	t->floor.arrears_ns = 0;
+	if (t->urgency.charges_cut_in)
 		charge_cut_in(t, ran_ns, now);
-	t->urgent_ns = excess(t->urgent_ns, ran_ns);
-	if (t->urgent_ns < OVERDUE_RUN_NS / 4) {
+	t->urgency.urgent_ns = excess(t->urgency.urgent_ns, ran_ns);
+	if (t->urgency.urgent_ns < OVERDUE_RUN_NS / 4) {
 		make_urgent(t, FILLER, 0);
-		t->charges_cut_in = false;
+		t->urgency.charges_cut_in = false;
 	}
 	bill_if_due(t);
 	return 0;
@@ -294,41 +298,41 @@ SUBPROG int settle(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 /* Whether nothing would come of a tick. The kernel still sends one a second, from another CPU. */
 INLINE bool needs_no_tick(const struct task *t)
 {
-	return LAYOUT.has_nohz_full && place_of(t->cpu)->nohz_full && !t->capped && !is_hinted(t) &&
-	       settings.hint_role != HINT_READER && !env_nr_queued(t->cpu);
+	return LAYOUT.has_nohz_full && place_of(t->place.cpu)->nohz_full && !t->facts.capped &&
+	       !is_hinted(t) && settings.hint_role != HINT_READER && !env_nr_queued(t->place.cpu);
 }
 
 /* Returns the slice. Those end only at a tick, so what must be exact has an alarm. */
 SUBPROG __u64 run(struct task *t NONNULL, __u64 now)
 {
 	const bool is_resealed = seal_has_changed(t);
-	struct cpu *c = env_cpu(t->cpu);
+	struct cpu *c = env_cpu(t->place.cpu);
 	__u64 exact_ns = SLICE_NS;
 
-	t->must_stop = lacks_runtime(t) && !quota_draw(t, now);
-	if (t->capped && !t->exempt)
-		exact_ns = t->must_stop ? GRACE_NS : (__u64)t->runtime_ns;
-	if (t->class != FILLER &&
+	t->quota.must_stop = lacks_runtime(t) && !quota_draw(t, now);
+	if (t->facts.capped && !t->facts.exempt)
+		exact_ns = t->quota.must_stop ? GRACE_NS : (__u64)t->quota.runtime_ns;
+	if (t->urgency.class != FILLER &&
 	    (class_of(rank_of(t, c->owner)) != PLANNED || c->waiting_vms & scatter_bit(t)))
-		exact_ns = lesser(exact_ns, t->urgent_ns);
-	if (t->penalty && c->owner != t->vm && env_domain(t->domain)->waiting)
+		exact_ns = lesser(exact_ns, t->urgency.urgent_ns);
+	if (t->fair.penalty && c->owner != t->facts.vm && env_domain(t->place.domain)->waiting)
 		exact_ns = lesser(exact_ns, SKEW_NS);
 	if (exact_ns < SLICE_NS)
-		choose_again_by(t->cpu, now + exact_ns, now);
+		choose_again_by(t->place.cpu, now + exact_ns, now);
 	/* On its way off the CPU, the kernel may stop and start it once more. */
-	t->stoppable &= t->must_stop;
-	t->yielded = t->woken = false;
-	publish(t, t->cpu);
+	t->facts.stoppable &= t->quota.must_stop;
+	t->urgency.yielded = t->urgency.woken = false;
+	publish(t, t->place.cpu);
 	if (is_resealed)
-		tell_siblings(t->cpu);
+		tell_siblings(t->place.cpu);
 	hint_tell(t, now);
-	if (c->reserved_for != (t->reserve ? t->vm : 0)) {
+	if (c->reserved_for != (t->facts.reserve ? t->facts.vm : 0)) {
 		c->reserved_since = now;
-		c->reserved_for = t->reserve ? t->vm : 0;
+		c->reserved_for = t->facts.reserve ? t->facts.vm : 0;
 	}
 	c->tickless &= needs_no_tick(t);
 	if (c->tickless)
-		env_set_speed(t->cpu, ONE);
+		env_set_speed(t->place.cpu, ONE);
 	if (c->tickless)
 		return SLICE_ENDLESS;
 	if (is_hinted(t) || settings.hint_role == HINT_READER || env_host()->sets_speed)
@@ -342,19 +346,19 @@ SUBPROG __u64 run(struct task *t NONNULL, __u64 now)
  */
 INLINE bool overstays(const struct task *t)
 {
-	return emigrates(t) && t->class == FILLER &&
-	       (is_starved(lag_of(t), t->weight) || t->reserve);
+	return emigrates(t) && t->urgency.class == FILLER &&
+	       (is_starved(lag_of(t), t->fair.weight) || t->facts.reserve);
 }
 
 /* Returns the rank with which a CPU's task defends it. */
 SUBPROG __s64 defend(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 {
-	const struct cpu *c = env_cpu(t->cpu);
+	const struct cpu *c = env_cpu(t->place.cpu);
 
 	settle(t, exec_ns, now);
-	t->stops = must_throttle(t, now);
+	t->quota.stops = must_throttle(t, now);
 	/* The kernel stops and starts the tick only at a switch. */
-	if (t->stops || c->evicted == t->tid || (c->tickless && !needs_no_tick(t)))
+	if (t->quota.stops || c->evicted == t->tid || (c->tickless && !needs_no_tick(t)))
 		return RANK_NOBODY;
 	if (!c->contended)
 		return has_better_cpu(t, now) || (needs_no_tick(t) && !c->tickless)
@@ -362,12 +366,12 @@ SUBPROG __s64 defend(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 			       : rank_of(t, c->owner);
 	contend(t, now);
 	if (!classify_interrupted(t, now) &&
-	    (c->forward || (!env_nr_queued(t->cpu) && has_better_cpu(t, now))))
+	    (c->forward || (!env_nr_queued(t->place.cpu) && has_better_cpu(t, now))))
 		return RANK_NOBODY;
 	if (overstays(t))
 		return RANK_BACKGROUND;
 	/* Its own slot may have ended meanwhile. */
-	t->charges_cut_in |= interrupts_gang(t, c);
+	t->urgency.charges_cut_in |= interrupts_gang(t, c);
 	return rank_of(t, c->owner);
 }
 
@@ -390,7 +394,7 @@ SUBPROG __u64 sched_dispatch(__u32 cpu, struct task *t, __u64 exec_ns, __u64 now
 		replaced = pick_next(cpu, c->polling ? RANK_NOBODY : rank, now) && !c->polling;
 	}
 	if (has_seals() && t && rank == RANK_NOBODY && !replaced)
-		clear_core_for(t, cpu, t->stops ? now + SLOT_NS : 0);
+		clear_core_for(t, cpu, t->quota.stops ? now + SLOT_NS : 0);
 	/* The kernel tells of no CPU that was woken in vain. */
 	if (!t && !replaced && env_is_idling(cpu))
 		mark_idle(cpu);
@@ -412,9 +416,10 @@ INLINE bool sched_tick(struct task *t, __u64 exec_ns, __u64 now)
 /* For two threads of a core whose tasks clash. The one that we have picked last has won already. */
 INLINE bool sched_goes_before(const struct task *a, const struct task *b)
 {
-	if (a->state != b->state && (a->state == TASK_WAITING || b->state == TASK_WAITING))
-		return a->state == TASK_WAITING;
-	return rank_of(a, env_cpu(a->cpu)->owner) < rank_of(b, env_cpu(b->cpu)->owner);
+	if (a->place.state != b->place.state &&
+	    (a->place.state == TASK_WAITING || b->place.state == TASK_WAITING))
+		return a->place.state == TASK_WAITING;
+	return rank_of(a, env_cpu(a->place.cpu)->owner) < rank_of(b, env_cpu(b->place.cpu)->owner);
 }
 
 INLINE void sched_update_idle(__u32 cpu, bool idle)
@@ -430,11 +435,12 @@ INLINE void count_start(struct task *t, struct cpu *c)
 {
 	if (interrupts_gang(t, c))
 		c->decisions.cut_ins++;
-	if (t->last_cpu == t->cpu)
+	if (t->place.last_cpu == t->place.cpu)
 		return;
-	if (t->is_vcpu && t->last_cpu != NO_CPU)
-		c->decisions.moves[bounded(distance_between(t->last_cpu, t->cpu), NR_DISTANCES)]++;
-	t->last_cpu = t->cpu;
+	if (t->facts.is_vcpu && t->place.last_cpu != NO_CPU)
+		c->decisions.moves[bounded(distance_between(t->place.last_cpu, t->place.cpu),
+					   NR_DISTANCES)]++;
+	t->place.last_cpu = t->place.cpu;
 }
 
 SUBPROG __u64 sched_running(struct task *t NONNULL, __u32 cpu, __u64 now)
@@ -442,16 +448,17 @@ SUBPROG __u64 sched_running(struct task *t NONNULL, __u32 cpu, __u64 now)
 	struct cpu *c = env_cpu(cpu);
 	__u64 slice_ns;
 
-	if (t->cpu != cpu)
+	if (t->place.cpu != cpu)
 		migrate(t, cpu);
 	claim(cpu);
 	set_state(t, TASK_RUNNING, now);
 	count_start(t, c);
-	t->turn_end = turn_of(t) > SLOT_NS && !t->capped ? now + turn_of(t) : 0;
-	t->charges_cut_in |= c->displaces_gang || interrupts_gang(t, c) ||
-			     (t->class == CUTS_IN && class_of(clash_of(t, cpu)) == PLANNED);
+	t->fair.turn_end = turn_of(t) > SLOT_NS && !t->facts.capped ? now + turn_of(t) : 0;
+	t->urgency.charges_cut_in |=
+		c->displaces_gang || interrupts_gang(t, c) ||
+		(t->urgency.class == CUTS_IN && class_of(clash_of(t, cpu)) == PLANNED);
 	c->started_at = c->switched_at = now;
-	c->vcpu_id = t->vcpu_id;
+	c->vcpu_id = t->facts.vcpu_id;
 	c->nr_ipis = c->polls_until = 0;
 	c->switching = c->displaces_gang = false;
 	c->tickless = true;
@@ -460,7 +467,7 @@ SUBPROG __u64 sched_running(struct task *t NONNULL, __u32 cpu, __u64 now)
 		c->evicted = 0;
 		c->vacant_ns += c->vacant_since ? excess(now, c->vacant_since) : 0;
 		c->vacant_since = 0;
-		if (t->whole_cores)
+		if (t->facts.whole_cores)
 			take_vacancy(cpu, now);
 		if (has_seals())
 			tell_siblings(cpu);
@@ -470,12 +477,12 @@ SUBPROG __u64 sched_running(struct task *t NONNULL, __u32 cpu, __u64 now)
 
 SUBPROG int sched_stopping(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 {
-	struct cpu *c = env_cpu(t->cpu);
+	struct cpu *c = env_cpu(t->place.cpu);
 
 	settle(t, exec_ns, now);
-	t->last_ran_at = t->runnable_at = c->vacant_since = now;
+	t->place.last_ran_at = t->place.runnable_at = c->vacant_since = now;
 	c->reserved_for = 0;
-	t->yielded = false;
+	t->urgency.yielded = false;
 	if (c->tid == t->tid)
 		unpublish(c);
 	return 0;
@@ -485,7 +492,7 @@ SUBPROG int sched_stopping(struct task *t NONNULL, __u64 exec_ns, __u64 now)
  */
 INLINE void sched_stopped(const struct task *t, __u64 now)
 {
-	if (settings.hides_ipis && now < t->request_until)
+	if (settings.hides_ipis && now < t->urgency.request_until)
 		request_hand_on(t, now);
 }
 
@@ -493,13 +500,13 @@ INLINE void sched_stopped(const struct task *t, __u64 now)
 SUBPROG int sched_quiescent(struct task *t NONNULL, bool sleeps, __u64 now)
 {
 	set_state(t, TASK_ASLEEP, now);
-	t->stops = false;
+	t->quota.stops = false;
 	if (!sleeps)
 		return 0;
-	t->bursts_ns[1] = t->bursts_ns[0];
-	t->bursts_ns[0] = lesser(t->awake_ns, TERMS_MAX_TURN_NS);
-	t->lag = lag_of(t);
-	t->stoppable = t->charges_cut_in = false;
+	t->fair.bursts_ns[1] = t->fair.bursts_ns[0];
+	t->fair.bursts_ns[0] = lesser(t->fair.awake_ns, TERMS_MAX_TURN_NS);
+	t->fair.lag = lag_of(t);
+	t->facts.stoppable = t->urgency.charges_cut_in = false;
 	make_urgent(t, FILLER, 0);
 	weight_sleep(t);
 	hint_tell(t, now);

@@ -53,11 +53,8 @@ struct seal {
 	bool whole_cores;
 };
 
-struct task {
-	/* Facts, from the environment. */
+struct task_facts {
 	struct cpu_set cpus;
-	__u64 domains, whole_domains; /* that have any of those, and only those */
-	__u32 tid;
 	__u32 group;
 	__u32 nice_weight;
 	bool is_kthread; /* and no VM's */
@@ -82,8 +79,11 @@ struct task {
 	__u64 cookie; /* of the kernel's core scheduling */
 	__u32 reserve;
 	bool whole_cores;
+};
 
-	/* Where it is. */
+struct task_place {
+	__u64 domains;	     /* that have any of those, and only those */
+	__u64 whole_domains; /* that have any of those, and only those */
 	__u8 state;
 	__u8 domain;
 	__u8 destination;   /* the domain that it should be in, or NO_DOMAIN */
@@ -97,8 +97,9 @@ struct task {
 	__u64 last_ran_at;
 	__u64 runnable_at; /* as the kernel's watchdog has it */
 	__u64 slept_ns;	   /* the last time */
+};
 
-	/* Virtual time. */
+struct task_fair {
 	__u64 vtime;
 	__u64 weight;
 	__s64 lag;	  /* when it fell asleep */
@@ -109,9 +110,12 @@ struct task {
 	__u64 awake_ns;	    /* run since it woke */
 	__u32 bursts_ns[2]; /* the same, the last two times */
 	__u64 turn_end;
+};
 
-	/* Urgency. */
-	__u64 paced_at, request_until, interrupted_at;
+struct task_urgency {
+	__u64 paced_at;
+	__u64 request_until;
+	__u64 interrupted_at;
 	__u64 urgent_ns; /* for which it stays in the class below */
 	__u8 class;
 	bool overdrawn; /* so far ahead that more run time would be forgiven */
@@ -122,36 +126,60 @@ struct task {
 	bool follows;	     /* its waker, behind which it waits */
 	bool charges_cut_in;
 	__u64 cut_in_at;
+};
 
-	/* Weight. */
+struct task_load {
 	struct load shown;
 	__u64 shown_to_vm;
 	__u32 shown_in; /* a group */
 	__u32 activity;
 	__u32 runnable;
 	__u64 weighed_at;
-	__u64 served, forfeited, runnable_ns; /* since then */
+	__u64 served;	   /* since then */
+	__u64 forfeited;   /* since then */
+	__u64 runnable_ns; /* since then */
+};
 
-	/* Reservation. */
+struct task_floor {
 	__u64 arrears_ns;
 	__u32 slots_to_floor; /* until its VM is in arrears */
 	bool runs_on_floor;
+};
 
-	/* Quota. */
+struct task_quota {
 	__s64 runtime_ns; /* drawn, and not yet used */
 	bool may_draw;	  /* once, although its bucket has closed again */
 	bool stops;	  /* its CPU has found it out of run time */
 	__u64 throttled_until;
 	bool must_stop; /* asks the environment to make it stoppable */
+};
 
-	/* Spins and IPIs. */
-	__u64 spin_at, spin_over_at;
-	__u64 backoff_until, backoff_ns;
+struct task_spin {
+	__u64 spin_at;
+	__u64 spin_over_at;
+	__u64 backoff_until;
+	__u64 backoff_ns;
 	__u32 last_receiver; /* a vCPU id, plus one */
 	__u32 scan_cursor;
+};
 
+struct task_bill {
 	struct role_times unbilled;
-	__u64 unbilled_spins, unbilled_ipis;
+	__u64 unbilled_spins;
+	__u64 unbilled_ipis;
+};
+
+struct task {
+	__u32 tid;
+	struct task_facts facts;
+	struct task_place place;
+	struct task_fair fair;
+	struct task_urgency urgency;
+	struct task_load load;
+	struct task_floor floor;
+	struct task_quota quota;
+	struct task_spin spin;
+	struct task_bill bill;
 };
 
 /* As of the last time that the environment has read a task's facts; see facts.h. */

@@ -37,7 +37,8 @@ INLINE __u32 pid_of(__u64 key)
 
 INLINE void trace_thread(const struct task *t)
 {
-	trace(TRACE_THREAD, t->tid, t->is_vcpu ? t->vcpu_index + 1 : 0, 0, pid_of(t->vm));
+	trace(TRACE_THREAD, t->tid, t->facts.is_vcpu ? t->facts.vcpu_index + 1 : 0, 0,
+	      pid_of(t->facts.vm));
 }
 
 /* What has given @rank its lead over a lower one. */
@@ -53,9 +54,9 @@ INLINE enum rule rule_of_rank(__s64 rank)
 /* Why a task's @rank is no match for @winner. */
 INLINE enum rule rule_of_defeat(const struct task *t, __s64 rank, __s64 winner)
 {
-	if (t->yielded)
+	if (t->urgency.yielded)
 		return RULE_YIELDED;
-	if (class_of(rank) == FILLER && rank - (__s64)t->penalty < winner)
+	if (class_of(rank) == FILLER && rank - (__s64)t->fair.penalty < winner)
 		return RULE_GAPS;
 	return rule_of_rank(winner);
 }

@@ -21,13 +21,13 @@ INLINE __u64 *cut_in_account(struct task *t)
 {
 	struct vm *vm = vm_of(t);
 
-	return vm ? &vm->cut_in_at : &t->cut_in_at;
+	return vm ? &vm->cut_in_at : &t->urgency.cut_in_at;
 }
 
 INLINE void make_urgent(struct task *t, enum class class, __u64 ns)
 {
-	t->class = class;
-	t->urgent_ns = ns;
+	t->urgency.class = class;
+	t->urgency.urgent_ns = ns;
 }
 
 INLINE enum class urgent_class(struct task *t, __u64 now) {
@@ -36,7 +36,7 @@ INLINE enum class urgent_class(struct task *t, __u64 now) {
 
 INLINE bool interrupts_gang(const struct task *t, const struct cpu *c)
 {
-	return t->class == CUTS_IN && c->owner && c->owner != t->vm;
+	return t->urgency.class == CUTS_IN && c->owner && c->owner != t->facts.vm;
 }
 
 /* A request counts half: somebody is known to wait for it. */
@@ -44,20 +44,21 @@ INLINE void charge_cut_in(struct task *t, __u64 ran_ns, __u64 now)
 {
 	__u64 *account = cut_in_account(t);
 
-	*account = greater(*account, now) +
-		   lesser(ran_ns, REQUEST_NS) * CUT_IN_PART / (now < t->request_until ? 2 : 1);
+	*account = greater(*account, now) + lesser(ran_ns, REQUEST_NS) * CUT_IN_PART /
+						    (now < t->urgency.request_until ? 2 : 1);
 }
 
 INLINE bool may_be_urgent(const struct task *t)
 {
-	return !t->batch && !t->background && t->vm_class != CLASS_THROUGHPUT;
+	return !t->facts.batch && !t->facts.background && t->facts.vm_class != CLASS_THROUGHPUT;
 }
 
 /* Notes a wake-up, or an interrupt that stands for one. */
 INLINE void pace(struct task *t, __u64 now)
 {
-	t->paced_at = lesser(greater(t->paced_at, now - PACE_SAVED_NS), now) + PACE_NS;
-	t->streams = t->paced_at > now;
+	t->urgency.paced_at =
+		lesser(greater(t->urgency.paced_at, now - PACE_SAVED_NS), now) + PACE_NS;
+	t->urgency.streams = t->urgency.paced_at > now;
 }
 
 /*
@@ -66,26 +67,27 @@ INLINE void pace(struct task *t, __u64 now)
  */
 INLINE void classify_waker(struct task *t, __u64 now)
 {
-	const bool is_short = t->is_kthread || lesser(t->bursts_ns[0], t->bursts_ns[1]) < SHORT_NS;
+	const bool is_short = t->facts.is_kthread ||
+			      lesser(t->fair.bursts_ns[0], t->fair.bursts_ns[1]) < SHORT_NS;
 
 	if (!may_be_urgent(t))
 		return;
-	if (now < t->request_until && !is_spent(t))
+	if (now < t->urgency.request_until && !is_spent(t))
 		make_urgent(t, urgent_class(t, now), REQUEST_NS);
-	else if ((t->vm_class == CLASS_LATENCY ||
-		  (is_short && (!t->mechanisms || enabled(t, MECHANISM_IO)))) &&
+	else if ((t->facts.vm_class == CLASS_LATENCY ||
+		  (is_short && (!t->facts.mechanisms || enabled(t, MECHANISM_IO)))) &&
 		 is_eligible(t))
-		make_urgent(t, t->planned ? PROMPT : urgent_class(t, now), SHORT_NS);
+		make_urgent(t, t->place.planned ? PROMPT : urgent_class(t, now), SHORT_NS);
 }
 
 /* For a vCPU that is awake. Returns whether it may have the rest of its moment. */
 INLINE bool classify_interrupted(struct task *t, __u64 now)
 {
-	if (t->class != FILLER || now + MOMENT_NS / 4 > t->interrupted_at + MOMENT_NS ||
-	    is_spent(t))
+	if (t->urgency.class != FILLER ||
+	    now + MOMENT_NS / 4 > t->urgency.interrupted_at + MOMENT_NS || is_spent(t))
 		return false;
 	make_urgent(t, urgent_class(t, now),
-		    lesser(t->interrupted_at + MOMENT_NS - now, MOMENT_NS));
+		    lesser(t->urgency.interrupted_at + MOMENT_NS - now, MOMENT_NS));
 	return true;
 }
 
@@ -100,5 +102,5 @@ INLINE __u64 may_preempt_at(const struct task *t, const struct cpu *c, __u64 now
 	/* One that polls is about to make way, and would otherwise have to run again to do so. */
 	if (now < c->polls_until)
 		return now + SHORT_NS / 8;
-	return t->streams ? c->switched_at + SHORT_NS : 0;
+	return t->urgency.streams ? c->switched_at + SHORT_NS : 0;
 }

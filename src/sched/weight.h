@@ -81,16 +81,16 @@ SUBPROG int propagate(__u32 id)
 /* For a task that has slept for long, has ended, or is in another group now. */
 SUBPROG int withdraw(struct task *t NONNULL)
 {
-	struct group *group = env_group(t->shown_in);
-	struct vm *vm = t->shown_to_vm ? vm_of(t) : NULL;
+	struct group *group = env_group(t->load.shown_in);
+	struct vm *vm = t->load.shown_to_vm ? vm_of(t) : NULL;
 	const struct load none = {};
 
 	if (vm)
-		show(&t->shown_to_vm, 0, &vm->activity);
-	t->shown_to_vm = 0;
-	if (group && show_load(&t->shown, &none, &group->sum))
-		propagate(t->shown_in);
-	t->weighed_at = 0;
+		show(&t->load.shown_to_vm, 0, &vm->activity);
+	t->load.shown_to_vm = 0;
+	if (group && show_load(&t->load.shown, &none, &group->sum))
+		propagate(t->load.shown_in);
+	t->load.weighed_at = 0;
 	return 0;
 }
 
@@ -107,7 +107,7 @@ INLINE void group_withdraw(struct group *group)
 /* Where a weight counts once for a VM, it does so also among the other tasks of its cgroup. */
 INLINE __u64 own_weight(const struct task *t, const struct vm *vm)
 {
-	__u64 weight = (__u64)t->nice_weight * ONE;
+	__u64 weight = (__u64)t->facts.nice_weight * ONE;
 
 	return vm ? weight * ONE / greater(vm->activity, ONE) : weight;
 }
@@ -132,58 +132,60 @@ SUBPROG __u64 flatten(__u32 id, __u64 weight)
 /* Since it was last weighed. A task that was withdrawn is taken to be busy until we know better. */
 INLINE void measure_activity(struct task *t, __u64 now)
 {
-	__u64 owed = (t->served + t->forfeited) / ONE;
-	__u64 activity = owed ? lesser(t->served / owed, ONE) : ONE;
-	__u64 runnable = lesser(t->runnable_ns * ONE / greater(now - t->weighed_at, 1), ONE);
+	__u64 owed = (t->load.served + t->load.forfeited) / ONE;
+	__u64 activity = owed ? lesser(t->load.served / owed, ONE) : ONE;
+	__u64 runnable =
+		lesser(t->load.runnable_ns * ONE / greater(now - t->load.weighed_at, 1), ONE);
 
-	t->activity = t->weighed_at ? activity : ONE;
-	t->runnable = t->weighed_at ? (t->runnable + runnable + 1) / 2 : ONE;
-	t->served = t->weighed_at ? t->served * 3 / 4 : 0;
-	t->forfeited = t->weighed_at ? t->forfeited * 3 / 4 : 0;
-	t->runnable_ns = 0;
-	t->weighed_at = now;
+	t->load.activity = t->load.weighed_at ? activity : ONE;
+	t->load.runnable = t->load.weighed_at ? (t->load.runnable + runnable + 1) / 2 : ONE;
+	t->load.served = t->load.weighed_at ? t->load.served * 3 / 4 : 0;
+	t->load.forfeited = t->load.weighed_at ? t->load.forfeited * 3 / 4 : 0;
+	t->load.runnable_ns = 0;
+	t->load.weighed_at = now;
 }
 
 /* For a task that competes for a CPU. Weights mean nothing to the others. */
 SUBPROG int weigh(struct task *t NONNULL, __u64 now)
 {
-	struct group *group = env_group(t->group);
+	struct group *group = env_group(t->facts.group);
 	struct vm *vm;
 
-	if (t->shown_in != t->group)
+	if (t->load.shown_in != t->facts.group)
 		withdraw(t);
-	else if (t->weighed_at && excess(now, t->weighed_at) < WEIGH_EVERY_NS)
+	else if (t->load.weighed_at && excess(now, t->load.weighed_at) < WEIGH_EVERY_NS)
 		return 0;
-	t->shown_in = t->group;
+	t->load.shown_in = t->facts.group;
 	measure_activity(t, now);
 	vm = settings.share_by == SHARE_BY_VM ? vm_of(t) : NULL;
 	if (vm)
-		show(&t->shown_to_vm, t->activity, &vm->activity);
+		show(&t->load.shown_to_vm, t->load.activity, &vm->activity);
 	if (group) {
-		const struct load load = { load_of(own_weight(t, vm), t->activity, group),
-					   t->activity, greater(t->activity, t->runnable) };
+		const struct load load = { load_of(own_weight(t, vm), t->load.activity, group),
+					   t->load.activity,
+					   greater(t->load.activity, t->load.runnable) };
 
-		show_load(&t->shown, &load, &group->sum);
-		propagate(t->group);
+		show_load(&t->load.shown, &load, &group->sum);
+		propagate(t->facts.group);
 	}
-	t->weight = flatten(t->group, own_weight(t, vm));
-	trace(TRACE_WEIGHT, t->tid, t->cpu, 0, t->weight);
+	t->fair.weight = flatten(t->facts.group, own_weight(t, vm));
+	trace(TRACE_WEIGHT, t->tid, t->place.cpu, 0, t->fair.weight);
 	return 0;
 }
 
 /* A short sleep changes no load. The planner comes back to see whether it was short. */
 SUBPROG int weight_sleep(struct task *t NONNULL)
 {
-	__u32 *listed = &env_cpu(t->cpu)->sleepers[t->tid % NR_SLEEPERS];
+	__u32 *listed = &env_cpu(t->place.cpu)->sleepers[t->tid % NR_SLEEPERS];
 	struct task *earlier;
 
-	if (!t->weighed_at)
+	if (!t->load.weighed_at)
 		return 0;
-	if (t->slept_ns > WEIGH_EVERY_NS)
+	if (t->place.slept_ns > WEIGH_EVERY_NS)
 		return withdraw(t);
 	earlier = *listed && *listed != t->tid ? env_task(*listed) : NULL;
 	*listed = t->tid;
-	return earlier && earlier->state == TASK_ASLEEP && earlier->cpu == t->cpu
+	return earlier && earlier->place.state == TASK_ASLEEP && earlier->place.cpu == t->place.cpu
 		       ? withdraw(earlier)
 		       : 0;
 }
@@ -197,9 +199,9 @@ SUBPROG int expire_sleepers(__u32 cpu, __u64 now)
 		const __u32 tid = *listed ? env_exchange(listed, 0) : 0;
 		struct task *t = tid ? env_task(tid) : NULL;
 
-		if (!t || t->state != TASK_ASLEEP || t->cpu != cpu)
+		if (!t || t->place.state != TASK_ASLEEP || t->place.cpu != cpu)
 			continue;
-		if (excess(now, t->state_since) < WEIGH_EVERY_NS && !*listed)
+		if (excess(now, t->place.state_since) < WEIGH_EVERY_NS && !*listed)
 			*listed = tid;
 		else
 			withdraw(t);

@@ -43,8 +43,8 @@ static void group_update(struct sim_thread *thread, unsigned int id)
 	if (facts_need_cpuset(group, thread->nr_allowed) && group->nr_cpus != cgroup->nr_cpus)
 		group->nr_cpus = cgroup->nr_cpus;
 	update_quota(group, id);
-	thread->task.capped |= !!group->quota.quota_ns;
-	thread->task.background |= weight == IDLE_WEIGHT;
+	thread->task.facts.capped |= !!group->quota.quota_ns;
+	thread->task.facts.background |= weight == IDLE_WEIGHT;
 }
 
 void ops_refresh(struct sim_thread *thread, __u64 now)
@@ -54,14 +54,14 @@ void ops_refresh(struct sim_thread *thread, __u64 now)
 	if (facts_are_stale(&thread->read, now)) {
 		bill(t);
 		thread->must_rejoin |= thread->read.terms_serial != sim->terms_serial;
-		thread->read = (struct freshness){ now, t->exec_mark, sim->terms_serial };
-		t->group = thread->group;
-		t->capped = t->background = false;
-		for (unsigned int id = t->group; id; id = sim->groups[id].parent)
+		thread->read = (struct freshness){ now, t->fair.exec_mark, sim->terms_serial };
+		t->facts.group = thread->group;
+		t->facts.capped = t->facts.background = false;
+		for (unsigned int id = t->facts.group; id; id = sim->groups[id].parent)
 			group_update(thread, id);
 	}
-	if (t->capped)
-		t->exempt = thread->dying;
+	if (t->facts.capped)
+		t->facts.exempt = thread->dying;
 }
 
 static void refresh_lazily(struct sim_thread *thread, __u64 now)
@@ -88,7 +88,7 @@ void ops_init_cpu(unsigned int cpu)
 
 void ops_init_task(struct sim_thread *thread)
 {
-	thread->task.nice_weight = NICE_0_WEIGHT;
+	thread->task.facts.nice_weight = NICE_0_WEIGHT;
 	sched_init_task(&thread->task, sim->now);
 	ops_refresh(thread, sim->now);
 	/* A new vCPU is recognised once it has run. */
@@ -104,7 +104,7 @@ void ops_exit_task(struct sim_thread *thread)
 
 void ops_set_cpumask(struct sim_thread *thread, const struct cpu_set *cpus)
 {
-	thread->task.cpus = *cpus;
+	thread->task.facts.cpus = *cpus;
 	sched_affinity_changed(&thread->task);
 }
 
@@ -125,7 +125,7 @@ unsigned int ops_select_cpu(struct sim_thread *thread, unsigned int waker_cpu, b
 /* A simulated thread holds no lock, so it can stop as soon as it has been asked to. */
 static void reach_stop(struct task *t)
 {
-	t->stoppable = t->must_stop;
+	t->facts.stoppable = t->quota.must_stop;
 }
 
 void ops_enqueue(struct sim_thread *thread, bool wakes, bool is_last)
@@ -141,9 +141,9 @@ void ops_enqueue(struct sim_thread *thread, bool wakes, bool is_last)
 	if (verdict == TO_PREEMPT)
 		kernel_insert_preempting(thread);
 	else if (verdict == TO_THROTTLE)
-		queue_insert(thread, throttled_queue(t->domain), t->throttled_until);
+		queue_insert(thread, throttled_queue(t->place.domain), t->quota.throttled_until);
 	else
-		queue_insert(thread, t->cpu, key_of(t));
+		queue_insert(thread, t->place.cpu, key_of(t));
 }
 
 __u64 ops_dispatch(unsigned int cpu, struct sim_thread *prev)
@@ -184,10 +184,10 @@ void ops_stopping(struct sim_thread *thread, __u64 now)
 
 void ops_quiescent(struct sim_thread *thread, bool sleeps, __u64 now)
 {
-	if (thread->task.cpu != NO_CPU)
+	if (thread->task.place.cpu != NO_CPU)
 		sched_quiescent(&thread->task, sleeps, now);
 	/* The request to stop has come to nothing. */
-	thread->task.must_stop &= !sleeps;
+	thread->task.quota.must_stop &= !sleeps;
 }
 
 void ops_update_idle(unsigned int cpu, bool idle)
@@ -224,9 +224,9 @@ void probe_ipi(struct sim_thread *sender, const struct sim_thread *receiver)
 	c->nr_ipis++;
 	if (!env_host()->has_waiting || !enabled(t, MECHANISM_IPI))
 		return;
-	if (t->request_until > c->started_at)
-		sched_request(t, receiver->task.vcpu_id, sim->now);
-	sched_ipi(t, receiver->task.vcpu_id);
+	if (t->urgency.request_until > c->started_at)
+		sched_request(t, receiver->task.facts.vcpu_id, sim->now);
+	sched_ipi(t, receiver->task.facts.vcpu_id);
 }
 
 void probe_halt(struct sim_thread *vcpu)

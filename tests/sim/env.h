@@ -126,5 +126,5 @@ bool cursor_move_here(struct cursor *cursor, bool may_hand_back);
 #define env_own_cpu() (cursor.at->cpu)
 #define env_refresh(now) ops_refresh(cursor.at, now)
 #define env_requeue(queue, key) cursor_requeue(&cursor, queue, key)
-#define env_may_move_to(cpu) (cursor.at->task.cpus.words[(cpu) / 64] & bitmap_bit(cpu))
+#define env_may_move_to(cpu) (cursor.at->task.facts.cpus.words[(cpu) / 64] & bitmap_bit(cpu))
 #define env_move_here(may_hand_back) cursor_move_here(&cursor, may_hand_back)

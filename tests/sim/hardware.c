@@ -25,9 +25,9 @@ static void note_siblings(struct sim_thread *thread, __u64 ns)
 		if (!beside)
 			continue;
 		thread->beside_any_ns += ns;
-		thread->beside_kin_ns += beside->vm == t->vm ? ns : 0;
-		if (beside->cookie != t->cookie ||
-		    (t->whole_cores && beside->vm && beside->vm != t->vm))
+		thread->beside_kin_ns += beside->facts.vm == t->facts.vm ? ns : 0;
+		if (beside->facts.cookie != t->facts.cookie ||
+		    (t->facts.whole_cores && beside->facts.vm && beside->facts.vm != t->facts.vm))
 			sim->clash_ns += ns;
 	}
 }
@@ -90,7 +90,8 @@ void hardware_look_ahead(unsigned int cpu)
 	work_ns = guest_work_left(thread);
 	c->acts_at = work_ns == NEVER ? greater(kvm_exit_at(thread), from + thread->stall_ns + 1)
 				      : from + time_for(thread, greater(work_ns, 1));
-	at = thread->task.must_stop ? from + 1 : lesser(c->acts_at, (from / tick_ns + 1) * tick_ns);
+	at = thread->task.quota.must_stop ? from + 1
+					  : lesser(c->acts_at, (from / tick_ns + 1) * tick_ns);
 	/* The step that ends then, or next. */
 	clock_set(&c->work, at - sim->model.step_ns);
 }

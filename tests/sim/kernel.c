@@ -118,7 +118,7 @@ void kernel_wake(struct sim_thread *thread, const struct sim_thread *waker)
 	thread->goes_direct = false;
 	if (thread->nr_allowed > 1 || !sim->model.skips_select)
 		thread->cpu = ops_select_cpu(thread, thread->waker_cpu, waker && !waker->vm);
-	sim_assert(cpu_set_has(&thread->task.cpus, thread->cpu));
+	sim_assert(cpu_set_has(&thread->task.facts.cpus, thread->cpu));
 	thread->tried = sim->context.tried;
 	if (sim->model.interleaves)
 		clock_set(&thread->arrival, sim->now + 1);
@@ -138,7 +138,7 @@ static void start(unsigned int cpu, struct sim_thread *thread)
 {
 	const __u64 waited_ns = sim->now - thread->waiting_since;
 
-	sim_assert(thread->cpu == cpu && cpu_set_has(&thread->task.cpus, cpu));
+	sim_assert(thread->cpu == cpu && cpu_set_has(&thread->task.facts.cpus, cpu));
 	sim->nr_switches++;
 	thread->waited_ns += sim->now - greater(thread->waiting_since, sim->measured_from);
 	thread->longest_wait_ns = greater(thread->longest_wait_ns, waited_ns);
@@ -277,7 +277,7 @@ void kernel_work(unsigned int cpu)
 	sim->context.lock = cpu;
 	if (sleeps)
 		fall_asleep(cpu);
-	else if (c->current->task.must_stop || (ticks && tick_preempts(c)))
+	else if (c->current->task.quota.must_stop || (ticks && tick_preempts(c)))
 		env_preempt(cpu);
 	hardware_catch_up(cpu);
 	hardware_look_ahead(cpu);
@@ -305,7 +305,7 @@ static unsigned int any_cpu_of(const struct sim_thread *thread)
 {
 	unsigned int nr_to_pass = (unsigned int)(sim_random() * thread->nr_allowed), cpu = 0;
 
-	while (!cpu_set_has(&thread->task.cpus, cpu) || nr_to_pass--)
+	while (!cpu_set_has(&thread->task.facts.cpus, cpu) || nr_to_pass--)
 		cpu++;
 	return cpu;
 }
@@ -361,7 +361,7 @@ static unsigned int match_waiting(struct cpu_set *idle, unsigned int nr_idle)
 		     thread = thread->next) {
 			for (unsigned int word = 0; word < nr_cpu_words(); word++) {
 				const __u64 usable =
-					idle->words[word] & thread->task.cpus.words[word];
+					idle->words[word] & thread->task.facts.cpus.words[word];
 
 				idle->words[word] &= ~(usable & -usable);
 				nr_taken += usable != 0;

@@ -90,7 +90,7 @@ bool cursor_move_here(struct cursor *cursor, bool may_hand_back)
 	const unsigned int cpu = sim->context.cpu;
 	struct sim_thread **link;
 
-	sim_assert(cpu_set_has(&thread->task.cpus, cpu));
+	sim_assert(cpu_set_has(&thread->task.facts.cpus, cpu));
 	if (!lock_for_move(cursor) || clock_finds_locked(thread->cpu) ||
 	    sim_random() < FAILED_MOVES)
 		return false;

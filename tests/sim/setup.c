@@ -125,14 +125,14 @@ void sim_reserve(struct sim_vm *vm, double cpus)
 {
 	vm->vm.reserve = (__u32)(cpus * RESERVE_CPU);
 	for (unsigned int i = 0; i < vm->nr_vcpus; i++)
-		vm->vcpus[i].task.reserve = vm->vm.reserve;
+		vm->vcpus[i].task.facts.reserve = vm->vm.reserve;
 }
 
 void sim_seal(struct sim_vm *vm, __u64 cookie, bool whole_cores)
 {
 	for (unsigned int i = 0; i < vm->nr_vcpus; i++) {
-		vm->vcpus[i].task.cookie = cookie;
-		vm->vcpus[i].task.whole_cores = whole_cores;
+		vm->vcpus[i].task.facts.cookie = cookie;
+		vm->vcpus[i].task.facts.whole_cores = whole_cores;
 		note_seal(&vm->vcpus[i].task);
 	}
 }
@@ -208,10 +208,10 @@ struct sim_vm *sim_add_vm(unsigned int group, unsigned int nr_vcpus, enum behavi
 		vcpu->vm = vm;
 		vcpu->team = &vm->team;
 		vcpu->tokens = i % 2 == 0;
-		vcpu->task.vm = sim->nr_vms;
-		vcpu->task.is_vcpu = true;
-		vcpu->task.vcpu_id = vcpu->task.vcpu_index = i;
-		vcpu->task.mechanisms = ALL_MECHANISMS;
+		vcpu->task.facts.vm = sim->nr_vms;
+		vcpu->task.facts.is_vcpu = true;
+		vcpu->task.facts.vcpu_id = vcpu->task.facts.vcpu_index = i;
+		vcpu->task.facts.mechanisms = ALL_MECHANISMS;
 		env_vcpu(sim->nr_vms, i)->tid = vcpu->task.tid;
 	}
 	return vm;

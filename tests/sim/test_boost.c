@@ -21,11 +21,11 @@ static void a_spinner_yields_to_whom_it_has_interrupted(void **state)
 {
 	for (unsigned int step = 1; step < 100; step += 14) {
 		struct task *spinner = stacked(100);
-		const unsigned int id = (spinner->vcpu_id + step) % 100;
+		const unsigned int id = (spinner->facts.vcpu_id + step) % 100;
 
 		sched_ipi(spinner, id);
 		assert_true(sched_spin(spinner, false, sim->now));
-		assert_int_equal(boosted()->vcpu_id, id);
+		assert_int_equal(boosted()->facts.vcpu_id, id);
 	}
 }
 
@@ -33,7 +33,7 @@ static void an_old_ipi_is_no_evidence(void **state)
 {
 	struct task *spinner = stacked(2);
 
-	sched_ipi(spinner, !spinner->vcpu_id);
+	sched_ipi(spinner, !spinner->facts.vcpu_id);
 	assert_false(sched_spin(spinner, false, sim->now + SECOND));
 }
 
@@ -42,10 +42,10 @@ static void in_user_mode_any_sibling_will_do_but_a_spinner(void **state)
 	struct task *spinner = stacked(2);
 
 	assert_true(sched_spin(spinner, true, sim->now));
-	assert_int_equal(boosted()->vcpu_id, !spinner->vcpu_id);
+	assert_int_equal(boosted()->facts.vcpu_id, !spinner->facts.vcpu_id);
 
 	spinner = stacked(2);
-	sim->vms->vcpus[!spinner->vcpu_id].task.spin_over_at = sim->now;
+	sim->vms->vcpus[!spinner->facts.vcpu_id].task.spin.spin_over_at = sim->now;
 	assert_false(sched_spin(spinner, true, sim->now));
 }
 

@@ -215,7 +215,7 @@ static void a_vm_that_is_repinned_into_one_cache_is_no_longer_wide(void **state)
 	assert_int_equal(span_of(&vm->vm), 2);
 	vm->vm.home = 1;
 	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus) {
-		vcpu->task.cpus.words[0] = 0xff;
+		vcpu->task.facts.cpus.words[0] = 0xff;
 		sched_affinity_changed(&vcpu->task);
 		migrate(&vcpu->task, 0);
 		consult_plan(&vcpu->task);
@@ -237,7 +237,7 @@ static double stacked_part(unsigned int mechanisms)
 
 		sim_run(3 * MSEC);
 		array_for_each(vcpu, sim->vms->vcpus, 4)
-			cpus |= bitmap_bit(vcpu->task.cpu);
+			cpus |= bitmap_bit(vcpu->task.place.cpu);
 		nr_stacked += count_bits(cpus) < 4;
 	}
 	return nr_stacked / 500.0;
@@ -268,7 +268,7 @@ static void a_vm_that_is_left_out_is_not_planned_and_keeps_its_share(void **stat
 	sim_boot(16, 1, 0);
 	vm = add_guest(8, COMPUTES, 100);
 	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
-		vcpu->task.mechanisms = 0;
+		vcpu->task.facts.mechanisms = 0;
 	add_neighbours(48, 8, SPINS);
 	settle_and_measure(3 * SECOND);
 	assert_shares(0.02);

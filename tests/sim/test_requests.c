@@ -8,8 +8,8 @@
 /* As its vhost worker would. */
 static void interrupt(const struct sim_thread *vcpu)
 {
-	sched_request(&(struct task){ .vm = vcpu->task.vm, .cpu = NO_CPU }, vcpu->task.vcpu_id,
-		      sim->now);
+	sched_request(&(struct task){ .facts.vm = vcpu->task.facts.vm, .place.cpu = NO_CPU },
+		      vcpu->task.facts.vcpu_id, sim->now);
 }
 
 static struct sim_vm *server_on_a_full_host(unsigned int mechanisms)
@@ -32,13 +32,13 @@ static double prompt_part(const struct sim_thread *receiver, const struct sim_th
 
 	while (nr_sent < 100) {
 		sim_run(draw(200, 400) * STEP_NS);
-		if (receiver->task.state != TASK_WAITING)
+		if (receiver->task.place.state != TASK_WAITING)
 			continue;
 		interrupt(via ?: receiver);
 		if (via)
-			sched_request(&via->task, receiver->task.vcpu_id, sim->now);
+			sched_request(&via->task, receiver->task.facts.vcpu_id, sim->now);
 		sim_run(5 * STEP_NS);
-		nr_prompt += receiver->task.state == TASK_RUNNING;
+		nr_prompt += receiver->task.place.state == TASK_RUNNING;
 		nr_sent++;
 	}
 	return (double)nr_prompt / nr_sent;
@@ -59,7 +59,7 @@ static void an_ipi_passes_a_request_on_and_begins_none(void **state)
 	assert_between(prompt_part(&vcpus[1], &vcpus[0]), 0.9, 1);
 	sim_run(10 * MSEC);
 	sched_request(&vcpus[0].task, 1, sim->now);
-	assert_true(vcpus[1].task.request_until < sim->now);
+	assert_true(vcpus[1].task.urgency.request_until < sim->now);
 }
 
 /* The part of a vCPU's hidden IPIs, just after a device's interrupt, that is answered promptly. */
@@ -78,8 +78,8 @@ static double prompt_part_of_hidden_ipis(bool looks_for_them, bool receiver_halt
 		unsigned int nr_runs;
 
 		sim_run(draw(1000, 2000) * STEP_NS);
-		if (sender->task.state != TASK_WAITING ||
-		    receiver->task.state != (receiver_halts ? TASK_ASLEEP : TASK_WAITING))
+		if (sender->task.place.state != TASK_WAITING ||
+		    receiver->task.place.state != (receiver_halts ? TASK_ASLEEP : TASK_WAITING))
 			continue;
 		interrupt(sender);
 		nr_runs = receiver->nr_waits;
@@ -110,8 +110,8 @@ static void a_vcpu_that_a_hidden_ipi_wakes_has_not_been_idle(void **state)
 	sim_run(100 * MSEC);
 	sim_wake(&vcpus[0], NULL);
 	sim_wake(&vcpus[1], &vcpus[0]);
-	assert_true(vcpus[0].task.slept_ns > SLOT_NS);
-	assert_int_equal(vcpus[1].task.slept_ns, 0);
+	assert_true(vcpus[0].task.place.slept_ns > SLOT_NS);
+	assert_int_equal(vcpus[1].task.place.slept_ns, 0);
 }
 
 static void a_flood_of_interrupts_gains_no_share_and_breaks_no_gang(void **state)
@@ -135,9 +135,9 @@ static void a_request_that_outlasts_its_slot_comes_out_of_the_budget(void **stat
 	struct sim_vm *vm = server_on_a_full_host(ALL_MECHANISMS);
 	struct task *t = &vm->vcpus[0].task;
 
-	while (t->state != TASK_RUNNING || !interrupts_gang(t, env_cpu(t->cpu))) {
-		if (sim->now % SLOT_NS == SLOT_NS - 10 * STEP_NS && t->state == TASK_RUNNING &&
-		    env_cpu(t->cpu)->owner == t->vm) {
+	while (t->place.state != TASK_RUNNING || !interrupts_gang(t, env_cpu(t->place.cpu))) {
+		if (sim->now % SLOT_NS == SLOT_NS - 10 * STEP_NS &&
+		    t->place.state == TASK_RUNNING && env_cpu(t->place.cpu)->owner == t->facts.vm) {
 			make_urgent(t, CUTS_IN, SLOT_NS + REQUEST_NS);
 			sim_run(10 * STEP_NS);
 		}

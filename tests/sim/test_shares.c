@@ -205,7 +205,7 @@ static void the_length_of_a_turn_buys_no_share(void **state)
 	for (unsigned int turn_ms = 1; turn_ms <= 16; turn_ms *= 2) {
 		const struct sim_vm *vm = add_guest(2, COMPUTES, 100);
 
-		vm->vcpus[0].task.turn_us = vm->vcpus[1].task.turn_us = turn_ms * 1000;
+		vm->vcpus[0].task.facts.turn_us = vm->vcpus[1].task.facts.turn_us = turn_ms * 1000;
 	}
 	settle_and_measure(5 * SECOND);
 	assert_shares(0.02);

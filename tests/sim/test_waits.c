@@ -53,7 +53,7 @@ static void a_kernel_thread_does_so_whatever_it_did_last(void **state)
 	sim_boot(16, 1, 0);
 	add_neighbours(64, 8, SPINS);
 	worker = sim_add_thread(ROOT, NAPS);
-	worker->task.is_kthread = true;
+	worker->task.facts.is_kthread = true;
 	worker->work_ns = MSEC;
 	worker->rest_ns = 100 * MSEC;
 	sim_pin(worker, 3, 1);
@@ -62,7 +62,7 @@ static void a_kernel_thread_does_so_whatever_it_did_last(void **state)
 		while (worker->runnable)
 			sim_run(STEP_NS);
 		sim_run(worker->wake_at - sim->now + 5 * STEP_NS);
-		assert_int_equal(worker->task.state, TASK_RUNNING);
+		assert_int_equal(worker->task.place.state, TASK_RUNNING);
 	}
 }
 
@@ -75,7 +75,7 @@ static double long_waits_of_a_light_vcpu(unsigned int mechanisms, enum vm_class 
 	for (unsigned int i = 0; i < 3; i++)
 		add_guest(8, COMPUTES, 100);
 	vcpu = napping(add_guest(1, NAPS, 100)->vcpus);
-	vcpu->task.vm_class = class;
+	vcpu->task.facts.vm_class = class;
 	sim->long_wait_ns = MSEC / 2;
 	settle_and_measure(2 * SECOND);
 	return part_of_waits_that_were_long(vcpu, 1);

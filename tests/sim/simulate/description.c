@@ -264,7 +264,7 @@ static void confine_thread(struct tenant *tenant, struct sim_thread *thread, con
 	if (pin)
 		cpu_set_add(&cpus, cpu_of(pin));
 	sim->groups[thread->group].nr_cpus = sim->groups[tenant->group->id].nr_cpus;
-	if (memcmp(&cpus, &thread->task.cpus, sizeof(cpus)) != 0)
+	if (memcmp(&cpus, &thread->task.facts.cpus, sizeof(cpus)) != 0)
 		sim_set_affinity(thread, &cpus);
 	for (unsigned int cpu = 0; cpu < LAYOUT.nr_cpus; cpu++)
 		if (cpu_set_has(&cpus, cpu))
