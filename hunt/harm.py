@@ -1,18 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Whether a tenant is worse off under kvmsched than on the same host under the default."""
 
+import math
 from collections.abc import Iterator
 from statistics import fmean
 
 from .model import HostSpec, Tenant
 from .oracle import Oracle
-from .run import Finding, Run, TenantRun
+from .run import Finding, Run, TenantRun, ThreadRun
 
 SHARE_PART = 0.95
 LIGHT_PART = 0.5  # Of its share. A tenant that wants less is judged by its wake-ups.
 WAKEUP_FACTOR, WAKEUP_MS = 2, 4
 WAIT_FACTOR, WAIT_MS = 3, 50
 EXEMPT_BELOW = 1 / 20  # Of a CPU.
+# No tenant can do better than this under the default: it gets any share, and never waits.
+UNBEATABLE = TenantRun([ThreadRun(ran=[math.inf], waited=[0])], wakeups=1, wakeup_ms={99: 0})
 
 
 def _share(oracle: Oracle, tenant: Tenant, default: TenantRun) -> Iterator[Finding]:
@@ -58,3 +61,8 @@ def harms(spec: HostSpec, default: Run, ours: Run) -> list[Finding]:
     return sorted((finding for tenant in spec.tenants for check in (_share, _wakeups, _wait)
                    for finding in check(oracle, tenant, default[tenant.name])),
                   key=lambda finding: -finding.severity)
+
+
+def may_harm(spec: HostSpec, ours: Run) -> bool:
+    """Whether any run under the default could show that a tenant was harmed in this one."""
+    return bool(harms(spec, dict.fromkeys(ours, UNBEATABLE), ours))

@@ -2,6 +2,7 @@
 """Runs hosts in lockstep under both schedulers, with as few boots and loads as it can."""
 
 import math
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
@@ -9,12 +10,17 @@ from bench.scheduler import await_probes, is_enabled, kvmsched, times_loaded
 from lab import Host, Job, LabError, boot
 from lab.process import TinyVm
 
-from .harm import harms
+from .harm import harms, may_harm
 from .lab import CONFIG, deploy, kernel_set_to, machine_for
 from .model import HostSpec, Kernel, Topology
 from .run import Finding, Run
 
 REPEATS = 2  # A suspect must be harmed in the same way in so many further runs.
+EJECTED = "ejected"
+
+
+def _is_ejection(findings: Sequence[Finding]) -> bool:
+    return any(finding.check == EJECTED for finding in findings)
 
 
 class Lab:
@@ -59,33 +65,64 @@ class Lab:
             self._daemon = self._scheduler.enter_context(kvmsched(self._host, "--config", CONFIG))
             await_probes(self._host)
 
-    def _run(self, spec: HostSpec, is_ours: bool) -> Run | None:
-        """It gives None if the kernel has ejected kvmsched meanwhile."""
+    def _run(self, spec: HostSpec, is_ours: bool) -> Run:
         self._prepare(spec, is_ours)
-        loads = times_loaded(self._host)
         with deploy(self._host, spec) as tenants:
-            run = tenants.run(self._daemon)
-        if self._daemon and (times_loaded(self._host) != loads or not is_enabled(self._host)):
-            self.close()
-            return None
-        return run
+            return tenants.run(self._daemon)
 
-    def compare(self, specs: Sequence[HostSpec]) -> list[list[Finding]]:
-        """One run of each host on each side. The side that is in charge goes first."""
-        runs = {is_ours: [self._run(spec, is_ours) for spec in specs]
-                for is_ours in (bool(self._daemon), not self._daemon)}
-        return [harms(spec, default, ours) if default and ours
-                else [Finding("ejected", "", math.inf, "has its scheduler ejected by the kernel")]
-                for spec, default, ours in zip(specs, runs[False], runs[True])]
+    def _ejection(self, loads: int) -> Finding | None:
+        """The daemon reloads after an ejection, so the state alone would not tell."""
+        if not self._daemon or (times_loaded(self._host) == loads and is_enabled(self._host)):
+            return None
+        reasons = re.findall(r"sched_ext: (.* disabled .*)", self._host.dmesg())
+        self.close()
+        return Finding(EJECTED, "", math.inf, "has its scheduler ejected by the kernel"
+                       + "".join(f": {reason}" for reason in reasons[-1:]))
+
+    def _run_ours(self, spec: HostSpec) -> Run | Finding:
+        """It gives a finding if the kernel has ejected kvmsched meanwhile."""
+        self._prepare(spec, is_ours=True)
+        loads = times_loaded(self._host)
+        try:
+            run = self._run(spec, is_ours=True)
+        except LabError:  # A command for the daemon fails if an ejection has ended it.
+            with suppress(LabError):
+                if ejection := self._ejection(loads):
+                    return ejection
+            raise
+        return self._ejection(loads) or run
+
+    def compare(self, specs: Sequence[HostSpec], are_suspects: bool = True) -> list[list[Finding]]:
+        """One run of each host on each side, unless the default's cannot change the verdict.
+
+        Suspects will most likely need both runs. For them, the side that is in charge goes first,
+        which saves every other load of kvmsched.
+        """
+        defaults = {}
+        if are_suspects and not self._daemon:
+            defaults = {n: self._run(spec, is_ours=False) for n, spec in enumerate(specs)}
+        findings = []
+        for n, (spec, ours) in enumerate([(spec, self._run_ours(spec)) for spec in specs]):
+            if isinstance(ours, Finding):
+                findings.append([ours])
+            elif may_harm(spec, ours):
+                findings.append(
+                    harms(spec, defaults.get(n) or self._run(spec, is_ours=False), ours))
+            else:
+                findings.append([])
+        return findings
 
     def harmed_on(self, specs: Sequence[HostSpec]) -> list[list[Finding]]:
-        """For each host, the findings that every run has. Each is given at its mildest."""
-        findings = self.compare(specs)
+        """For each host, the harms that every run has, each at its mildest, or else an ejection.
+
+        Chance can look like harm, but one ejection is proof enough.
+        """
+        findings = self.compare(specs, are_suspects=False)
         self.nr_suspects += sum(map(bool, findings))
         for _ in range(REPEATS):
-            suspects = [n for n, found in enumerate(findings) if found]
+            suspects = [n for n, found in enumerate(findings) if found and not _is_ejection(found)]
             for n, again in zip(suspects, self.compare([specs[n] for n in suspects])):
-                findings[n] = [first if first.severity < second.severity else second
-                               for first in findings[n] for second in again
-                               if first.is_like(second)]
+                findings[n] = again if _is_ejection(again) else [
+                    first if first.severity < second.severity else second
+                    for first in findings[n] for second in again if first.is_like(second)]
         return findings

@@ -15,17 +15,20 @@ from random import Random
 from typing import NamedTuple
 
 from . import hostfile, known, promises
-from .generator import draw_host, draw_machine
+from .generator import CACHE_SIZES, draw_host, draw_machine
 from .known import Fault
 from .lockstep import Lab
-from .model import HostSpec
+from .model import HostSpec, Topology
 from .run import Finding
 from .shrink import Trial, shrink
 
 HOSTS_PER_SEED = 100_000  # The hosts of search N have the seeds from N times this.
 SEARCHING = 0.6  # Of the time. The rest is for shrinking, if there is anything to shrink.
 QUEUED_PER_JOB = 100  # Verdicts are taken in order, and one large host takes as long as so many.
-HOSTS_PER_BOOT = 4
+# A boot and a load cost as much as two or three hosts. The first boots have fewer hosts each, so
+# that even a short search sees each shape of machine.
+HOSTS_PER_FIRST_BOOT, HOSTS_PER_BOOT = 4, 12
+SHAPES = ("caches", "nodes", "one cache")
 LAB_WARMUP_S, LAB_SECONDS = 0.5, 2
 LAB_WAKEUPS_PER_CPU = 750  # In a second. The emulator's cost follows them.
 
@@ -61,24 +64,42 @@ def simulator_hosts(seed: int, most_cpus: int) -> Iterator[list[HostSpec]]:
         yield [draw_host(seed * HOSTS_PER_SEED + number, most_cpus)]
 
 
+def shape_of(machine: Topology) -> str:
+    return "nodes" if machine.nodes > 1 else "caches" if machine.caches > 1 else "one cache"
+
+
+def _lab_machines(rng: Random, most_cpus: int) -> Iterator[Topology]:
+    """The shapes take turns, since a search boots too few machines to leave them to chance."""
+    for shape in itertools.cycle(SHAPES if most_cpus >= 2 * min(CACHE_SIZES) else ["one cache"]):
+        while shape_of(machine := draw_machine(rng, most_cpus)) != shape:
+            pass
+        yield machine
+
+
 def lab_hosts(seed: int, most_cpus: int) -> Iterator[list[HostSpec]]:
     """The hosts of a batch have one machine and one kernel, and so share a boot and a load."""
-    rng, seeds = Random(seed), itertools.count(seed * HOSTS_PER_SEED)
-    while True:
-        machine = draw_machine(rng, most_cpus)
+    seeds = itertools.count(seed * HOSTS_PER_SEED)
+    for number, machine in enumerate(_lab_machines(Random(seed), most_cpus)):
         hosts = (draw_host(each, machine=machine, warmup_s=LAB_WARMUP_S, seconds=LAB_SECONDS)
                  for each in seeds)
         batch = list(itertools.islice(
             (spec for spec in hosts if spec.wakeups_per_s <= LAB_WAKEUPS_PER_CPU * machine.cpus),
-            HOSTS_PER_BOOT))
+            HOSTS_PER_FIRST_BOOT if number < len(SHAPES) else HOSTS_PER_BOOT))
         yield [replace(spec, kernel=batch[0].kernel) for spec in batch]
 
 
-def _first(batches: Iterator[list[HostSpec]], nr_hosts: int) -> Iterator[list[HostSpec]]:
+def _trimmed(batches: Iterator[list[HostSpec]], most_hosts: int,
+             deadline: float) -> Iterator[list[HostSpec]]:
+    """A batch in the lab takes minutes, so the last is cut to what will fit at the pace so far."""
+    began, nr_hosts = time.monotonic(), 0
     for batch in batches:
-        yield batch[:nr_hosts]
-        nr_hosts -= len(batch)
-        if nr_hosts <= 0:
+        now, room = time.monotonic(), float(most_hosts - nr_hosts)
+        if nr_hosts and now > began:
+            room = min(room, nr_hosts * (deadline - now) / (now - began))
+        batch = batch[:int(max(1, room))]
+        yield batch
+        nr_hosts += len(batch)
+        if nr_hosts >= most_hosts:
             return
 
 
@@ -147,7 +168,8 @@ class Search:
 
     def look(self, batches: Iterator[list[HostSpec]], most_hosts: int, deadline: float,
              deadline_if_caught: float = math.inf) -> None:
-        with closing(_judged(self.ground, _first(batches, most_hosts), self.jobs)) as judged:
+        batches = _trimmed(batches, most_hosts, deadline)
+        with closing(_judged(self.ground, batches, self.jobs)) as judged:
             for batch, verdicts in judged:
                 for spec, findings in zip(batch, verdicts):
                     self.nr_hosts += 1

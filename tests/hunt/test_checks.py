@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from hunt.generator import groups_for
-from hunt.harm import harms
+from hunt.harm import harms, may_harm
 from hunt.model import Change, HostSpec, Kernel, Tenant, Threads, Topology
 from hunt.oracle import Rules
 from hunt.promises import broken_on, judge
@@ -160,7 +160,16 @@ def test_the_simulator_keeps_every_promise_on_plain_hosts(spec):
 
 
 def harmed(spec, default, ours):
-    return {(each.check, each.tenant) for each in harms(spec, default, ours)}
+    findings = harms(spec, default, ours)
+    assert may_harm(spec, ours) or not findings, "the lab would have skipped the default's run"
+    return {(each.check, each.tenant) for each in findings}
+
+
+def test_a_flawless_run_needs_no_comparison():
+    spec = host(1, vm("a", LIGHT), vm("b", 1))
+    prompt, late = (dict(a=ran(0.1, want=0.11, wakeup_ms=ms), b=ran(0.9, longest_wait_ms=45))
+                    for ms in (3.9, 4.1))
+    assert not may_harm(spec, prompt) and may_harm(spec, late)
 
 
 def test_a_busy_vm_is_harmed_only_below_both_its_share_and_the_default():

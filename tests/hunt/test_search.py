@@ -9,16 +9,23 @@ from types import SimpleNamespace
 
 import pytest
 
-from hunt import hostfile, known, search
+from hunt import hostfile, known, search, simulator
 from hunt.__main__ import main
-from hunt.generator import draw_host
+from hunt.generator import draw_host, groups_for
+from hunt.lab import Deployment
 from hunt.lockstep import Lab
+from hunt.model import Group, HostSpec, Tenant, Threads, Topology
 from hunt.promises import broken_on
 from hunt.run import Finding
 from hunt.shrink import shrink
 from lab import LabError
 
 LATE = Finding("wait", "vm1", 3, "waits")
+
+
+def plain_host(cpus):
+    return HostSpec(Topology(cpus), (Group("a"),),
+                    (Tenant("a", "vm", "a", (Threads(1, "computes"),)),))
 
 
 def planted(spec):
@@ -53,15 +60,15 @@ def test_a_known_fault_fails_the_search_only_once_it_is_gone(tmp_path, monkeypat
     assert hunt_planted(tmp_path, (fault,), lambda spec: [LATE]).new, "it needs no caches"
 
 
-@pytest.mark.parametrize("findings, shrinks, nr_hosts", [
-    ([], True, 100), ([LATE], True, 60), ([LATE], False, 100)])
+@pytest.mark.parametrize("findings, shrinks, batch, nr_hosts", [
+    ([], True, 1, 100), ([LATE], True, 1, 60), ([LATE], False, 1, 100), ([], True, 12, 100)])
 def test_time_is_kept_back_only_if_there_is_something_to_shrink(
-        findings, shrinks, nr_hosts, tmp_path, monkeypatch):
+        findings, shrinks, batch, nr_hosts, tmp_path, monkeypatch):
     """Each host takes a little more than a second."""
-    ground = search.Ground("simulator", lambda specs: [findings], lambda spec: [], ())
+    ground = search.Ground("simulator", lambda specs: [findings] * len(specs), lambda spec: [], ())
     hunt = search.Search(ground, tmp_path, shrinks=shrinks)
     monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=lambda: 1.001 * hunt.nr_hosts))
-    hunt.run(itertools.repeat([draw_host(1, 4)]), seconds=100, most_hosts=1000)
+    hunt.run(itertools.repeat([plain_host(4)] * batch), seconds=100, most_hosts=1000)
     assert hunt.nr_hosts == nr_hosts
 
 
@@ -97,13 +104,61 @@ def test_shrinking_keeps_a_finding_clearly_severe():
     assert len(spec.tenants) == 3 and finding.severity >= 2
 
 
-def test_a_suspect_is_reported_only_if_each_repeat_has_it(monkeypatch):
-    other = replace(LATE, tenant="vm2")
-    runs = {"steady": [[LATE, other], [replace(LATE, severity=2)], [LATE, other]],
-            "fluke": [[LATE], [LATE], []], "sound": [[]]}
+def harmed_on(monkeypatch, **runs):
+    """Each host is given as the findings of its runs, and all of those must be used."""
     lab = Lab()
-    monkeypatch.setattr(lab, "compare", lambda specs: [runs[spec].pop(0) for spec in specs])
-    assert lab.harmed_on(list(runs)) == [[replace(LATE, severity=2)], [], []]
+    monkeypatch.setattr(lab, "compare", lambda specs, **_: [runs[spec].pop(0) for spec in specs])
+    findings = lab.harmed_on(list(runs))
+    assert not any(runs.values())
+    return findings
+
+
+def test_a_suspect_is_reported_only_if_each_repeat_has_it(monkeypatch):
+    other, milder = replace(LATE, tenant="vm2"), replace(LATE, severity=2)
+    assert harmed_on(monkeypatch, steady=[[LATE, other], [milder], [LATE, other]],
+                     fluke=[[LATE], [LATE], []], sound=[[]]) == [[milder], [], []]
+
+
+def test_one_ejection_is_enough(monkeypatch):
+    ejected = [Finding("ejected", "", math.inf, "is ejected")]
+    assert harmed_on(monkeypatch, first=[ejected], later=[[LATE], ejected]) == [ejected, ejected]
+
+
+def test_an_ejection_in_the_lab_is_a_finding_with_its_reason(monkeypatch):
+    def ejecting(deployment, daemon):
+        deployment.host.write("/proc/sysrq-trigger", "S")
+        return run(deployment, daemon)
+
+    run, spec = Deployment.run, replace(plain_host(2), warmup_s=0, seconds=0.1)
+    monkeypatch.setattr(Deployment, "run", ejecting)
+    with closing(Lab()) as lab:
+        [[finding]] = lab.harmed_on([spec])
+    assert finding.check == "ejected" and "sysrq" in finding.text
+
+
+def test_a_failed_assertion_in_the_simulator_breaks_safety():
+    """Each vCPU needs a cgroup, and the simulator asserts that it has room for them."""
+    vms = tuple(Tenant(f"vm{n}", "vm", f"vm{n}", (Threads(1024, "computes"),)) for n in range(8))
+    [finding] = broken_on(HostSpec(Topology(1), groups_for(vms), vms))
+    assert finding.check == "safety" and "SIM_MAX_GROUPS" in finding.text
+
+
+def test_a_signal_in_the_simulator_breaks_safety(tmp_path, monkeypatch):
+    limited = tmp_path / "simulate"
+    limited.write_text(f"#!/bin/sh\nulimit -c 0; ulimit -St 1; exec '{simulator.PROGRAM}'\n")
+    limited.chmod(0o700)
+    monkeypatch.setattr(simulator, "PROGRAM", limited)
+    [finding] = broken_on(replace(draw_host(1, machine=Topology(64)), seconds=3600))
+    assert finding.check == "safety" and "CPU time limit" in finding.text
+
+
+@pytest.mark.parametrize("most_cpus", [8, 64])
+def test_the_first_dozen_hosts_in_the_lab_have_every_shape(most_cpus):
+    for seed in range(10):
+        hosts = itertools.chain.from_iterable(search.lab_hosts(seed, most_cpus))
+        shapes = {(spec.machine.caches > 1, spec.machine.nodes > 1)
+                  for spec in itertools.islice(hosts, 12)}
+        assert shapes == {(False, False), (True, False), (True, True)}
 
 
 def test_the_command_line_tells_sound_hosts_from_failing_ones_and_bad_files(
