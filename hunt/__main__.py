@@ -54,11 +54,15 @@ def _search_in(where: str, args: argparse.Namespace) -> tuple[str, bool]:
 
 
 def _search(args: argparse.Namespace) -> bool:
+    if args.against_itself and args.only == "simulator":
+        raise LabError("--against-itself needs the lab, since only that has the default scheduler")
     grounds = ["lab"] if args.against_itself else [args.only] if args.only else list(MOST_CPUS)
     with ProcessPoolExecutor(len(grounds)) as pool:
-        results = list(pool.map(_search_in, grounds, [args] * len(grounds)))
-    print(*(summary for summary, _ in results), sep="\n")
-    return all(has_passed for _, has_passed in results)
+        searches = [pool.submit(_search_in, where, args) for where in grounds]
+    # One half's summary is worth having even if the other half has broken down.
+    for summary, _ in (each.result() for each in searches if not each.exception()):
+        print(summary)
+    return all([each.result()[1] for each in searches])
 
 
 @contextmanager
@@ -91,7 +95,7 @@ def _shrink(args: argparse.Namespace) -> bool:
 
 
 def _draw(args: argparse.Namespace) -> bool:
-    print(hostfile.dumps(draw_host(args.seed)))
+    print(hostfile.dumps(draw_host(args.seed, args.cpus)))
     return True
 
 
@@ -123,6 +127,8 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("file", type=Path)
     shrink.add_argument("--check", help="by default, the one that fails by most")
     draw.add_argument("seed", type=_between(0, 2**31 - 1))
+    draw.add_argument("--cpus", type=_between(4, 512), default=MOST_CPUS["simulator"],
+                      help="as it was given to the search")
     return parser
 
 

@@ -52,7 +52,8 @@ class Lab:
             self._host = self._boot.enter_context(boot(machine_for(spec.machine)))
             self._machine = spec.machine
             # kvmsched drops its probes with the last VM, and attaching them again is slow.
-            TinyVm(self._host, self._host.cgroup("halted"), "--vcpus 1")
+            # No group of a described host can have a dot in its name.
+            TinyVm(self._host, self._host.cgroup("halted.vm"), "--vcpus 1")
         if spec.kernel != self._kernel:
             self._unload()
             self._settings.close()

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 
+from lab import LabError
+
 from .model import Group, HostSpec, Tenant, Threads, Topology
 from .oracle import NEVER_SLEEPS, Oracle, Rules
 from .run import WINDOW_S, Finding, windows_in
@@ -140,9 +142,12 @@ def _precedence(oracle: Oracle) -> Iterator[Finding]:
 def _alone(threads: Threads) -> tuple[float, float]:
     """The rounds that a barrier makes in a second on whole cores, and the CPUs that it uses."""
     seconds = 0.5
-    gang = simulate(HostSpec(Topology(threads.count), (Group("gang"),),
-                             (Tenant("gang", "vm", "gang", (replace(threads, pins=None),)),),
-                             warmup_s=0.05, seconds=seconds)).run["gang"]
+    alone = simulate(HostSpec(Topology(threads.count), (Group("gang"),),
+                              (Tenant("gang", "vm", "gang", (replace(threads, pins=None),)),),
+                              warmup_s=0.05, seconds=seconds))
+    if alone.failure:
+        raise LabError(f"a gang of {threads.count} fails on a host of its own: {alone.failure}")
+    gang = alone.run["gang"]
     return gang.threads[0].steps / seconds, gang.cpus
 
 

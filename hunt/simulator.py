@@ -2,6 +2,7 @@
 """Runs a host in build/simulate. docs/simulator.md describes what that prints."""
 
 import json
+import resource
 import subprocess
 from typing import Any, NamedTuple
 
@@ -14,6 +15,10 @@ from .run import WINDOW_S, Run, TenantRun, ThreadRun, windows_in
 
 PROGRAM = BUILD / "simulate"
 TAIL_SAMPLES = 1000  # Fewer have no 99.9th percentile.
+# A run that takes more CPU time than the sum of these is taken to loop for ever. They allow some
+# thirty times what a sound run needs.
+PATIENCE_S = 10
+PATIENCE_PER_CPU_SECOND, PATIENCE_PER_WAKEUP = 0.1, 1e-4
 
 
 class Simulation(NamedTuple):
@@ -37,15 +42,30 @@ def _tenant(raw: dict[str, Any], windows: int) -> TenantRun:
         for percent, key in ((50, "p50"), (99, "p99"), (99.9, "p99.9"), (100, "max"))})
 
 
-def simulate(spec: HostSpec) -> Simulation:
+def _patience_s(spec: HostSpec) -> int:
+    return round(PATIENCE_S + spec.end_s * (PATIENCE_PER_CPU_SECOND * spec.machine.cpus
+                                            + PATIENCE_PER_WAKEUP * spec.wakeups_per_s))
+
+
+def _output_for(spec: HostSpec) -> str:
     try:
-        done = subprocess.run([PROGRAM], input=hostfile.dumps(spec), text=True,
-                              capture_output=True)
+        program = subprocess.Popen([PROGRAM], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                   stderr=subprocess.PIPE, text=True)
     except FileNotFoundError:
         raise LabError(f"{PROGRAM} is missing: run 'make build/simulate'") from None
-    if done.returncode:
-        raise LabError(f"the simulator ended with status {done.returncode}: {done.stderr.strip()}")
-    raw = json.loads(done.stdout)
+    with program:
+        # The program forks only once it has read the host, so the run inherits this limit.
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_CPU)
+        resource.prlimit(program.pid, resource.RLIMIT_CPU, (_patience_s(spec), hard_limit))
+        output, errors = program.communicate(hostfile.dumps(spec))
+    if program.returncode:
+        raise LabError(f"the simulator ended with status {program.returncode} on host {spec.seed}: "
+                       f"{errors.strip()}")
+    return output
+
+
+def simulate(spec: HostSpec) -> Simulation:
+    raw = json.loads(_output_for(spec))
     if raw["failure"]:
         return Simulation({}, failure=raw["failure"])
     return Simulation({each["name"]: _tenant(each, windows_in(spec.seconds))

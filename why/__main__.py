@@ -69,7 +69,8 @@ def _record(args: argparse.Namespace) -> tuple[int, list[Path]]:
     if args.source == "run":
         return record.of_command(args.command, args.output)
     spec = hostfile.load(args.file)
-    args.start = spec.warmup_s if args.start is None else args.start
+    if args.start is None and spec.warmup_s < args.end:
+        args.start = spec.warmup_s
     if args.source == "simulate":
         record.make("build/simulate")
         return 0, [record.in_simulator(spec, args.output / f"{args.file.stem}.trace")]

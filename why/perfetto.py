@@ -34,8 +34,8 @@ def _records(timeline: Timeline, waits: Sequence[Wait]) -> Iterator[Record]:
     zero = min([0, *(each.start for each in waits),
                 *(each.start for each in timeline.runs + timeline.slots)])
 
-    yield _name("process_name", WAITS, 0, "Longest waits")
-    yield _name("process_name", CPUS, 0, "CPUs")
+    yield _name("process_name", WAITS, WAITS, "Longest waits")
+    yield _name("process_name", CPUS, CPUS, "CPUs")
     for track, wait in enumerate(waits, FIRST_TRACK):
         yield _name("thread_name", WAITS, track, label(wait.tid))
         for start, end, rule, winner in wait.spans:

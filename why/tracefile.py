@@ -28,7 +28,7 @@ class Trace:
             version = self._header["kvmsched_trace"]
             if version == FORMAT:
                 self._take_header()
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             raise BadTrace(f"{path} is not a trace of kvmsched") from None
         if version != FORMAT:
             raise BadTrace(f"{path} has format {version!r}, and this program reads {FORMAT}")
@@ -37,6 +37,8 @@ class Trace:
         header = self._header
         self.began_ns, self.slot_ns = int(header["began_ns"]), int(header["slot_ns"])
         self.usual_weight = int(header["usual_weight"])
+        if min(self.slot_ns, self.usual_weight) < 1:
+            raise ValueError("a unit is not positive")
         self.kinds = [str(kind) for kind in header["kinds"]]
         self.states = [str(state) for state in header["states"]]
         self.rules = {rule: str(meaning) for rule, meaning in header["rules"].items()}

@@ -143,11 +143,8 @@ def test_a_failed_assertion_in_the_simulator_breaks_safety():
     assert finding.check == "safety" and "SIM_MAX_GROUPS" in finding.text
 
 
-def test_a_signal_in_the_simulator_breaks_safety(tmp_path, monkeypatch):
-    limited = tmp_path / "simulate"
-    limited.write_text(f"#!/bin/sh\nulimit -c 0; ulimit -St 1; exec '{simulator.PROGRAM}'\n")
-    limited.chmod(0o700)
-    monkeypatch.setattr(simulator, "PROGRAM", limited)
+def test_a_run_that_does_not_end_breaks_safety(monkeypatch):
+    monkeypatch.setattr(simulator, "_patience_s", lambda spec: 1)
     [finding] = broken_on(replace(draw_host(1, machine=Topology(64)), seconds=3600))
     assert finding.check == "safety" and "CPU time limit" in finding.text
 
@@ -181,6 +178,12 @@ def test_a_known_fault_is_mended(fault):
     with closing(Lab()) as lab:
         findings = lab.compare([spec])[0] if fault.is_in_lab else broken_on(spec)
     assert fault.check not in {finding.check for finding in findings}
+
+
+def test_a_host_is_drawn_again_as_a_search_of_small_machines_drew_it(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["hunt", "draw", "0", "--cpus", "8"])
+    assert main() == 0
+    assert [hostfile.loads(capsys.readouterr().out)] == next(search.simulator_hosts(0, 8))
 
 
 def test_each_stored_host_is_a_known_fault():

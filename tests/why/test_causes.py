@@ -101,6 +101,13 @@ def test_one_command_agrees_with_the_simulator_and_draws_each_cpu(tmp_path):
     assert "booked" in {each["name"] for each in slices["victim vCPU 0"]}
 
 
+def test_a_time_within_the_warmup_is_not_left_out(tmp_path):
+    spec, file = hosts.CAPPED, tmp_path / "host.json"
+    hostfile.save(spec, file)
+    done = why("simulate", file, "--json", "--to", str(spec.warmup_s), "--output", tmp_path)
+    assert json.loads(done.stdout)["tenants"][0]["ms"]["quota"] > 0
+
+
 def test_any_command_can_be_traced(tmp_path):
     source = record.in_simulator(hosts.CAPPED, tmp_path / "made.trace")
     done = why("run", "--output", tmp_path, "--", "sh", "-c",
@@ -128,6 +135,7 @@ def test_vms_of_one_name_are_told_apart(tmp_path):
 @pytest.mark.parametrize("damage, complaint", [
     (lambda good: b"", "is not a trace"), (lambda good: b"[]\n", "is not a trace"),
     (lambda good: good.replace(b'_trace":1', b'_trace":2'), "has format 2"),
+    (lambda good: good.replace(b'"usual_weight":', b'"usual_weight":0,"was":'), "is not a trace"),
     (lambda good: good + b"\xff" * EVENT.size, "is damaged")])
 def test_a_bad_trace_is_refused(damage, complaint, tmp_path):
     path = record.in_simulator(hosts.CAPPED, tmp_path / "trace")
