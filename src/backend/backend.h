@@ -49,6 +49,15 @@ struct backend_ops {
 	int (*poll)(struct backend *backend, struct backend_exit *ret);
 	/* With NULL, it forgets the pid. */
 	int (*set_terms)(struct backend *backend, pid_t pid, const struct terms *terms);
+	/* Optional: gives a VM the page through which it gets hints, or with NULL takes it away. */
+	int (*set_hint_page)(struct backend *backend, pid_t pid, void *page);
+	/*
+	 * Optional: has a process's threads prefer some NUMA nodes, or with 0 none. @vcpu is
+	 * WHOLE_PROCESS, or the index of a vCPU that differs from the rest.
+	 */
+	int (*set_nodes)(struct backend *backend, pid_t pid, int vcpu, uint64_t nodes);
+	/* Optional: a number that changes whenever report() would list other VMs or vCPUs. */
+	uint64_t (*vms_serial)(const struct backend *backend);
 	int (*report)(struct backend *backend, struct sched_report *ret);
 	/* Leaves the host as start() found it, and frees the backend. Waits until that is safe. */
 	void (*stop)(struct backend *backend);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/groups.h"
+#include "bpf/memory.h"
 #include "bpf/stop.h"
 #include "sched/account.h"
 #include "sched/facts.h"
@@ -10,13 +11,11 @@
 /* A vCPU's thread hardly ever changes its VM, so only one refresh in so many asks KVM again. */
 #define READOPT_EVERY 32
 
-/* The daemon raises it after it has changed any VM's terms, node or hint page. */
+/* The daemon raises it after it has changed any process's terms, nodes or hint page. */
 __u32 terms_serial SEC(".data");
 
 MAP(vm_of_mm, HASH, __u64, __u64, MAX_VMS, BPF_F_NO_PREALLOC);
 MAP(terms_of_pid, HASH, __u32, struct terms, MAX_VMS, BPF_F_NO_PREALLOC);
-/* The domains on the nodes that hold a VM's memory. */
-MAP(memory_of_pid, HASH, __u32, __u64, MAX_VMS, BPF_F_NO_PREALLOC);
 
 static const struct vm blank_vm;
 
@@ -46,12 +45,11 @@ INLINE void vm_join(struct task *t, __u64 key, struct vm *vm, enum thread_role r
 	__u32 pid = vm->pid;
 	const struct terms *own = bpf_map_lookup_elem(&terms_of_pid, &pid);
 	struct terms terms = own ? *own : (struct terms){ .opted_out = settings.terms.opted_out };
-	const __u64 *memory = LAYOUT.has_nodes ? bpf_map_lookup_elem(&memory_of_pid, &pid) : NULL;
 
 	t->facts.vm = key;
 	t->facts.vm_born_at = vm->born_at;
 	t->facts.role = role;
-	facts_take_terms(t, vm, &terms, memory ? *memory : 0);
+	facts_take_terms(t, vm, &terms, memory_domains(pid, WHOLE_PROCESS));
 	if (role == ROLE_VCPU)
 		t->facts.hinted =
 			settings.hint_role == HINT_WRITER && !terms.opted_out && env_hint_page(pid);
@@ -84,8 +82,10 @@ SUBPROG int vm_leave(struct thread *thread NONNULL)
 	struct vm *vm = vm_of_vcpu(t);
 
 	sched_detach(t);
-	if (vcpu && vcpu->tid == t->tid)
+	if (vcpu && vcpu->tid == t->tid) {
 		bpf_map_delete_elem(&vcpus, &key);
+		notify_quietly();
+	}
 	if (vm && __sync_fetch_and_add(&vm->nr_vcpus, -1) == 1)
 		vm_forget(key.vm, vm);
 	vm_part(t);
@@ -154,6 +154,7 @@ SUBPROG bool vcpu_adopt(struct thread *thread NONNULL, const struct traits *trai
 			return false;
 		}
 		__sync_fetch_and_add(&vm->nr_vcpus, 1);
+		notify_quietly();
 	}
 	if (vm->id_limit <= key.id)
 		vm->id_limit = key.id + 1;
@@ -164,6 +165,7 @@ SUBPROG bool vcpu_adopt(struct thread *thread NONNULL, const struct traits *trai
 	t->facts.is_vcpu = true;
 	t->facts.vcpu_id = key.id;
 	t->facts.vcpu_index = BPF_CORE_READ(kvm_vcpu, vcpu_idx);
+	memory_refresh_vcpu(t, vm->pid);
 	trace_thread(t);
 	return true;
 }
@@ -257,6 +259,7 @@ INLINE void task_refresh(struct task_struct *p, struct thread *thread, __u64 now
 			traits = traits_of(p);
 			helper_adopt(t, &traits);
 		}
+		memory_refresh_other(t, p->tgid);
 		t->facts.is_kthread = p->flags & PF_KTHREAD && !t->facts.vm;
 		trace_identity(p, t);
 	}

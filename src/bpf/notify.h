@@ -15,11 +15,20 @@ bool knows_kvm SEC(".data");
 bool knows_kvm_intel SEC(".data");
 bool saw_cookie SEC(".data");
 __u64 nr_vms SEC(".data");
+__u64 vms_serial SEC(".data");
 
+/* Says that a VM or a vCPU has come or gone. The daemon sees that at its next poll. */
+INLINE void notify_quietly(void)
+{
+	__sync_fetch_and_add(&vms_serial, 1);
+}
+
+/* The same, and wakes the daemon. */
 INLINE void notify(void)
 {
 	__u64 ring = 0;
 
+	notify_quietly();
 	bpf_ringbuf_output(&doorbell, &ring, sizeof(ring), 0);
 }
 

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/preflight.h"
@@ -26,22 +25,13 @@
 #define FREE_BRIEF_LOADS 10
 #define BRIEF_LOAD_MS 16000
 
-static void select_vms(struct supervisor *supervisor)
-{
-	int err =
-		selection_update(&supervisor->selection, supervisor->settings, supervisor->backend);
-
-	if (err)
-		log_warning("cannot list the VMs to apply their settings: %s", strerror(-err));
-}
-
 /* The backend fixes all of this at its load, so that what is off costs nothing. */
 static struct backend_settings wanted_settings(const struct daemon_settings *settings)
 {
 	struct backend_settings wanted = {
 		.state_dir = settings->state_dir,
 		.mechanisms = settings_mechanisms(settings),
-		.terms = selection_usual_terms(settings),
+		.terms = terms_usual(settings),
 		.root = settings->root,
 		.dry_run = settings->dry_run,
 	};
@@ -100,10 +90,13 @@ static int load(struct supervisor *supervisor, int64_t now_ms)
 	supervisor->state.awaits = AWAITS_NOTHING;
 	if (err)
 		return err;
-	select_vms(supervisor);
 	if (settings->backend->lacks)
 		supervisor->state.lacks |= settings->backend->lacks(supervisor->backend);
 	supervisor->state.mechanisms = supervisor->loaded.mechanisms & ~supervisor->state.lacks;
+	supervisor->vms = (struct vm_table){ .settings = settings,
+					     .backend = supervisor->backend,
+					     .mechanisms = supervisor->state.mechanisms };
+	vm_table_update(&supervisor->vms, now_ms);
 	supervisor->due_ms = now_ms + TICK_MS;
 	if (!settings->dry_run)
 		log_info("scheduling with the %s backend; mechanisms: %s", settings->backend->name,
@@ -282,7 +275,7 @@ int supervisor_step(struct supervisor *supervisor, int64_t now_ms)
 		return reload_if_due(supervisor, now_ms);
 	}
 
-	select_vms(supervisor);
+	vm_table_update(&supervisor->vms, now_ms);
 	supervisor->due_ms = now_ms + TICK_MS;
 	return 0;
 }
@@ -295,8 +288,8 @@ int supervisor_reconfigure(struct supervisor *supervisor, int64_t now_ms)
 		supervisor_stop(supervisor);
 		return reload(supervisor, now_ms);
 	}
-	supervisor->selection.is_current = false;
-	select_vms(supervisor);
+	supervisor->vms.terms.is_current = false;
+	vm_table_update(&supervisor->vms, now_ms);
 	return 0;
 }
 
@@ -317,9 +310,8 @@ int supervisor_describe(const struct supervisor *supervisor, struct snapshot *sn
 			log_warning("cannot read the scheduler's counters: %s", strerror(-err));
 			return err;
 		}
+		vm_table_describe(&supervisor->vms, &snapshot->sched);
 	}
-	array_for_each(vm, snapshot->sched.vms, snapshot->sched.nr_vms)
-		selection_describe(&supervisor->selection, supervisor->settings, vm);
 	snapshot->has_daemon = true;
 	snapshot->daemon = supervisor->state;
 	return 0;
@@ -331,5 +323,5 @@ void supervisor_stop(struct supervisor *supervisor)
 		supervisor->settings->backend->stop(supervisor->backend);
 	supervisor->backend = NULL;
 	supervisor->state.reload_awaits = 0;
-	selection_reset(&supervisor->selection);
+	vm_table_close(&supervisor->vms);
 }

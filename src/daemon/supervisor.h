@@ -4,14 +4,14 @@
 
 #include <stdint.h>
 
-#include "daemon/selection.h"
 #include "daemon/settings.h"
+#include "daemon/vm_table.h"
 #include "stats/snapshot.h"
 
 struct supervisor {
 	const struct daemon_settings *settings;
 	struct backend *backend; /* NULL while it waits to load */
-	struct selection selection;
+	struct vm_table vms;
 	struct daemon_state state;
 	struct backend_settings loaded; /* with which the backend was last started */
 	int64_t loaded_ms;

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#define ERRAND_MAX_RESULT 512
+#define ERRAND_MAX_RESULT 8192
 /* Of whoever must keep time, but does not schedule. */
 #define ERRAND_OBSERVER_PATIENCE_MS 250
 

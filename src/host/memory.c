@@ -72,29 +72,34 @@ int memory_move_pages(struct page_list *list)
 	return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
 }
 
-static int take_sample(int pid_fd, pid_t pid, void *ret)
+int memory_sample_ranges(pid_t pid, const char *maps, const struct mapping *ranges,
+			 size_t nr_ranges, struct memory_sample *samples)
 {
 	unsigned long addresses[MEMORY_SAMPLES];
-	struct memory_sample sample = { 0 };
-	AUTO_FREE char *maps = NULL;
 	int nodes[MEMORY_SAMPLES] = { 0 };
-	int err = file_read(pid_fd, "maps", &maps, NULL);
-	size_t nr;
+	const size_t nr = memory_choose_addresses(maps, addresses);
+	int err = memory_move_pages(&(struct page_list){ pid, nr, addresses, NULL, nodes });
 
 	if (err)
 		return err;
-	nr = memory_choose_addresses(maps, addresses);
-	err = memory_move_pages(&(struct page_list){ pid, nr, addresses, NULL, nodes });
-	if (err)
-		return err;
+	memset(samples, 0, nr_ranges * sizeof(*samples));
 	for (size_t i = 0; i < nr; i++) {
-		if (nodes[i] < 0 || nodes[i] >= MAX_NODES)
-			continue;
-		sample.pages_in_all++;
-		sample.pages[nodes[i]]++;
+		for (size_t r = 0; r < nr_ranges && nodes[i] >= 0 && nodes[i] < MAX_NODES; r++) {
+			const bool is_inside = memory_range_has(ranges[r], addresses[i]);
+
+			samples[r].pages_in_all += is_inside;
+			samples[r].pages[nodes[i]] += is_inside;
+		}
 	}
-	*(struct memory_sample *)ret = sample;
 	return 0;
+}
+
+static int take_sample(int pid_fd, pid_t pid, void *ret)
+{
+	AUTO_FREE char *maps = NULL;
+
+	return file_read(pid_fd, "maps", &maps, NULL)
+		       ?: memory_sample_ranges(pid, maps, &MEMORY_EVERYWHERE, 1, ret);
 }
 
 int memory_sample(int proc_fd, pid_t pid, struct memory_sample *ret)

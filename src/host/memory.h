@@ -2,6 +2,7 @@
 /* On which NUMA nodes a process has its memory. Calls return 0 or a negative errno. */
 #pragma once
 
+#include <limits.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -14,6 +15,13 @@ struct mapping {
 	unsigned long size;
 };
 
+#define MEMORY_EVERYWHERE ((struct mapping){ 0, ULONG_MAX })
+
+static inline bool memory_range_has(struct mapping range, unsigned long address)
+{
+	return address - range.start < range.size;
+}
+
 /* Steps over one line of a maps file. The size is 0 unless the mapping is writable. */
 struct mapping memory_take_mapping(const char **maps);
 
@@ -25,6 +33,10 @@ size_t memory_choose_addresses(const char *maps, unsigned long addresses[MEMORY_
  * while holding up its changes of mappings. See errand.h for -EAGAIN.
  */
 int memory_sample(int proc_fd, pid_t pid, struct memory_sample *ret);
+
+/* The same for an errand that has read the maps file. It fills in one sample for each range. */
+int memory_sample_ranges(pid_t pid, const char *maps, const struct mapping *ranges,
+			 size_t nr_ranges, struct memory_sample *samples);
 
 /* The arguments of move_pages(2). With no targets it only asks. */
 struct page_list {

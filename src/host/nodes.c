@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -16,6 +17,22 @@
 uint64_t nodes_huge_page_size(void)
 {
 	return (uint64_t)getpagesize() * getpagesize() / sizeof(void *);
+}
+
+uint64_t nodes_read_cpus(const char *root, cpu_set_t cpus[MAX_NODES])
+{
+	uint64_t nodes = 0;
+
+	for (unsigned int node = 0; node < MAX_NODES; node++) {
+		AUTO_CLOSE int fd =
+			file_open_dir(AT_FDCWD, "%s/sys/devices/system/node/node%u", root, node);
+		AUTO_FREE char *list = NULL;
+
+		cpus[node] =
+			cpus_parse(fd < 0 || file_read(fd, "cpulist", &list, NULL) ? "" : list);
+		nodes |= CPU_COUNT(&cpus[node]) ? bitmap_bit(node) : 0;
+	}
+	return nodes;
 }
 
 /* Both files begin a zone with "Node N, zone NAME". */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The NUMA nodes' memory, and who else moves pages. Each call reads below root. */
+/* The NUMA nodes' CPUs and memory, and who else moves pages. Each call reads below root. */
 #pragma once
+
+#include <sched.h>
 
 #include "stats/memory.h"
 
@@ -10,6 +12,9 @@ struct node_memory {
 	uint64_t huge_room_bytes; /* the part that is free in blocks as large as a huge page */
 	uint64_t kept_bytes;	  /* free, but not for us; they may all be such blocks */
 };
+
+/* Gives each node's online CPUs, and returns the nodes that have any. */
+uint64_t nodes_read_cpus(const char *root, cpu_set_t cpus[MAX_NODES]);
 
 /* Returns 0 or a negative errno. */
 int nodes_read_memory(const char *root, struct node_memory nodes[MAX_NODES]);

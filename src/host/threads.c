@@ -23,13 +23,16 @@ static pid_t innermost_pid(const char *status, pid_t pid)
 	return id;
 }
 
-static void read_memory(const char *status, struct snapshot_vm *vm)
+uint64_t threads_allowed_nodes(const char *status)
 {
 	const cpu_set_t nodes = cpus_parse(text_value_of(status, "Mems_allowed_list:") ?: "0-63");
 
-	vm->allowed_nodes = cpus_first_word(&nodes);
-	vm->memory_bytes =
-		1024 * (text_number_of(status, "VmRSS:") + text_number_of(status, "HugetlbPages:"));
+	return cpus_first_word(&nodes);
+}
+
+uint64_t threads_resident_bytes(const char *status)
+{
+	return 1024 * (text_number_of(status, "VmRSS:") + text_number_of(status, "HugetlbPages:"));
 }
 
 static cpu_set_t allowed_cpus(const char *status)
@@ -68,7 +71,8 @@ static int add_thread(int root_fd, int task_fd, struct snapshot_vm *vm,
 	if (thread.tid == vm->pid) {
 		thread.kind = THREAD_MAIN;
 		vm->inner_pid = innermost_pid(status, vm->pid);
-		read_memory(status, vm);
+		vm->allowed_nodes = threads_allowed_nodes(status);
+		vm->memory_bytes = threads_resident_bytes(status);
 	} else if (thread.kind == THREAD_OTHER) {
 		thread.kind = vmm_helper_kind(thread.name);
 	}

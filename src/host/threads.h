@@ -15,3 +15,7 @@ void threads_link_vcpus(struct snapshot_vm *vm);
 
 /* The CPUs that any of the vCPUs may use. */
 cpu_set_t threads_vcpu_cpus(const char *root, const struct sched_vm *vm);
+
+/* These take the text of a thread's status file. The nodes are those that its cpuset allows. */
+uint64_t threads_allowed_nodes(const char *status);
+uint64_t threads_resident_bytes(const char *status);

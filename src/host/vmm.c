@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "host/cmdline.h"
 
 #define MAX_ITEM (sizeof("guest=") + VM_NAME_SIZE)
 /* libvirt gives each QEMU a file of this name, even where it makes no cgroups. */
@@ -14,83 +15,35 @@
 	"*/@(lxc/|lxc.payload|docker/|docker-|libpod-|payload/|kubepods|kubelet-kubepods)*"
 #define LIBVIRT_KEY "/master-key.aes"
 
-struct arguments {
-	const char *next;
-	const char *end;
-};
-
 struct vmm {
 	const char *name;
 	const char *programs; /* a pattern for fnmatch(), with its extensions */
-	void (*describe)(struct arguments args, struct vm_identity *identity);
+	void (*describe)(struct cmdline args, struct vm_identity *identity);
 	const char *vcpu_prefix;
 	const char *vcpu_suffix;
 };
 
-static const char *next_argument(struct arguments *args)
-{
-	const char *argument = args->next;
-
-	if (argument >= args->end)
-		return NULL;
-	args->next += strlen(argument) + 1;
-	return argument;
-}
-
-/* The value of the next "OPTION VALUE" or "OPTION=VALUE". QEMU takes "--" for "-". */
-static const char *next_value(struct arguments *args, const char *option)
-{
-	const char *argument;
-
-	while ((argument = next_argument(args))) {
-		const char *rest = text_after(argument, option);
-
-		if (!rest && option[1] != '-' && argument[0] == '-')
-			rest = text_after(argument + 1, option);
-		if (rest && *rest == '=')
-			return rest + 1;
-		if (rest && !*rest)
-			return next_argument(args);
-	}
-	return NULL;
-}
-
 /* The last one counts. */
-static void find_option(struct arguments args, const char *option, char *buffer, size_t size)
+static void find_option(struct cmdline args, const char *option, char *buffer, size_t size)
 {
 	const char *value;
 
-	while ((value = next_value(&args, option)))
+	while ((value = cmdline_next_value(&args, option)))
 		text_copy(buffer, size, value);
 }
 
-/* Copies one item of a QEMU option list, where ",," is a comma, and returns the rest. */
-static const char *take_qemu_item(const char *list, char *item, size_t size)
-{
-	size_t length = 0;
-
-	for (; *list; list++) {
-		if (*list == ',' && *++list != ',')
-			break;
-		if (length + 1 < size)
-			item[length++] = *list;
-	}
-	item[length] = '\0';
-	return list;
-}
-
 /* Finds "KEY=" in the lists of an option. If it is the main key, a first item may leave it out. */
-static void find_key(struct arguments args, const char *option, const char *key, bool is_main,
+static void find_key(struct cmdline args, const char *option, const char *key, bool is_main,
 		     char *buffer, size_t size)
 {
 	const char *list;
 
-	while ((list = next_value(&args, option))) {
+	while ((list = cmdline_next_value(&args, option))) {
 		for (bool bare = is_main && list[strcspn(list, "=,")] != '='; *list; bare = false) {
 			char item[MAX_ITEM];
 			const char *value;
 
-			list = take_qemu_item(list, item, sizeof(item));
+			list = cmdline_take_item(list, item, sizeof(item));
 			value = bare ? item : text_after(item, key);
 			if (value)
 				text_copy(buffer, size, value);
@@ -98,7 +51,7 @@ static void find_key(struct arguments args, const char *option, const char *key,
 	}
 }
 
-static unsigned int find_smp_key(struct arguments args, const char *key)
+static unsigned int find_smp_key(struct cmdline args, const char *key)
 {
 	unsigned int number = 0;
 	char value[16] = "";
@@ -108,7 +61,7 @@ static unsigned int find_smp_key(struct arguments args, const char *key)
 	return lesser(number, MAX_VCPU_IDS);
 }
 
-static unsigned int count_qemu_vcpus(struct arguments args)
+static unsigned int count_qemu_vcpus(struct cmdline args)
 {
 	static const char *const levels[] = { "sockets=", "dies=", "clusters=", "cores=",
 					      "threads=" };
@@ -120,16 +73,16 @@ static unsigned int count_qemu_vcpus(struct arguments args)
 	return stated ?: product;
 }
 
-static unsigned int count_values(struct arguments args, const char *option, const char *prefix)
+static unsigned int count_values(struct cmdline args, const char *option, const char *prefix)
 {
 	unsigned int count = 0;
 
-	for (const char *value; (value = next_value(&args, option));)
+	for (const char *value; (value = cmdline_next_value(&args, option));)
 		count += !!text_after(value, prefix);
 	return count;
 }
 
-static bool asks_for_kvm(struct arguments args)
+static bool asks_for_kvm(struct cmdline args)
 {
 	char accelerators[32] = "";
 
@@ -143,11 +96,11 @@ static bool asks_for_kvm(struct arguments args)
 }
 
 /* Multipass gives no name, but keeps each instance's files in a folder that has it. */
-static void find_instance(struct arguments args, char *name, size_t size)
+static void find_instance(struct cmdline args, char *name, size_t size)
 {
 	static const char folder[] = "/vault/instances/";
 
-	for (const char *drive; !*name && (drive = next_value(&args, "-drive"));) {
+	for (const char *drive; !*name && (drive = cmdline_next_value(&args, "-drive"));) {
 		const char *instance = strstr(drive, folder);
 
 		if (instance)
@@ -156,7 +109,7 @@ static void find_instance(struct arguments args, char *name, size_t size)
 	}
 }
 
-static void describe_qemu(struct arguments args, struct vm_identity *identity)
+static void describe_qemu(struct cmdline args, struct vm_identity *identity)
 {
 	char vmid[16] = "";
 	unsigned int number;
@@ -179,32 +132,32 @@ static void describe_qemu(struct arguments args, struct vm_identity *identity)
 	}
 }
 
-static void describe_firecracker(struct arguments args, struct vm_identity *identity)
+static void describe_firecracker(struct cmdline args, struct vm_identity *identity)
 {
 	find_option(args, "--id", identity->name, sizeof(identity->name));
 	find_option(args, "--id", identity->id, sizeof(identity->id));
 }
 
 /* It has no option for a name, and its socket is what operators know it by. */
-static void describe_cloud_hypervisor(struct arguments args, struct vm_identity *identity)
+static void describe_cloud_hypervisor(struct cmdline args, struct vm_identity *identity)
 {
-	struct arguments all = args;
+	struct cmdline all = args;
 
-	for (const char *argument; (argument = next_argument(&all));)
+	for (const char *argument; (argument = cmdline_next(&all));)
 		identity->nr_nodes += !!strstr(argument, "guest_numa_id=");
 	find_key(args, "--api-socket", "path=", true, identity->name, sizeof(identity->name));
 	find_key(args, "--platform", "uuid=", false, identity->id, sizeof(identity->id));
 	find_key(args, "--platform", "system_uuid=", false, identity->id, sizeof(identity->id));
 }
 
-static void describe_crosvm(struct arguments args, struct vm_identity *identity)
+static void describe_crosvm(struct cmdline args, struct vm_identity *identity)
 {
 	find_option(args, "-s", identity->name, sizeof(identity->name));
 	find_option(args, "--socket", identity->name, sizeof(identity->name));
 	find_option(args, "--name", identity->name, sizeof(identity->name));
 }
 
-static void describe_kvmtool(struct arguments args, struct vm_identity *identity)
+static void describe_kvmtool(struct cmdline args, struct vm_identity *identity)
 {
 	find_option(args, "--name", identity->name, sizeof(identity->name));
 }
@@ -240,7 +193,7 @@ static void name_after_instance(struct vm_identity *identity, const char *unit, 
 
 struct vm_identity vmm_identify(const char *cmdline, size_t size, const char *comm)
 {
-	const struct arguments args = { cmdline, cmdline + size };
+	const struct cmdline args = { cmdline, cmdline + size };
 	const struct vmm *vmm = find_vmm(basename(cmdline)) ?: find_vmm(comm);
 	struct vm_identity identity = { 0 };
 

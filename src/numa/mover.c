@@ -17,6 +17,8 @@
 #define BATCH_REGIONS 1024
 #define BATCH_PAUSE_US 80000
 #define MAX_BATCHES 128 /* in a step, where little has to move */
+/* Of a mapping. Each takes a batch and a pause, and a process has hundreds of small ones. */
+#define MIN_REMOTE_BYTES (256 << 10)
 
 _Static_assert(sizeof(struct move) <= ERRAND_MAX_RESULT, "an errand's result");
 
@@ -89,13 +91,14 @@ void mover_plan(struct move *move, const char *maps, char *numa_maps)
 
 		while (*maps && mapping.start < start)
 			mapping = memory_take_mapping(&maps);
-		if (mapping.start != start || !mapping.size)
+		if (mapping.start != start || !mapping.size ||
+		    !memory_range_has(move->range, start))
 			continue;
 		all_bytes += bytes_on(line, ~0ULL);
 		if (remote_bytes && why_fixed(line)) {
 			move->why_not = why_fixed(line);
 			fixed_bytes += remote_bytes;
-		} else {
+		} else if (remote_bytes >= MIN_REMOTE_BYTES) {
 			keep_if_large(move, kept_bytes, mapping, remote_bytes);
 		}
 	}
@@ -226,11 +229,12 @@ static int take_step(int pid_fd, pid_t pid, void *context)
 	if (!move->has_begun)
 		err = begin(pid_fd, move);
 	for (int n = 0;
-	     !err && !move->has_ended && n < MAX_BATCHES && tried_bytes < MOVE_STEP_BYTES; n++) {
+	     !err && !move->has_ended && n < MAX_BATCHES && tried_bytes < MOVE_STEP_BYTES;) {
 		if (!mapping->size) {
 			move->has_ended = ++mapping == move->left + MOVE_MAX_MAPPINGS;
 			continue;
 		}
+		n++;
 		err = scan(pagemap_fd, mapping, batch) ?: move_batch(pid, batch, move);
 		for (size_t i = 0; !err && i < batch->nr; i++)
 			tried_bytes += batch->sizes[i];

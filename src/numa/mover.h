@@ -5,11 +5,12 @@
 #include "host/memory.h"
 
 #define MOVE_STEP_BYTES (256ULL << 20)
-#define MOVE_MAX_MAPPINGS 16
+#define MOVE_MAX_MAPPINGS 256 /* glibc gives a process a mapping for each 64 MiB of an arena */
 
-/* It starts as all zeros, but for the nodes. */
+/* It starts as all zeros, but for the first two. */
 struct move {
 	uint64_t nodes;
+	struct mapping range;			/* outside which no page moves */
 	struct mapping left[MOVE_MAX_MAPPINGS]; /* the largest that may move, less what is done */
 	uint64_t moved_bytes;			/* in the last step */
 	const char *why_not;			/* some pages stay; a literal */

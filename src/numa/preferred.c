@@ -3,6 +3,9 @@
 
 #include <math.h>
 
+#include "base/array.h"
+#include "base/cpus.h"
+
 /* Costs are in load for each CPU. Below this, a node is as good as an empty one. */
 #define COMFORTABLE_LOAD 0.75
 /* Of moving all of a process's memory. */
@@ -91,4 +94,60 @@ uint64_t preferred_choose(const struct numa_host *host, const struct numa_demand
 		*ret_why_not = has_suited ? "no node has room for it"
 					  : "its cpuset allows no node that holds all of it";
 	return best;
+}
+
+uint64_t preferred_nodes_of(const struct numa_host *host, const cpu_set_t *cpus)
+{
+	uint64_t nodes = 0;
+
+	for (unsigned int node = 0; node < MAX_NODES; node++)
+		nodes |= cpus_intersect(&host->cpus[node], cpus) ? bitmap_bit(node) : 0;
+	return nodes;
+}
+
+/* A virtual node and a node that it could be given. */
+struct pairing {
+	struct numa_share *share;
+	unsigned int node;
+	unsigned int nr_users; /* of the node so far */
+};
+
+static bool goes_before(struct pairing a, struct pairing b)
+{
+	if (count_bits(a.share->nodes) != count_bits(b.share->nodes))
+		return count_bits(a.share->nodes) < count_bits(b.share->nodes);
+	if (a.nr_users != b.nr_users)
+		return a.nr_users < b.nr_users;
+	return memory_part_on(&a.share->memory, bitmap_bit(a.node)) >
+	       memory_part_on(&b.share->memory, bitmap_bit(b.node));
+}
+
+void preferred_deal(uint64_t nodes, struct numa_share *shares, size_t nr_shares)
+{
+	unsigned int nr_users[MAX_NODES] = { 0 };
+
+	array_for_each(share, shares, nr_shares) {
+		share->nodes = 0;
+		if (share->allowed_nodes && !(share->allowed_nodes & nodes))
+			nodes |= bitmap_bit(lowest_bit(share->allowed_nodes));
+	}
+	for (size_t round = greater(nr_shares, count_bits(nodes)); round--;) {
+		struct pairing best = { 0 };
+
+		array_for_each(share, shares, nr_shares) {
+			for (uint64_t left = nodes & share->allowed_nodes & ~share->nodes; left;
+			     left &= left - 1) {
+				const struct pairing next = { share, lowest_bit(left),
+							      nr_users[lowest_bit(left)] };
+
+				if ((!share->nodes || !next.nr_users) &&
+				    (!best.share || goes_before(next, best)))
+					best = next;
+			}
+		}
+		if (!best.share)
+			return;
+		best.share->nodes |= bitmap_bit(best.node);
+		nr_users[best.node]++;
+	}
 }

@@ -40,3 +40,19 @@ void preferred_add_load(struct numa_host *host, uint64_t nodes, double load);
  */
 uint64_t preferred_choose(const struct numa_host *host, const struct numa_demand *demand,
 			  bool may_leave, const char **ret_why_not);
+
+/* The nodes that have any of @cpus. */
+uint64_t preferred_nodes_of(const struct numa_host *host, const cpu_set_t *cpus);
+
+/* One of a VM's virtual nodes. */
+struct numa_share {
+	uint64_t allowed_nodes; /* by its vCPUs' affinity and the VM's cpuset */
+	struct memory_sample memory;
+	uint64_t nodes; /* the result; 0 if none is allowed */
+};
+
+/*
+ * Deals a VM's preferred nodes out to its virtual nodes, as evenly as their pins allow. Of the even
+ * ways it takes one that leaves many pages where they are.
+ */
+void preferred_deal(uint64_t nodes, struct numa_share *shares, size_t nr_shares);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Where a VM's memory is. A set of NUMA nodes is a word, with a bit for each. */
+/* Where a process's memory is. A set of NUMA nodes is a word, with a bit for each. */
 #pragma once
 
 #include <stdint.h>

@@ -25,7 +25,7 @@ struct sched_vcpu {
 struct sched_numa {
 	bool is_known;
 	bool is_moving; /* or waits to */
-	uint64_t nodes; /* its home; 0 for none */
+	uint64_t nodes; /* that it prefers; 0 for none */
 	uint64_t moved_bytes;
 	char why_not[64]; /* its pages are brought there; may be empty */
 };
@@ -36,8 +36,8 @@ struct sched_vm {
 	struct vm_counters counters;
 	struct sched_vcpu *vcpus; /* sorted by index */
 	size_t nr_vcpus;
-	struct sched_numa numa;
 	/* Filled in by the daemon. */
+	struct sched_numa numa;
 	struct terms terms;
 	unsigned int asked_reserve;
 };

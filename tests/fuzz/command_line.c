@@ -5,6 +5,9 @@
 #include "cli/arguments.h"
 #include "fuzz.h"
 #include "host/vmm.h"
+#include "numa/virtual_nodes.h"
+
+#define MAPS "40000000-80000000 rw-p 0\nc0000000-100000000 rw-p 0\n200000000-200001000 r--p /ld-\n"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -19,6 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	vmm_is_system_emulator(line);
 	vmm_names_vcpu(line, &index);
 	vmm_helper_kind(line);
+	assert(virtual_nodes_find((struct cmdline){ line, line + size }, MAPS).nr <=
+	       MAX_VIRTUAL_NODES);
 	assert(memchr(identity.name, '\0', sizeof(identity.name)));
 	check_output(text_escaped(identity.name));
 

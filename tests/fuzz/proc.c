@@ -133,7 +133,7 @@ static void read_the_rest(void)
 	assert(file_read(proc_fd, "7/maps", &maps, NULL) == 0);
 	memory_choose_addresses(maps, addresses);
 	assert(file_read(proc_fd, "7/numa_maps", &numa_maps, NULL) == 0);
-	mover_plan(&(struct move){ .nodes = 1 }, maps, numa_maps);
+	mover_plan(&(struct move){ .nodes = 1, .range = MEMORY_EVERYWHERE }, maps, numa_maps);
 	nodes_read_memory(".", nodes);
 }
 

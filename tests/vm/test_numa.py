@@ -1,31 +1,73 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Pages come to their VM's node, and stay where they have to."""
+"""Pages come to their process's node, and stay where they have to."""
+
+import re
 
 import pytest
 from support import until
 
-from bench.scenarios.numa import pages_by_node, pages_moved
+from bench.scenarios.numa import node_of, pages_by_node, pages_moved
 from bench.scheduler import kvmsched
 from lab import GuestSpec, firmware
 
-pytestmark = pytest.mark.machine(nodes=2)
+pytestmark = pytest.mark.machine(cpus=4, nodes=2)
 
 HALT = b"\xf4\xeb\xfd"
 BALANCING = "/proc/sys/kernel/numa_balancing"
 CONFIG = "/tmp/kvmsched.conf"
 
 
-def scattered_vm(stage, name, mib=64, policy="", group=None):
+def halted_vm(stage, name, mib, args, group=None):
     bios = firmware.at_reset(stage.host, f"/tmp/bios-{name}", HALT)
     vm = stage.process(
         f"exec qemu-system-x86_64 -nodefaults -display none -accel kvm -bios {bios} -m {mib} "
-        f"-name {name},debug-threads=on -machine microvm,memory-backend=ram "
-        f"-object memory-backend-ram,id=ram,size={mib}M,prealloc=on{policy}", group)
+        f"-name {name},debug-threads=on {args}", group)
     until(lambda: stage.host.run(f"grep -q KVM /proc/{vm.pid}/task/*/comm", check=False).status == 0
           and pages_by_node(stage.host, vm.pid).total() > 256 * mib, "the VM's memory")
+    return vm
+
+
+def scattered_vm(stage, name, mib=64, policy="", group=None):
+    vm = halted_vm(stage, name, mib, "-machine microvm,memory-backend=ram "
+                   f"-object memory-backend-ram,id=ram,size={mib}M,prealloc=on{policy}", group)
     if not policy and not group:
         stage.host.run(f"strew {vm.pid} 2")
     return vm
+
+
+def vm_with_nodes(stage, name, *policies):
+    """Each virtual node has 40 MiB, and two vCPUs, which is all that a node of the host holds."""
+    return halted_vm(stage, name, 80, "-machine q35 -smp 4 " + " ".join(
+        f"-object memory-backend-ram,id=m{node},size=40M,prealloc=on{policy} "
+        f"-numa node,nodeid={node},cpus={2 * node}-{2 * node + 1},memdev=m{node}"
+        for node, policy in enumerate(policies)))
+
+
+def nodes_of_backends(stage, vm):
+    """For each virtual node, the host's nodes that hold any of its 10,240 pages."""
+    counts = [{int(node): int(count) for node, count in re.findall(r" N(\d+)=(\d+)", line)}
+              for line in stage.host.read(f"/proc/{vm.pid}/numa_maps").splitlines()]
+    return [set(pages) for pages in reversed(counts) if sum(pages.values()) == 40 * 256]
+
+
+def nodes_that_it_returns_to(stage, tid, wake="true"):
+    """Where a thread runs after it has been put on each node in turn, and let go."""
+    def run_on(cpus):
+        stage.host.run(f"taskset -pc {','.join(map(str, cpus))} {tid} && "
+                       f"for _ in 1 2 3; do {wake}; sleep 0.05; done")
+        return node_of(stage.host, tid)
+
+    nodes = set()
+    for cpu in (stage.cpus[0], stage.cpus[-1]):
+        run_on([cpu])
+        nodes.add(run_on(stage.cpus))
+    return nodes
+
+
+def nodes_of_vcpus(stage, vm):
+    """Of the last vCPU of each virtual node. SIGUSR1 wakes a halted vCPU of QEMU's."""
+    return [nodes_that_it_returns_to(stage, vcpu["tid"], f"kill -USR1 {vcpu['tid']}")
+            for vcpu in stage.seen(vm)["vcpus"][1::2]]
 
 
 def numa(stage, vm):
@@ -63,6 +105,50 @@ def test_pages_move_whole_unless_something_binds_them(stage):
         until(lambda: numa(stage, free)["moved_bytes"] > 24 << 20, "the pages to be counted", 30)
     assert max(local_part(stage, vm) for vm in (bound, left_out)) < 0.7
     assert huge_kib(stage, free) >= huge
+
+
+def test_each_virtual_node_runs_beside_its_memory(stage):
+    bound = vm_with_nodes(stage, "bound", ",policy=bind,host-nodes=1", ",policy=bind,host-nodes=0")
+    free = vm_with_nodes(stage, "free", "", "")
+    stage.host.run(f"strew {free.pid} 2")
+    assert {0, 1} in nodes_of_backends(stage, free)
+
+    with kvmsched(stage.host):
+        until(lambda: nodes_of_backends(stage, free) in ([{0}, {1}], [{1}, {0}])
+              and numa(stage, free)["moved_bytes"] and not numa(stage, free)["moving"],
+              "each virtual node to have a node of its own", 30)
+        assert nodes_of_vcpus(stage, free) == nodes_of_backends(stage, free)
+        assert nodes_of_vcpus(stage, bound) == [{1}, {0}]
+        assert numa(stage, bound)["moved_bytes"] == 0
+
+
+def scattered_process(stage, mib, group=None):
+    process = stage.process(f"exec touch-pages --mib {mib} --work 50000000 --seconds 9999", group)
+    until(lambda: pages_by_node(stage.host, process.pid).total() > 256 * mib, "its memory")
+    stage.host.run(f"strew {process.pid} 2")
+    return process
+
+
+@pytest.mark.long
+def test_a_container_and_its_pages_come_together(stage):
+    stage.host.write(CONFIG, "[cgroup */left-out]\nopt_out = yes\n")
+    with kvmsched(stage.host, "--config", CONFIG):
+        # Only now, or the kernel's own balancing would gather their pages.
+        large, small = scattered_process(stage, 270), scattered_process(stage, 64)
+        left_out = scattered_process(stage, 270, stage.group("left-out"))
+        assert local_part(stage, large) < 0.7
+        until(lambda: local_part(stage, large) > 0.95, "the pages to move", 90, 1)
+        stage.sleep(20)
+        assert max(local_part(stage, process) for process in (small, left_out)) < 0.7
+        small.kill()
+        left_out.kill()
+        ((node, _),) = pages_by_node(stage.host, large.pid).most_common(1)
+        assert nodes_that_it_returns_to(stage, large.pid) == {node}
+
+        stage.host.write(BALANCING, "0")
+        stage.sleep(16)
+        assert nodes_that_it_returns_to(stage, large.pid) == {0, 1}
+    stage.host.write(BALANCING, "1")
 
 
 @pytest.mark.long

@@ -157,6 +157,12 @@ static int configure_guard(struct sched_bpf *skel, enum guard guard)
 	return bpf_map__reuse_fd(skel->maps.presence, scx_guard_presence_fd());
 }
 
+static int configure_nodes(struct sched_bpf *skel)
+{
+	return bpf_map__set_autocreate(skel->maps.memory_of_pid,
+				       skel->rodata->settings.layout.has_nodes);
+}
+
 static int configure_trace(struct sched_bpf *skel)
 {
 	skel->rodata->settings.traces = scx_tracer_dir();
@@ -200,7 +206,7 @@ int scx_load(const struct backend_settings *settings, enum hint_role role, struc
 	if (!err) {
 		err = bpf_map__set_max_entries(skel->maps.plans,
 					       skel->rodata->settings.layout.nr_domains)
-			      ?: configure_tick(skel) ?: configure_trace(skel) ?: configure_guard(skel, settings->guard) ?: sched_bpf__load(skel);
+			      ?: configure_tick(skel) ?: configure_nodes(skel) ?: configure_trace(skel) ?: configure_guard(skel, settings->guard) ?: sched_bpf__load(skel);
 		if (err)
 			log_error("the kernel refused the BPF scheduler: %s", scx_refusal(err));
 	}

@@ -9,6 +9,7 @@
 #include "backend/scx/guard.h"
 #include "backend/scx/hints.h"
 #include "backend/scx/keeper.h"
+#include "backend/scx/places.h"
 #include "backend/scx/probes.h"
 #include "backend/scx/report.h"
 #include "backend/scx/tracer.h"
@@ -19,6 +20,7 @@
 #include "host/governors.h"
 #include "host/hint_device.h"
 #include "sched/mechanism.h"
+#include "sched/memory_key.h"
 
 /* From the kernel's enum scx_exit_kind and enum scx_exit_code, which it keeps stable. */
 #define EXIT_KIND_BPF 65
@@ -35,7 +37,6 @@ struct backend {
 	struct scx_guard guard;
 	struct scx_keeper keeper;
 	struct scx_probes probes;
-	struct scx_roster roster;
 	struct scx_tracer tracer;
 	struct hint_device device; /* in a guest */
 	bool overflow_logged[NR_OVERFLOWS];
@@ -54,7 +55,6 @@ static void scx_stop(struct backend *backend)
 	scx_tracer_close(&backend->tracer);
 	ring_buffer__free(backend->doorbell);
 	sched_bpf__destroy(backend->sched);
-	scx_roster_free(&backend->roster);
 	hint_device_close(&backend->device);
 	free(backend);
 }
@@ -140,7 +140,6 @@ static int start_as(enum hint_role role, const struct backend_settings *settings
 		log_error("out of memory");
 		return -ENOMEM;
 	}
-	backend->roster.state_dir = settings->state_dir;
 	if (!(settings->mechanisms & MECHANISM_BIT(MECHANISM_HINT)))
 		role = HINT_NO_ROLE;
 	backend->had_kvm = shows_types("kvm");
@@ -201,9 +200,9 @@ static int scx_poll(struct backend *backend, struct backend_exit *ret)
 {
 	struct sched_bpf__data *data = backend->sched->data;
 	const struct exit_record *record = &data->exit_record;
-	const bool vms_changed = ring_buffer__consume(backend->doorbell) != 0;
 	unsigned int kind;
 
+	ring_buffer__consume(backend->doorbell);
 	log_overflows(backend);
 	scx_tracer_drain(&backend->tracer, backend->sched);
 	kind = __atomic_load_n(&record->kind, __ATOMIC_ACQUIRE);
@@ -221,7 +220,6 @@ static int scx_poll(struct backend *backend, struct backend_exit *ret)
 		*ret = (struct backend_exit){ .reason = why_outdated(backend) };
 		ret->outdated = ret->reason;
 		follow_governors(backend);
-		scx_roster_update(&backend->roster, backend->sched, vms_changed);
 		if (backend->device.page)
 			hint_device_find_keys(&backend->device, data->reader.keys);
 		scx_probes_want(&backend->probes, backend->sched, data->nr_vms > 0);
@@ -240,6 +238,30 @@ static int scx_set_terms(struct backend *backend, pid_t pid, const struct terms 
 	return err == -ENOENT ? 0 : err;
 }
 
+static int scx_set_hint_page(struct backend *backend, pid_t pid, void *page)
+{
+	return scx_hints_pin(backend->sched, pid, page);
+}
+
+static int scx_set_nodes(struct backend *backend, pid_t pid, int vcpu, uint64_t nodes)
+{
+	const struct sched_bpf *sched = backend->sched;
+	const __u64 domains = places_domains_on(&sched->rodata->settings.layout, nodes);
+	const struct memory_key key = { .pid = pid, .vcpu = vcpu };
+	const struct bpf_map *map = sched->maps.memory_of_pid;
+	int err = domains ? bpf_map__update_elem(map, &key, sizeof(key), &domains, sizeof(domains),
+						 BPF_ANY)
+			  : bpf_map__delete_elem(map, &key, sizeof(key), 0);
+
+	sched->data->terms_serial++;
+	return err == -ENOENT ? 0 : err;
+}
+
+static uint64_t scx_vms_serial(const struct backend *backend)
+{
+	return __atomic_load_n(&backend->sched->data->vms_serial, __ATOMIC_ACQUIRE);
+}
+
 static int scx_report(struct backend *backend, struct sched_report *ret)
 {
 	struct sched_report report = {};
@@ -250,7 +272,6 @@ static int scx_report(struct backend *backend, struct sched_report *ret)
 		return err;
 	}
 	scx_probes_report(&backend->probes, backend->sched, &report);
-	scx_homes_report(&backend->roster, &report);
 	*ret = report;
 	return 0;
 }
@@ -264,15 +285,17 @@ static unsigned int scx_lacks(const struct backend *backend)
 		       : 0;
 }
 
-#define SHARED_OPS                                                              \
-	.event_fd = scx_event_fd, .poll = scx_poll, .set_terms = scx_set_terms, \
-	.report = scx_report, .stop = scx_stop, .sees_cookies = scx_guard_sees_cookies
+#define SHARED_OPS                                                                      \
+	.event_fd = scx_event_fd, .poll = scx_poll, .set_terms = scx_set_terms,         \
+	.set_nodes = scx_set_nodes, .vms_serial = scx_vms_serial, .report = scx_report, \
+	.stop = scx_stop, .sees_cookies = scx_guard_sees_cookies
 
 const struct backend_ops backend_scx = {
 	.name = "scx",
 	.mechanisms = ALL_MECHANISMS,
 	.start = scx_start,
 	.lacks = scx_lacks,
+	.set_hint_page = scx_set_hint_page,
 	SHARED_OPS,
 };
 

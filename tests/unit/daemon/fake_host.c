@@ -48,6 +48,7 @@ static int fake_set_terms(struct backend *backend, pid_t pid, const struct terms
 
 static int fake_report(struct backend *backend, struct sched_report *ret)
 {
+	backend->nr_reports++;
 	*ret = (struct sched_report){ .nr_vms = backend->nr_vms };
 	ret->vms = calloc(ret->nr_vms + 1, sizeof(*ret->vms));
 	for (size_t i = 0; i < ret->nr_vms; i++) {

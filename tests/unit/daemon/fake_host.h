@@ -20,6 +20,7 @@ struct backend {
 	/* Set by the backend. */
 	bool loaded;
 	struct backend_settings settings;
+	unsigned int nr_reports;
 	unsigned int nr_selections;
 	pid_t last_pid;
 	struct terms last_terms;

@@ -39,7 +39,7 @@ static void a_main_node_does_not_flap(void **state)
 
 static struct move plan_for(const char *policy)
 {
-	struct move move = { .nodes = 1 };
+	struct move move = { .nodes = 1, .range = MEMORY_EVERYWHERE };
 	char numa_maps[256];
 
 	snprintf(numa_maps, sizeof(numa_maps),

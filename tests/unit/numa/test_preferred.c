@@ -72,6 +72,39 @@ static void pins_cpusets_and_free_memory_bind(void **state)
 	assert_contains(why_not, "cpuset");
 }
 
+static struct numa_share share_on(int node)
+{
+	struct numa_share share = { .allowed_nodes = 0xf, .memory.pages_in_all = 10 };
+
+	share.memory.pages[node] = 10;
+	return share;
+}
+
+static void virtual_nodes_share_evenly_and_keep_their_pages(void **state)
+{
+	struct numa_share four[] = { share_on(1), share_on(1), share_on(0), share_on(0) };
+	struct numa_share two[] = { share_on(2), share_on(2) };
+
+	preferred_deal(0x3, four, 4);
+	assert_true(four[0].nodes == 0x2 && four[1].nodes == 0x2);
+	assert_true(four[2].nodes == 0x1 && four[3].nodes == 0x1);
+
+	preferred_deal(0x4, two, 2);
+	assert_true(two[0].nodes == 0x4 && two[1].nodes == 0x4);
+	preferred_deal(0xf, two, 2);
+	assert_true(count_bits(two[0].nodes) == 2 && (two[0].nodes ^ two[1].nodes) == 0xf);
+}
+
+static void a_pinned_virtual_node_gets_the_node_of_its_pins(void **state)
+{
+	struct numa_share shares[] = { share_on(0), share_on(0), share_on(0) };
+
+	shares[0].allowed_nodes = 0x8;
+	shares[2].allowed_nodes = 0;
+	preferred_deal(0x1, shares, 3);
+	assert_true(shares[0].nodes == 0x8 && shares[1].nodes == 0x1 && !shares[2].nodes);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -79,6 +112,8 @@ int main(void)
 		cmocka_unit_test_setup(a_vm_leaves_only_when_it_may_and_clearly_gains, setup),
 		cmocka_unit_test_setup(a_wide_or_large_vm_takes_the_fewest_nodes, setup),
 		cmocka_unit_test_setup(pins_cpusets_and_free_memory_bind, setup),
+		cmocka_unit_test(virtual_nodes_share_evenly_and_keep_their_pages),
+		cmocka_unit_test(a_pinned_virtual_node_gets_the_node_of_its_pins),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
