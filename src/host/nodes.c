@@ -35,6 +35,27 @@ uint64_t nodes_read_cpus(const char *root, cpu_set_t cpus[MAX_NODES])
 	return nodes;
 }
 
+/* A row has a column for each node that is online, and their numbers may have gaps. */
+void nodes_read_distances(const char *root, uint8_t distances[MAX_NODES][MAX_NODES])
+{
+	AUTO_CLOSE int fd = file_open_dir(AT_FDCWD, "%s/sys/devices/system/node", root);
+	AUTO_FREE char *list = NULL;
+	const cpu_set_t online = cpus_parse(file_read(fd, "online", &list, NULL) ? "" : list);
+
+	for (uint64_t from = cpus_first_word(&online); from; from &= from - 1) {
+		AUTO_CLOSE int node_fd = file_open_dir(fd, "node%u", lowest_bit(from));
+		AUTO_FREE char *row = NULL;
+		const char *rest = file_read(node_fd, "distance", &row, NULL) ? "" : row;
+		unsigned int distance;
+
+		for (uint64_t to = cpus_first_word(&online); to; to &= to - 1) {
+			rest += strspn(rest, " ");
+			if (text_take_number(&rest, &distance))
+				distances[lowest_bit(from)][lowest_bit(to)] = distance;
+		}
+	}
+}
+
 /* Both files begin a zone with "Node N, zone NAME". */
 static struct node_memory *node_of(const char *line, struct node_memory *nodes)
 {

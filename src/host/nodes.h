@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The NUMA nodes' CPUs and memory, and who else moves pages. Each call reads below root. */
+/* The NUMA nodes' CPUs, distances and memory, and who else moves pages. Each call reads below root.
+ */
 #pragma once
 
 #include <sched.h>
@@ -15,6 +16,9 @@ struct node_memory {
 
 /* Gives each node's online CPUs, and returns the nodes that have any. */
 uint64_t nodes_read_cpus(const char *root, cpu_set_t cpus[MAX_NODES]);
+
+/* Gives the distance from each node to each, and leaves alone what it cannot read. */
+void nodes_read_distances(const char *root, uint8_t distances[MAX_NODES][MAX_NODES]);
 
 /* Returns 0 or a negative errno. */
 int nodes_read_memory(const char *root, struct node_memory nodes[MAX_NODES]);

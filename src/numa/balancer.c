@@ -436,6 +436,7 @@ struct sched_numa balancer_describe(const struct numa_process *process)
 
 bool balancer_open(struct numa_balancer *balancer)
 {
+	nodes_read_distances("/", balancer->host.distances);
 	return has_several(nodes_read_cpus("/", balancer->host.cpus));
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "numa/preferred.h"
 
+#include <limits.h>
 #include <math.h>
 
 #include "base/array.h"
@@ -25,18 +26,29 @@ void preferred_add_load(struct numa_host *host, uint64_t nodes, double load)
 		host->load[lowest_bit(left)] += load / count_bits(nodes);
 }
 
-/* Takes @size nodes out of @left. If too few are left, it takes the last ones of @all. */
-static struct candidate take_candidate(const struct numa_host *host,
-				       const struct numa_demand *demand, uint64_t all,
-				       uint64_t *left, unsigned int size)
+/* Among equally near nodes the numbers decide, so that the sets tend to form aligned blocks. */
+static unsigned int nearest_to(const struct numa_host *host, unsigned int first, uint64_t nodes)
+{
+	unsigned int least = UINT_MAX;
+
+	for (; nodes; nodes &= nodes - 1) {
+		const unsigned int node = lowest_bit(nodes);
+
+		least = lesser(least, host->distances[first][node] * MAX_NODES + (first ^ node));
+	}
+	return least % MAX_NODES ^ first;
+}
+
+/* The node @first and those of @all that are nearest to it, @size in all. */
+static struct candidate candidate_around(const struct numa_host *host,
+					 const struct numa_demand *demand, uint64_t all,
+					 unsigned int first, unsigned int size)
 {
 	struct candidate set = { 0 };
 
-	for (uint64_t nodes = all; count_bits(*left) < size; nodes &= nodes - 1)
-		if (count_bits(nodes) == size)
-			*left = nodes;
-	for (; size--; *left &= *left - 1) {
-		const unsigned int node = lowest_bit(*left);
+	while (size--) {
+		const unsigned int node =
+			set.nodes ? nearest_to(host, first, all & ~set.nodes) : first;
 		cpu_set_t allowed;
 
 		CPU_AND(&allowed, &host->cpus[node], &demand->cpus);
@@ -76,8 +88,9 @@ uint64_t preferred_choose(const struct numa_host *host, const struct numa_demand
 	for (unsigned int node = 0; node < MAX_NODES; node++)
 		all |= CPU_COUNT(&host->cpus[node]) ? bitmap_bit(node) : 0;
 	for (unsigned int size = 1; size <= count_bits(all) && !has_suited; size++) {
-		for (uint64_t left = all; left;) {
-			const struct candidate set = take_candidate(host, demand, all, &left, size);
+		for (uint64_t left = all; left; left &= left - 1) {
+			const struct candidate set =
+				candidate_around(host, demand, all, lowest_bit(left), size);
 
 			if (!suits(&set, demand))
 				continue;

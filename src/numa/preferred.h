@@ -15,8 +15,9 @@
 /* What each node has to offer. */
 struct numa_host {
 	cpu_set_t cpus[MAX_NODES];
-	struct node_memory memory[MAX_NODES]; /* less the pages that are on their way there */
-	double load[MAX_NODES];		      /* in CPUs, of the processes that prefer the node */
+	uint8_t distances[MAX_NODES][MAX_NODES]; /* as the firmware gives them */
+	struct node_memory memory[MAX_NODES];	 /* less the pages that are on their way there */
+	double load[MAX_NODES]; /* in CPUs, of the processes that prefer the node */
 };
 
 /* What a process needs, and where it is now. */
@@ -34,7 +35,7 @@ struct numa_demand {
 void preferred_add_load(struct numa_host *host, uint64_t nodes, double load);
 
 /*
- * Returns the fewest nodes that hold a process, whose own load @host must leave out. The process
+ * Returns the fewest nearby nodes that hold a process, whose load @host leaves out. The process
  * keeps nodes that still suit it, unless it @may_leave and that clearly evens out the load. Returns
  * 0 and a reason if no nodes will do.
  */

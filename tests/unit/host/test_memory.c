@@ -79,6 +79,18 @@ static void a_nodes_room_ends_well_above_its_watermark(void **state)
 	assert_int_equal(nodes[1].huge_room_bytes / page, 20 * 512 - 8000);
 }
 
+static void distances_skip_the_gaps_between_nodes(void **state)
+{
+	uint8_t distances[MAX_NODES][MAX_NODES] = { 0 };
+
+	fixture_write("0,8\n", "sys/devices/system/node/online");
+	fixture_write("10 40\n", "sys/devices/system/node/node0/distance");
+	fixture_write("41 10\n", "sys/devices/system/node/node8/distance");
+	nodes_read_distances(fixture_root(), distances);
+	assert_true(distances[0][8] == 40 && distances[8][0] == 41 && distances[8][8] == 10);
+	assert_int_equal(distances[0][1], 0);
+}
+
 static void pages_are_left_to_whoever_else_has_them(void **state)
 {
 	fixture_write("0\n", "proc/sys/kernel/numa_balancing");
@@ -96,6 +108,7 @@ int main(void)
 		cmocka_unit_test(a_main_node_does_not_flap),
 		cmocka_unit_test(only_writable_remote_unbound_mappings_move),
 		fixture_test(a_nodes_room_ends_well_above_its_watermark),
+		fixture_test(distances_skip_the_gaps_between_nodes),
 		fixture_test(pages_are_left_to_whoever_else_has_them),
 	};
 

@@ -60,6 +60,15 @@ static void a_wide_or_large_vm_takes_the_fewest_nodes(void **state)
 	assert_int_equal(choose(true), 0x3);
 }
 
+static void several_nodes_are_those_of_one_socket(void **state)
+{
+	for (int from = 0; from < 4; from++)
+		for (int to = 0; to < 4; to++)
+			host.distances[from][to] = from == to ? 10 : from % 2 == to % 2 ? 12 : 32;
+	vm.nr_cpus = 12;
+	assert_int_equal(choose(true), 0xa);
+}
+
 static void pins_cpusets_and_free_memory_bind(void **state)
 {
 	vm.cpus = cpus_parse("16-19");
@@ -111,6 +120,7 @@ int main(void)
 		cmocka_unit_test_setup(a_vm_goes_to_its_memory_unless_those_cpus_are_full, setup),
 		cmocka_unit_test_setup(a_vm_leaves_only_when_it_may_and_clearly_gains, setup),
 		cmocka_unit_test_setup(a_wide_or_large_vm_takes_the_fewest_nodes, setup),
+		cmocka_unit_test_setup(several_nodes_are_those_of_one_socket, setup),
 		cmocka_unit_test_setup(pins_cpusets_and_free_memory_bind, setup),
 		cmocka_unit_test(virtual_nodes_share_evenly_and_keep_their_pages),
 		cmocka_unit_test(a_pinned_virtual_node_gets_the_node_of_its_pins),
