@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The faults that kvmsched is known to have. Each is a shrunk host on which a check fails.
 
-A finding counts as known if the same check fails on a host that has all traits of one of these.
-When a fault is mended, the hunt fails until its entry and its file are deleted.
+A finding counts as known if the same check fails, by no more than that fault does anywhere, on a
+host that has all its traits. When a fault is mended, the hunt fails until its entry is deleted.
+Its host then goes to tests/hunt/mended.
 """
 
 import functools
@@ -20,6 +21,7 @@ FOLDER = Path(__file__).with_name("known")
 class Fault(NamedTuple):
     name: str
     check: str
+    severity: float  # The most that it has been seen to have.
 
     @property
     def path(self) -> Path:
@@ -32,21 +34,7 @@ class Fault(NamedTuple):
 
 # docs/hunt.md describes each.
 FAULTS = (
-    Fault("sleepers-take-weight", "share"),
-    Fault("sibling-stalls", "wait"),
-    Fault("wait-beside-wide-vm", "wait"),
-    Fault("wide-vm-takes-share", "share"),
-    Fault("smallest-vm-carries-overload", "share"),
-    Fault("weight-hurries-no-wakeup", "precedence"),
-    Fault("two-reservations", "floor"),
-    Fault("new-weight-waits", "weight"),
-    Fault("bursts-take-from-busy-vm", "share"),
-    Fault("content-sibling-skews-weights", "share"),
-    Fault("pin-beside-reservation", "wait"),
-    Fault("wait-among-caches", "wait"),
-    Fault("reservations-skew-shares", "share"),
-    Fault("stall-harms", "harmed-wait"),
-    Fault("wide-idle-vm-harms", "harmed-share"),
+    Fault("floors-fill-a-node", "wait", 3),
 )
 
 
@@ -59,5 +47,6 @@ def match(spec: HostSpec, finding: Finding, faults: tuple[Fault, ...]) -> Fault 
     """The known fault that has the most in common with a finding, if any can explain it."""
     present = traits(spec)
     return max((fault for fault in faults
-                if fault.check == finding.check and _traits_of(fault) <= present),
+                if fault.check == finding.check and finding.severity <= fault.severity
+                and _traits_of(fault) <= present),
                key=lambda fault: len(_traits_of(fault)), default=None)

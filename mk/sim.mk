@@ -25,9 +25,14 @@ $(SIM_WATCHED): tests/sim/callbacks.c $(BUILD)/config.mk
 	$(call say,CC-SIM,$<) $(call compile,$(CLANG) $(SIM_FLAGS) -fsanitize=thread \
 		-fno-sanitize-thread-func-entry-exit)
 
+# hunt/tune.py writes that header, which hides the core's own.
+$(BUILD)/tune/callbacks.o: tests/sim/callbacks.c $(BUILD)/tune/sched/tuning.h
+	$(call say,CC-SIM,$<) $(CC) -I$(@D) $(SIM_FLAGS) -c $< -o $@
+
 $(BUILD)/simulate: $(SIM_OBJECTS)
+$(BUILD)/tune/simulate: $(filter-out $(SIM_CORE),$(SIM_OBJECTS)) $(BUILD)/tune/callbacks.o
 $(BUILD)/simulate-lines: $(filter-out $(SIM_CORE),$(SIM_OBJECTS)) $(SIM_WATCHED)
-$(BUILD)/simulate $(BUILD)/simulate-lines:
+$(BUILD)/simulate $(BUILD)/simulate-lines $(BUILD)/tune/simulate:
 	$(call say,LINK,$@) $(CC) -Wl,--gc-sections $^ $(DEP_LIBS) -lm -o $@
 
 -include $(SIM_OBJECTS:.o=.d) $(SIM_WATCHED:.o=.d)

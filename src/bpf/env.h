@@ -46,10 +46,13 @@ struct pinned_page {
 
 const volatile struct settings settings;
 struct hint_reader reader SEC(".data");
+/* The daemon raises it after it has changed any process's terms, nodes or hint page. */
+__u32 terms_serial SEC(".data");
 
 /* All of .bss, which is shared like a map. Unlike a map's entries, these need no lookup. */
 struct {
 	struct cpu cpus[MAX_CPUS];
+	struct idle_set idle_sets[MAX_CPUS]; /* by the first CPU of a cache */
 	struct domain domains[MAX_DOMAINS];
 	struct host host;
 	__u64 nr_lost_events;
@@ -90,10 +93,17 @@ INLINE __u64 bounded(__u64 index, __u64 power_of_two)
 #define env_and __sync_fetch_and_and
 #define env_or __sync_fetch_and_or
 #define env_exchange __sync_lock_test_and_set
+#define env_this_cpu bpf_get_smp_processor_id
+#define env_check_transition(t, state)
 
 INLINE struct cpu *env_cpu(__u32 cpu)
 {
 	return &hot.cpus[bounded(cpu, MAX_CPUS)];
+}
+
+INLINE struct idle_set *env_idle_set(__u32 cache)
+{
+	return &hot.idle_sets[bounded(cache, MAX_CPUS)];
 }
 
 INLINE struct domain *env_domain(__u32 domain)
@@ -315,6 +325,27 @@ INLINE struct task *task_in_queue(struct task_struct *p)
 
 INLINE void task_refresh(struct task_struct *p, struct thread *thread, __u64 now);
 
+/* A digest of the weights that apply to a task, which the scheduler is not told of as they change.
+ */
+SUBPROG __u64 weights_digest(__u64 task_group, __u64 own)
+{
+	bpf_repeat(MAX_DEPTH) {
+		const struct task_group *tg = bpf_core_cast((void *)task_group, struct task_group);
+
+		if (!tg->parent)
+			break;
+		own = digest_add(own, tg->shares);
+		task_group = (__u64)BPF_CORE_READ(tg, parent);
+	}
+	return own;
+}
+
+INLINE __u64 weights_of(const struct task_struct *p)
+{
+	return weights_digest((__u64)BPF_CORE_READ(p, sched_task_group),
+			      digest_add(p->policy, p->static_prio));
+}
+
 /* For ops.dispatch, before each move: an earlier one may have let go of the lock. */
 INLINE bool may_move(void)
 {
@@ -322,6 +353,9 @@ INLINE bool may_move(void)
 }
 
 #define env_key() (queued->scx.dsq_vtime)
+#define env_has_new_facts()                        \
+	(weights_of(queued) != t->facts.weights || \
+	 (t->facts.vm && ((struct thread *)t)->read.terms_serial != terms_serial))
 #define env_own_cpu() (queued->thread_info.cpu)
 #define env_refresh(now) task_refresh(queued, (struct thread *)t, now)
 #define env_requeue(queue, key)                                   \

@@ -7,8 +7,8 @@
 
 #include "bpf/notify.h"
 #include "sched/facts.h"
+#include "sched/group.h"
 #include "sched/quota.h"
-#include "sched/weight.h"
 
 /* cgroup.max.depth is unlimited by default. Nobody nests this deep. */
 #define MAX_ANCESTORS 1024

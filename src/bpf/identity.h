@@ -5,14 +5,10 @@
 #include "bpf/groups.h"
 #include "bpf/memory.h"
 #include "bpf/stop.h"
-#include "sched/account.h"
 #include "sched/facts.h"
 
 /* A vCPU's thread hardly ever changes its VM, so only one refresh in so many asks KVM again. */
 #define READOPT_EVERY 32
-
-/* The daemon raises it after it has changed any process's terms, nodes or hint page. */
-__u32 terms_serial SEC(".data");
 
 MAP(vm_of_mm, HASH, __u64, __u64, MAX_VMS, BPF_F_NO_PREALLOC);
 MAP(terms_of_pid, HASH, __u32, struct terms, MAX_VMS, BPF_F_NO_PREALLOC);
@@ -57,8 +53,7 @@ INLINE void vm_join(struct task *t, __u64 key, struct vm *vm, enum thread_role r
 
 INLINE void vm_part(struct task *t)
 {
-	t->facts.vm = t->facts.mechanisms = t->facts.memory = t->facts.reserve =
-		t->floor.arrears_ns = 0;
+	t->facts.vm = t->facts.mechanisms = t->facts.memory = t->facts.reserve = 0;
 	t->facts.whole_cores = false;
 }
 
@@ -81,7 +76,7 @@ SUBPROG int vm_leave(struct thread *thread NONNULL)
 	struct vcpu *vcpu = t->facts.is_vcpu ? bpf_map_lookup_elem(&vcpus, &key) : NULL;
 	struct vm *vm = vm_of_vcpu(t);
 
-	sched_detach(t);
+	facts_detach(t);
 	if (vcpu && vcpu->tid == t->tid) {
 		bpf_map_delete_elem(&vcpus, &key);
 		notify_quietly();
@@ -160,11 +155,11 @@ SUBPROG bool vcpu_adopt(struct thread *thread NONNULL, const struct traits *trai
 		vm->id_limit = key.id + 1;
 	if (!bpf_map_lookup_elem(&vm_of_mm, &vm->mm))
 		bpf_map_update_elem(&vm_of_mm, &vm->mm, &key.vm, BPF_NOEXIST);
-	vm_join(t, key.vm, vm, ROLE_VCPU);
 	thread->kvm_vcpu = (__u64)kvm_vcpu;
 	t->facts.is_vcpu = true;
 	t->facts.vcpu_id = key.id;
 	t->facts.vcpu_index = BPF_CORE_READ(kvm_vcpu, vcpu_idx);
+	vm_join(t, key.vm, vm, ROLE_VCPU);
 	memory_refresh_vcpu(t, vm->pid);
 	trace_thread(t);
 	return true;
@@ -192,7 +187,7 @@ SUBPROG int helper_adopt(struct task *t NONNULL, const struct traits *traits NON
 	struct vm *vm = env_vm(key);
 
 	if (t->facts.vm && (!vm || vm->born_at != t->facts.vm_born_at)) {
-		sched_detach(t);
+		facts_detach(t);
 		vm_part(t);
 	}
 	if (vm)
@@ -217,7 +212,7 @@ INLINE void read_cookie(const struct task_struct *p, struct task *t)
 	if (LAYOUT.has_smt && bpf_core_field_exists(p->core_cookie) &&
 	    t->facts.cookie != p->core_cookie) {
 		t->facts.cookie = p->core_cookie;
-		note_seal(t);
+		cores_note_seal(t);
 	}
 }
 
@@ -250,6 +245,7 @@ INLINE void task_refresh(struct task_struct *p, struct thread *thread, __u64 now
 		t->facts.nice_weight = t->facts.background
 					       ? IDLE_WEIGHT
 					       : weight_of_nice(p->static_prio - NICE_0_PRIO);
+		t->facts.weights = weights_of(p);
 		groups_refresh(t, thread->task_group, p->nr_cpus_allowed);
 		if (thread->read.terms_serial != serial ||
 		    ++thread->nr_refreshes % READOPT_EVERY == 0)

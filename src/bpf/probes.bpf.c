@@ -46,12 +46,12 @@ INLINE struct task *current_vcpu(void)
 
 INLINE void count_run(enum probe probe)
 {
-	env_cpu(bpf_get_smp_processor_id())->probe_runs[probe]++;
+	env_cpu(bpf_get_smp_processor_id())->own.probe_runs[probe]++;
 }
 
 INLINE void choose_again_soon(__u64 now)
 {
-	choose_again_by(bpf_get_smp_processor_id(), now + SOON_NS, now);
+	timer_choose_by(bpf_get_smp_processor_id(), now + SOON_NS, now);
 }
 
 SEC("fentry/kvm_vcpu_on_spin")
@@ -74,19 +74,19 @@ INLINE int note_interrupt(__u32 receiver_id, __u16 mode, bool is_posted)
 	struct cpu *c = env_cpu(bpf_get_smp_processor_id());
 	struct task *sender;
 
-	if (is_echo(c, receiver_id, is_posted))
+	if (request_is_echo(c, receiver_id, is_posted))
 		return 0;
 	if (mode != APIC_DM_FIXED && mode != APIC_DM_LOWEST && mode != APIC_DM_REMRD &&
 	    mode != APIC_DM_NMI)
 		return 0;
-	c->nr_ipis += receiver_id != c->vcpu_id;
+	c->own.nr_ipis += receiver_id != c->own.vcpu_id;
 	if (!env_host()->has_waiting)
 		return 0;
 	sender = task_of(bpf_get_current_task_btf());
 	if (!sender || !enabled(sender, MECHANISM_IPI) || sender->place.state != TASK_RUNNING ||
 	    (sender->facts.is_vcpu && receiver_id == sender->facts.vcpu_id))
 		return 0;
-	if (sender->facts.is_vcpu ? sender->urgency.request_until > c->started_at
+	if (sender->facts.is_vcpu ? sender->asked.request_until > c->shown.charged_at
 				  : !is_clock_tick())
 		sched_request(sender, receiver_id, bpf_ktime_get_ns());
 	if (sender->facts.is_vcpu)

@@ -74,19 +74,21 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 		scx_bpf_dsq_insert_vtime(p, throttled_queue(t->place.domain), SLICE_NS,
 					 t->quota.throttled_until, 0);
 	else
-		scx_bpf_dsq_insert_vtime(p, t->place.cpu, SLICE_NS, key_of(t), 0);
+		scx_bpf_dsq_insert_vtime(p, t->place.cpu, SLICE_NS, rank_queue_key(t, now), 0);
 }
 
 /* A task that runs on gets no ops.stopping, so this charges it. */
 SEC("struct_ops")
 void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 {
-	struct thread *thread = prev && prev->scx.flags & TASK_QUEUED ? thread_of(prev) : NULL;
 	const __u64 now = bpf_ktime_get_ns();
+	struct thread *thread;
 	__u64 slice_ns;
 
 	if (!may_move())
 		return;
+	sched_unthrottle(cpu, now);
+	thread = prev && prev->scx.flags & TASK_QUEUED ? thread_of(prev) : NULL;
 	if (!thread) {
 		sched_dispatch(cpu, NULL, 0, now);
 		return;
@@ -138,7 +140,7 @@ bool BPF_PROG(kvmsched_core_sched_before, struct task_struct *a, struct task_str
 {
 	const struct task *first = task_of(a), *second = task_of(b);
 
-	return first && second && sched_goes_before(first, second);
+	return first && second && sched_goes_before(first, second, bpf_ktime_get_ns());
 }
 
 SEC("struct_ops")
@@ -184,7 +186,7 @@ bool BPF_PROG(kvmsched_yield, struct task_struct *from, struct task_struct *to)
 					kvm_in_spin_loop((struct kvm_vcpu *)thread->kvm_vcpu),
 					bpf_ktime_get_ns());
 	else if (thread && !to)
-		thread->task.urgency.yielded = true;
+		sched_yield(&thread->task);
 	if (!to || result == BOOST_INSTEAD)
 		set_slice(from, 0);
 	return result;
@@ -258,7 +260,7 @@ void BPF_PROG(kvmsched_disable, struct task_struct *p)
 	struct task *t = task_of(p);
 
 	if (t)
-		sched_detach(t);
+		facts_detach(t);
 }
 
 SEC("struct_ops")
@@ -291,10 +293,10 @@ void BPF_PROG(kvmsched_dump_cpu, struct scx_dump_ctx *context, __s32 cpu, bool i
 	static char format[] SEC(".data") =
 		"          plan: domain=%llu slot=%llu owner=%llu class=%llu timer_at=%llu\n";
 	const struct cpu *c = env_cpu(cpu);
-	const struct vm *owner = c->owner ? env_vm(c->owner) : NULL;
+	const struct vm *owner = c->orders.owner ? env_vm(c->orders.owner) : NULL;
 	const struct domain *d = env_domain(domain_of(cpu));
 	unsigned long long values[] = { domain_of(cpu), d->slot, owner ? owner->pid : 0,
-					class_of(c->rank), d->timer_at };
+					c->shown.class, d->timer_at };
 
 	scx_bpf_dump_bstr(format, values, sizeof(values));
 }

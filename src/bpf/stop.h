@@ -56,7 +56,7 @@ INLINE void stop_if_asked(struct task_struct *p, struct thread *thread, __u64 no
 	if (!has_task_work() || !thread->task.quota.must_stop)
 		return;
 	if (thread->task.facts.is_vcpu && thread->nr_stop_alarms <= STOP_ALARMS) {
-		choose_again_by(thread->task.place.cpu, now + STOP_ALARM_NS, now);
+		timer_choose_by(thread->task.place.cpu, now + STOP_ALARM_NS, now);
 		return;
 	}
 	if (!thread->has_stop_work)

@@ -23,7 +23,7 @@ __u64 storage_failed_at SEC(".data");
 INLINE void read_affinity(struct task_struct *p, struct task *t)
 {
 	bpf_probe_read_kernel(&t->facts.cpus, 8 * lesser(nr_cpu_words(), CPU_WORDS), &p->cpus_mask);
-	sched_affinity_changed(t);
+	place_affinity_changed(t);
 }
 
 INLINE struct thread *storage_allocate(struct task_struct *p)

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "host/kernel.h"
+#include "host/nodes.h"
 
 /* A set of CPUs is labelled by its first member, which is how its list in sysfs starts. */
 static unsigned int read_label(int dir_fd, const char *path, unsigned int fallback)
@@ -117,6 +118,7 @@ int topology_read(const char *root, struct topology *ret)
 		cpu->slow = CPU_ISSET(cpu->cpu, &slow);
 		cpu->nohz_full = CPU_ISSET(cpu->cpu, &nohz_full);
 	}
+	nodes_read_distances(root, topology.distances);
 	array_sort(topology.cpus, topology.nr_cpus, sizeof(*topology.cpus), compare_cpus);
 	*ret = TAKE(topology);
 	return 0;

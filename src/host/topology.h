@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "stats/memory.h"
+
 /* Cores and caches are labels: equal where two CPUs share one, and otherwise arbitrary. */
 struct topology_cpu {
 	unsigned int cpu;
@@ -18,6 +20,7 @@ struct topology_cpu {
 struct topology {
 	struct topology_cpu *cpus; /* sorted by node, cache, core, then CPU number */
 	size_t nr_cpus;
+	unsigned char distances[MAX_NODES][MAX_NODES]; /* the firmware's; 0 where it gives none */
 };
 
 /* Reads sysfs below root, which is "/" on a real host. Returns 0 or a negative errno. */

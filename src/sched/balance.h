@@ -1,133 +1,220 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Fairness between domains. One whose clock has fallen behind another's sends it a VM, or a task.
- * That arrives with its lag, so the shares even out although no split of whole VMs is exact.
+ * Fairness between domains.
+ *
+ * A domain's price is the virtual time of its marginal task. One whose price has fallen behind
+ * another's sends it a gang. That arrives with what it is owed, so the shares even out although no
+ * split of whole VMs is exact. A domain in which nobody waits has a price too, for as long as tasks
+ * wait elsewhere. Each plan compares with one other domain, and passes over its gangs once.
  */
 #pragma once
 
 #include "sched/census.h"
 
-#define BALANCE_EVERY 4 /* slots */
-#define MARGIN_NS (2 * SLOT_NS)
-/* A VM leaves the node that holds its memory only for this much, and the past counts for no more.
- */
-#define FAR_MARGINS 3
+/* In margins: what a gang must gain to leave its memory, and how much of the past counts. */
+#define FAR_MARGINS 2
 #define MAX_MARGINS 4
+#define LIGHTER_FACTOR 16
 
-/* A wide VM moves as a whole only from its home, and to domains that it does not have yet. */
-INLINE bool is_tied(const struct gang *gang, const struct vm *vm, __u32 domain, __u32 to)
+/* What is to be sent to another domain. */
+struct shipment {
+	__u64 load; /* by which the two would be even */
+	__u32 to;
+	__u32 margins; /* by which that domain is ahead */
+};
+
+/* How many of a gang's tasks another domain has CPUs for, beside their siblings there. */
+SUBPROG __u32 balance_room_in(struct plan *plan NONNULL, const struct gang *gang NONNULL, __u32 to)
 {
-	return gang->wide && vm && (vm->home != domain + 1 || to - domain_at(vm, 0) < span_of(vm));
-}
-
-INLINE __u64 overbooking(__u64 floor, __u64 cpus)
-{
-	return excess(floor, (__u64)count_bits(cpus) * ONE * 15 / 16);
-}
-
-/* By how much the floors there would exceed the CPUs that a gang may use, with @more of its own. */
-SUBPROG __u64 overbooking_in(__u32 to, const struct gang *gang NONNULL, __u64 more)
-{
-	const struct task *t = env_task(gang->tid);
-
-	return overbooking(env_domain(to)->floor + more, t ? allowed_in(t, to) : 0);
-}
-
-/*
- * The load that would go, at a gap of so many margins. Shares come before gangs, so at the widest
- * gap a VM that is tied sends one vCPU.
- */
-SUBPROG __u64 emigrant_load(const struct gang *gang NONNULL, __u32 domain, __u32 to, __u64 margins)
-{
-	const struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
-
-	if (gang->floor && overbooking_in(to, gang, gang->floor))
-		return 0;
-	if (!gang->roams ||
-	    (vm && vm->memory && margins < FAR_MARGINS && !(vm->memory & bitmap_bit(to))))
-		return 0;
-	if (!is_tied(gang, vm, domain, to))
-		return gang->load;
-	return margins < MAX_MARGINS ? 0 : gang->load / greater(gang->size, 1);
-}
-
-INLINE int send_away(const struct plan *plan, const struct gang *gang, __u32 domain, __u32 to)
-{
-	struct task *t = env_task(gang->tid);
+	const struct task *t = env_task(member_at(plan, gang->first)->tid);
 	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
+	const struct part *part = vm ? part_of(vm, to) : NULL;
 
-	if (!t || !(t->place.domains & bitmap_bit(to)))
+	if (!t || !(gang->domains & bitmap_bit(to)))
 		return 0;
-	t->place.destination = to;
-	if (is_tied(gang, vm, domain, to))
-		t->place.strays_until = plan->slot + STRAY_SLOTS;
-	else if (vm)
+	return excess(count_bits(allowed_in(t, to)),
+		      part && plan->slot + 1 - part->seen_in <= 2 ? part->width : 0);
+}
+
+/* Asks @count of a gang's tasks to go. They leave when they are next queued. */
+SUBPROG int balance_send(struct plan *plan NONNULL, const struct gang *gang NONNULL, __u32 to,
+			 __u32 count)
+{
+	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
+	const __u64 until = plan->now + AWAY_NS;
+	__u32 n;
+
+	if (vm && (count < gang->size || gang->is_spread)) {
+		vm->split_until = until;
+	} else if (vm) {
 		vm->home = to + 1;
+		vm->away_until = until;
+	}
+	for_each_member(member, plan, gang, n) {
+		struct task *t = n < count ? env_task(member->tid) : NULL;
+
+		if (t) {
+			t->asked.domain = to;
+			t->asked.away_until = until;
+		}
+	}
+	plan->sent_in = plan->slot;
 	return 0;
 }
 
-/* Floors come before shares. The smallest that helps goes, and others then make room for it. */
-SUBPROG int shed_floor(struct plan *plan NONNULL, __u32 domain, __u32 to)
+/* The next domain to look at. They take turns. */
+INLINE __u32 balance_next_domain(const struct plan *plan)
 {
-	__u32 n;
-
-	plan->best = NO_MEMBER;
-	for_range(n, 0, plan->nr_gangs) {
-		const struct gang *gang = gang_at(plan, n);
-
-		if (gang->floor && gang->roams &&
-		    overbooking_in(to, gang, gang->wide ? ONE : gang->floor) <
-			    overbooking(plan->floor, plan->floor_cpus) &&
-		    (plan->best == NO_MEMBER || gang->floor < gang_at(plan, plan->best)->floor))
-			plan->best = n;
-	}
-	return plan->best == NO_MEMBER ? 0 : send_away(plan, gang_at(plan, plan->best), domain, to);
+	return (plan->domain + 1 + plan->slot % greater(LAYOUT.nr_domains - 1, 1)) %
+	       LAYOUT.nr_domains;
 }
 
-/* Sends what is nearest to @load. */
-SUBPROG int emigrate(struct plan *plan NONNULL, __u32 domain, __u32 to, __u64 load, __u64 margins)
+/* A gang that is wider than its CPUs here stays spread, and sends on what does not fit. */
+SUBPROG int balance_overflow(struct plan *plan NONNULL, const struct gang *gang NONNULL,
+			     struct vm *vm NONNULL)
 {
-	__u64 best_miss = ~0ULL;
+	const __u32 nr_cpus = count_bits(gang->allowed), width = gang->width + gang->nr_elsewhere;
+	const __u64 others = gang->domains & ~bitmap_bit(plan->domain);
+	__u32 to, room;
+
+	if (width <= nr_cpus || !others || !gang->size)
+		return 0;
+	if (vm->split_until < plan->now + AWAY_NS / 2 &&
+	    (gang->is_spread || vm->home == plan->domain + 1))
+		vm->split_until = plan->now + AWAY_NS;
+	if (gang->size <= nr_cpus || plan->nr_leaving || plan->sent_in == plan->slot)
+		return 0;
+	to = nearest_domain(others & gang->memory ?: others, plan->domain);
+	room = balance_room_in(plan, gang, to);
+	if (!room) {
+		to = balance_next_domain(plan);
+		room = balance_room_in(plan, gang, to);
+	}
+	return room ? balance_send(plan, gang, to,
+				   room >= width ? gang->size : lesser(room, gang->size - nr_cpus))
+		    : 0;
+}
+
+/* How many tasks of a gang would go. Shares come before gangs, so at the widest gap one splits. */
+SUBPROG __u32 balance_count(struct plan *plan NONNULL, const struct gang *gang NONNULL,
+			    const struct shipment *shipment NONNULL)
+{
+	const struct domain *other = env_domain(shipment->to);
+	const __u32 size = extent_of(shipment->to)->size;
+	const bool is_far = gang->memory && !(gang->memory & bitmap_bit(shipment->to));
+	/* One that always runs loses nothing by being spread, and a slot by each move to and fro.
+	 */
+	const bool splits = gang->is_spread || (gang->is_away && 2 * gang->inverse < other->scale);
+	const __u64 each = greater(gang->load / greater(gang->size, 1), 1);
+
+	if (!(gang->domains & bitmap_bit(shipment->to)) || (gang->class != FILLER && gang->seats) ||
+	    !gang->load || (is_far && shipment->margins < FAR_MARGINS) ||
+	    other->floor + greater(gang->floor, 1) > (__u64)size * ONE)
+		return 0;
+	if (!splits && gang->width + gang->nr_elsewhere <= size)
+		return gang->size;
+	if (!splits && shipment->margins < MAX_MARGINS)
+		return 0;
+	return lesser(lesser(shipment->load / each + 1, gang->size),
+		      balance_room_in(plan, gang, shipment->to));
+}
+
+/* Sends what is nearest to the shipment's load. Too much is better, since that closes the gap. */
+SUBPROG int balance_ship(struct plan *plan NONNULL, const struct shipment *shipment NONNULL)
+{
 	__u32 n;
 
 	plan->best = NO_MEMBER;
+	plan->mask = ~0ULL;
 	for_range(n, 0, plan->nr_gangs) {
 		/* From a place that moves on, so that equals take turns. */
-		const __u32 index = (n + plan->slot / BALANCE_EVERY) % plan->nr_gangs;
-		const __u64 own = emigrant_load(gang_at(plan, index), domain, to, margins);
-		const __u64 miss = own > load ? own - load : 2 * (load - own);
+		const __u32 index = (n + plan->slot / BALANCE_EVERY_SLOTS) % plan->nr_gangs;
+		const struct gang *gang = gang_at(plan, index);
+		const __u32 count = balance_count(plan, gang, shipment);
+		const __u64 load = gang->load * count / greater(gang->size, 1);
+		const __u64 miss = excess(load, shipment->load) + 2 * excess(shipment->load, load);
 
-		if (own && miss < best_miss) {
-			best_miss = miss;
+		if (count && miss < plan->mask) {
+			plan->mask = miss;
 			plan->best = index;
+			plan->count = count;
 		}
 	}
-	return plan->best == NO_MEMBER ? 0 : send_away(plan, gang_at(plan, plan->best), domain, to);
+	return plan->best == NO_MEMBER
+		       ? 0
+		       : balance_send(plan, gang_at(plan, plan->best), shipment->to, plan->count);
 }
 
-/* With one other domain, and the next time with the next. */
-SUBPROG int balance(struct plan *plan NONNULL, __u32 domain)
+/* Floors come before shares. The smallest gang that fits the other domain goes, or a part of one.
+ */
+SUBPROG int balance_shed_floor(struct plan *plan NONNULL, __u32 to)
 {
-	const __u32 nr_others = greater(LAYOUT.nr_domains - 1, 1);
-	const __u32 to = (domain + 1 + plan->slot / BALANCE_EVERY % nr_others) % LAYOUT.nr_domains;
-	const __s64 margin = most(virtual(MARGIN_NS, plan->weight), 1);
-	const struct domain *other = env_domain(to);
-	struct domain *d = env_domain(domain);
-	const __u64 size = d->nr_serving, other_size = other->nr_serving;
-	__s64 gap = (__s64)(other->clock + other->bias - d->clock - d->bias), surplus = 0;
+	__u32 n;
 
-	if (overbooking(plan->floor, plan->floor_cpus))
-		return shed_floor(plan, domain, to);
-	if (!other->waiting)
-		return emigrate(plan, domain, to, 0, FAR_MARGINS);
+	plan->best = NO_MEMBER;
+	plan->mask = ~0ULL;
+	for_range(n, 0, plan->nr_gangs) {
+		const struct gang *gang = gang_at(plan, n);
+		const __u64 room = gang->floor ? balance_room_in(plan, gang, to) : 0;
+		const __u64 spare = excess(extent_of(to)->size * (__u64)ONE, env_domain(to)->floor);
+		const __u32 count = lesser(lesser(room, gang->size),
+					   spare * gang->size / greater(gang->floor, 1));
+		const __u64 cost = gang->floor + (count < gang->size ? DOMAIN_CPUS * ONE : 0);
+
+		if (count && cost < plan->mask) {
+			plan->mask = cost;
+			plan->best = n;
+			plan->count = count < gang->size ? 1 : count;
+		}
+	}
+	return plan->best == NO_MEMBER
+		       ? 0
+		       : balance_send(plan, gang_at(plan, plan->best), to, plan->count);
+}
+
+/* A domain whose planner has been off takes its virtual time from one whose planner runs. */
+INLINE void balance_publish(const struct plan *plan, bool is_restarted)
+{
+	const __u64 others = env_host()->has_waiting & ~bitmap_bit(plan->domain);
+	struct domain *d = env_domain(plan->domain);
+	const __u64 price = d->clock + to_virtual(CREDIT_NS, plan->scale);
+
+	if (is_restarted && others)
+		d->bias = env_domain(nearest_domain(others, plan->domain))->price - price;
+	d->price = price + d->bias;
+	d->scale = plan->scale;
+	d->load = plan->load;
+	d->floor = plan->floor;
+	d->capacity = excess((__u64)count_bits((plan->wanted ?: ~0ULL) & plan->usable) * ONE,
+			     plan->set_aside);
+}
+
+SUBPROG int balance(struct plan *plan NONNULL)
+{
+	struct shipment shipment = { .to = balance_next_domain(plan) };
+	const struct domain *other = env_domain(shipment.to);
+	const __s64 margin = most(to_virtual(BALANCE_MARGIN_NS, plan->scale), 1);
+	struct domain *d = env_domain(plan->domain);
+	const __u64 size = d->capacity, other_size = other->capacity;
+	const __s64 surplus = (__s64)(d->load * other_size - other->load * size);
+	__s64 gap = other->contended ? (__s64)(other->price - d->price) : 0;
+
 	if (gap > MAX_MARGINS * margin) {
 		d->bias += gap - MAX_MARGINS * margin;
 		gap = MAX_MARGINS * margin;
 	}
-	surplus = (__s64)(d->load * other_size - other->load * size);
+	if (!plan->wanted || plan->nr_leaving || plan->slot - plan->sent_in < BALANCE_EVERY_SLOTS)
+		return 0;
+	if (plan->floor > (__u64)count_bits(plan->floor_cpus) * ONE)
+		return balance_shed_floor(plan, shipment.to);
 	/* With less load than the other, it is catching up by itself, unless pins say otherwise. */
 	if (gap < margin || (surplus < 0 && gap < MAX_MARGINS * margin))
 		return 0;
-	return emigrate(plan, domain, to, (__u64)most(surplus, 0) / greater(size + other_size, 1),
-			(__u64)gap / (__u64)margin);
+	/* A very light marginal task moves a price in jumps, between which it only seems behind. */
+	if (plan->scale > LIGHTER_FACTOR * other->scale ||
+	    2 * d->load * other_size < other->load * size)
+		return 0;
+	shipment.load = (__u64)most(surplus, 0) / greater(size + other_size, 1);
+	shipment.margins = (__u64)gap / (__u64)margin;
+	return balance_ship(plan, &shipment);
 }

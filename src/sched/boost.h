@@ -2,11 +2,9 @@
 /* For gangs that the plan cannot keep together: a spinner's time goes to whom it waits for. */
 #pragma once
 
-#include "sched/account.h"
-#include "sched/place.h"
+#include "sched/siblings.h"
+#include "sched/wake.h"
 
-/* A spin looks at this many waiting siblings, and the next goes on from there. */
-#define SCAN_LIMIT 32
 /* A sender that still spins after this long is waiting for something else. */
 #define IPI_EXPIRY_NS (50 * MSEC)
 /*
@@ -14,6 +12,7 @@
  * spin counts as over once several have failed to come.
  */
 #define SPIN_OVER_MIN_NS (100 * USEC)
+#define SPIN_OVER_GAPS 3
 #define SPIN_GAP_MAX_NS (2 * MSEC)
 /* The shortest pause gives a boosted vCPU time to get on its CPU. */
 #define BACKOFF_MIN_NS (50 * USEC)
@@ -21,7 +20,8 @@
 
 /* After the reasons that are counted, in order of evidence. */
 #define BOOST_ANY NR_BOOST_REASONS
-#define BOOST_NOBODY (BOOST_ANY + 1)
+#define BOOST_AGAIN (BOOST_ANY + 1)
+#define BOOST_NOBODY (BOOST_ANY + 2)
 
 enum boost_result {
 	BOOST_FAILED,
@@ -29,12 +29,21 @@ enum boost_result {
 	BOOST_INSTEAD, /* of the donor, whose CPU the caller must make choose again */
 };
 
-INLINE bool ipi_is_unanswered(const struct vcpu *vcpu, __u64 last_ran_at, __u64 now)
+/* The best that a spin has found among the waiting siblings. */
+struct suspect {
+	__u64 since; /* it has waited */
+	__u32 tid;
+	__u32 reason;
+	__u32 nr_waiting;
+	bool in_user_mode; /* the spinner. Whom it waits for may then be anywhere. */
+};
+
+INLINE bool boost_ipi_is_unanswered(const struct vcpu *vcpu, __u64 last_ran_at, __u64 now)
 {
 	return vcpu->ipi_sent_at > last_ran_at && excess(now, vcpu->ipi_sent_at) < IPI_EXPIRY_NS;
 }
 
-INLINE bool ipi_came_from(const struct vcpu *vcpu, __u32 sender)
+INLINE bool boost_ipi_came_from(const struct vcpu *vcpu, __u32 sender)
 {
 	for (__u32 shift = 0; shift < 64; shift += 16) {
 		if (((vcpu->ipi_senders >> shift) & 0xffff) == sender + 1)
@@ -43,7 +52,12 @@ INLINE bool ipi_came_from(const struct vcpu *vcpu, __u32 sender)
 	return false;
 }
 
-INLINE void back_off(struct task *t, bool fruitful, __u64 now)
+INLINE bool boost_is_under_way(const struct task *t, __u64 now)
+{
+	return urgency_is_asked(t) && now < t->asked.urgent_at + BACKOFF_MIN_NS;
+}
+
+INLINE void boost_back_off(struct task *t, bool fruitful, __u64 now)
 {
 	t->spin.backoff_ns = greater(fruitful ? 0 : lesser(2 * t->spin.backoff_ns, BACKOFF_MAX_NS),
 				     BACKOFF_MIN_NS);
@@ -51,148 +65,215 @@ INLINE void back_off(struct task *t, bool fruitful, __u64 now)
 }
 
 /* A vCPU that gives up its CPU in a spin is still in it, however long the switch takes. */
-INLINE void give_way(struct task *donor, __u64 now)
+INLINE void boost_stay_in_spin(struct task *donor, __u64 now)
 {
-	donor->urgency.yielded = true;
-	donor->spin.spin_over_at = greater(donor->spin.spin_over_at, now + MSEC);
+	donor->spin.over_at = greater(donor->spin.over_at, now + MSEC);
+}
+
+INLINE void boost_give_way(struct task *donor)
+{
+	fair_set_yielded(donor, true);
+	urgency_end(donor);
+}
+
+/* A vCPU that is ahead of its share passes only the donor, unless its VM has that CPU anyway. */
+INLINE bool boost_is_due(const struct task *target, const struct task *donor, __u64 now)
+{
+	return fair_is_eligible(target) ||
+	       rank_is_owner(target, env_cpu(donor->place.cpu)->orders.owner, now);
+}
+
+/* Has @cpu look at a waiting vCPU when it next chooses. */
+INLINE void boost_propose(struct task *target, __u32 cpu, bool is_due, __u64 now)
+{
+	if (is_due && urgency_class(target) >= PROMPT)
+		urgency_ask(target, PROMPT, SHORT_NS, now);
+	env_cpu(cpu)->asked.boosted = target->tid;
+}
+
+/* Whether a boosted vCPU may take its own CPU: from a marginal filler, or a sibling that it helps.
+ */
+INLINE bool boost_may_run_beside(const struct task *target, bool waits, __u64 now)
+{
+	const __u32 cpu = target->place.cpu;
+	const struct cpu *there = env_cpu(cpu);
+	const __s64 rival = rank_of_running(cpu, now);
+
+	if (!there->shown.tid || rank_class(rival) < PLANNED || cores_clash(target, cpu))
+		return false;
+	if (there->shown.vm == target->facts.vm)
+		return !waits;
+	return rank_class(rival) == FILLER &&
+	       (there->orders.owner == target->facts.vm || there->shown.is_background ||
+		rank_is_marginal_at(rival, cpu, fair_level(cpu)));
 }
 
 /*
- * The target runs on its own CPU if that has only a filler: the two then overlap, and stay apart.
- * Otherwise it runs in the place of a donor that @waits for it. No boost interrupts another gang,
- * and none goes to a vCPU that is ahead of its share, unless its VM has the donor's CPU anyway.
+ * The target runs on its own CPU if it may: the two then overlap, and stay apart. Otherwise it runs
+ * in the place of a donor in its domain that @waits for it. No boost interrupts another gang.
  */
 SUBPROG enum boost_result boost(struct task *donor NONNULL, struct task *target NONNULL,
 				__u32 reason, bool waits, __u64 now)
 {
-	struct cpu *here = env_cpu(donor->place.cpu), *there = env_cpu(target->place.cpu);
 	struct vm *vm = vm_of(donor);
-	enum boost_result result = BOOST_INSTEAD;
 	struct vcpu *vcpu;
+	bool is_beside;
 
 	if (!vm || target->facts.vm != donor->facts.vm || target->place.state != TASK_WAITING ||
-	    target->urgency.class != FILLER ||
-	    !(is_eligible(target) || here->owner == donor->facts.vm))
+	    boost_is_under_way(target, now))
 		return BOOST_FAILED;
-	make_urgent(target, PROMPT, SHORT_NS);
-	if (target->place.cpu != donor->place.cpu && there->tid &&
-	    (preempts(target, target->place.cpu) ||
-	     (there->gang == target->facts.vm && rank_of(target, there->owner) < there->rank))) {
-		there->boosted = target->tid;
+	is_beside = target->place.cpu != donor->place.cpu && boost_is_due(target, donor, now) &&
+		    boost_may_run_beside(target, waits, now);
+	if (is_beside) {
+		boost_propose(target, target->place.cpu, true, now);
 		env_preempt(target->place.cpu);
-		result = BOOST_BESIDE;
-	} else if (waits && may_run_on(target, donor->place.cpu)) {
-		here->boosted = target->tid;
-		give_way(donor, now);
+	} else if (waits && target->place.domain == donor->place.domain &&
+		   may_run_on(target, donor->place.cpu)) {
+		boost_propose(target, donor->place.cpu, boost_is_due(target, donor, now), now);
+		boost_give_way(donor);
+		boost_stay_in_spin(donor, now);
 	} else {
-		make_urgent(target, FILLER, 0);
 		return BOOST_FAILED;
 	}
-	count(&vm->counters.boosts[reason < BOOST_ANY ? bounded(reason, NR_BOOST_REASONS)
-						      : BOOST_YIELD],
-	      1);
+	bill_add(&vm->counters.boosts[reason < BOOST_ANY ? bounded(reason, NR_BOOST_REASONS)
+							 : BOOST_YIELD],
+		 1);
 	vcpu = env_vcpu(target->facts.vm, target->facts.vcpu_id);
 	if (vcpu)
-		count(&vcpu->boosts, 1);
-	return result;
+		bill_add(&vcpu->boosts, 1);
+	return is_beside ? BOOST_BESIDE : BOOST_INSTEAD;
 }
 
-struct suspect {
-	__u32 tid;
-	__u32 reason;
-	__u32 covered;
-	bool in_user_mode; /* the spinner. Whom it waits for may then be anywhere. */
-};
-
 /*
- * A spinner is in the kernel too, and its timer will fire sooner or later, but it holds nothing
- * that others need. Only an IPI that it has to answer makes it worth running.
+ * A sibling that was itself spinning holds nothing, but the barrier may have opened since. Only a
+ * turn can tell. It gets that here, unless it will get one as soon where it waits.
  */
-SUBPROG int suspect_weigh(struct suspect *best NONNULL, const struct task *spinner NONNULL,
-			  __u32 id, __u64 now)
+INLINE bool boost_is_worth_a_turn(const struct task *t, __u32 cpu, __u64 now)
 {
-	const struct vcpu *vcpu = env_vcpu(spinner->facts.vm, id);
-	const struct task *t = vcpu ? env_task(vcpu->tid) : NULL;
+	const struct cpu *there = env_cpu(t->place.cpu);
+
+	if (t->place.cpu == cpu)
+		return true;
+	if (there->shown.vm != t->facts.vm)
+		return !show_is_brief(there, now);
+	return env_nr_queued(t->place.cpu) > env_nr_queued(cpu) + 1;
+}
+
+/* Among equal suspects, the longest waiter goes first, so that all take turns. */
+SUBPROG int boost_weigh(struct suspect *best NONNULL, const struct task *spinner NONNULL,
+			struct vm *vm NONNULL, __u32 id, __u64 now)
+{
+	const struct task *t = siblings_if_waiting(vm, spinner->facts.vm, id);
+	const struct vcpu *vcpu = t ? env_vcpu(spinner->facts.vm, id) : NULL;
 	struct evidence evidence;
 	__u32 reason;
 
-	if (!t || t->place.state != TASK_WAITING || t->urgency.class != FILLER)
+	best->nr_waiting += t != NULL;
+	if (!t || !vcpu || boost_is_under_way(t, now))
 		return 0;
 	evidence = env_evidence(t);
 	evidence.interrupt_pending &= enabled(spinner, MECHANISM_IPI);
 	/* One that was sent while it ran may have come just too late to be taken. */
 	if ((evidence.interrupt_pending && spinner->spin.last_receiver == id + 1) ||
-	    (ipi_came_from(vcpu, spinner->facts.vcpu_id) &&
-	     ipi_is_unanswered(vcpu, evidence.interrupt_pending ? 0 : t->place.last_ran_at, now)))
+	    (boost_ipi_came_from(vcpu, spinner->facts.vcpu_id) &&
+	     boost_ipi_is_unanswered(vcpu, evidence.interrupt_pending ? 0 : t->place.last_ran_at,
+				     now)))
 		reason = BOOST_IPI;
-	else if (t->place.last_ran_at < t->spin.spin_over_at)
+	else if (t->place.domain != spinner->place.domain)
 		reason = BOOST_NOBODY;
+	else if (t->place.last_ran_at < t->spin.over_at)
+		reason = boost_is_worth_a_turn(t, spinner->place.cpu, now) ? BOOST_AGAIN
+									   : BOOST_NOBODY;
 	else if (evidence.interrupt_pending)
 		reason = BOOST_INTERRUPT;
 	else
 		reason = evidence.in_kernel   ? BOOST_KERNEL
 			 : best->in_user_mode ? BOOST_ANY
 					      : BOOST_NOBODY;
-	if (reason < best->reason) {
+	if (reason < best->reason || (reason == best->reason && t->place.since < best->since)) {
+		best->since = t->place.since;
 		best->tid = t->tid;
 		best->reason = reason;
 	}
 	return 0;
 }
 
-/* Weighs the next waiting sibling in this word, or moves to the next word. */
-SUBPROG int scan_step(struct suspect *best NONNULL, struct task *spinner NONNULL,
-		      const struct vm *vm NONNULL, __u64 now)
+/* Weighs the next sibling that may be waiting. Returns false once the search has gone round. */
+SUBPROG bool boost_scan(struct suspect *best NONNULL, struct task *spinner NONNULL,
+			struct vm *vm NONNULL, __u32 start, __u64 now)
 {
-	const __u32 from = spinner->spin.scan_cursor < vm->id_limit ? spinner->spin.scan_cursor : 0;
-	const __u64 word = vm->waiting[bounded(from / 64, BITMAP_WORDS(MAX_VCPU_IDS))] >> from % 64;
-	const __u32 stride =
-		word ? lowest_bit(word) + 1 : lesser(64 - from % 64, vm->id_limit - from);
+	const __u32 from = spinner->spin.scan_cursor;
+	__u32 id = siblings_next(vm, from);
 
-	spinner->spin.scan_cursor = from + stride;
-	best->covered += stride;
-	return word ? suspect_weigh(best, spinner, from + stride - 1, now) : 0;
+	if (from < start && id >= start)
+		return false;
+	if (id == MAX_VCPU_IDS) {
+		spinner->spin.scan_cursor = 0;
+		return start;
+	}
+	spinner->spin.scan_cursor = id + 1;
+	boost_weigh(best, spinner, vm, id, now);
+	return id + 1 != start;
+}
+
+/* Each search goes on from where the last has ended, so that equal suspects take turns. */
+INLINE void boost_search(struct suspect *best, struct task *spinner, struct vm *vm, __u64 now)
+{
+	const __u32 start =
+		spinner->spin.scan_cursor < vm->id_limit ? spinner->spin.scan_cursor : 0;
+	__u32 n;
+
+	spinner->spin.scan_cursor = start;
+	if (spinner->spin.last_receiver)
+		boost_weigh(best, spinner, vm, spinner->spin.last_receiver - 1, now);
+	for_range(n, 0, MAX_SIBLINGS_SEEN) {
+		if (best->reason == BOOST_IPI)
+			return;
+		if (!boost_scan(best, spinner, vm, start, now)) {
+			spinner->spin.scan_cursor = start + 1;
+			return;
+		}
+	}
 }
 
 /* A pause-loop exit. Returns whether the spinner's CPU must choose again. */
 INLINE bool sched_spin(struct task *spinner, bool in_user_mode, __u64 now)
 {
-	const __u64 gap_ns = excess(now, spinner->spin.spin_at);
-	const __u32 cursor = spinner->spin.scan_cursor;
+	const __u64 gap_ns = excess(now, spinner->spin.at);
 	struct suspect best = { .reason = BOOST_NOBODY, .in_user_mode = in_user_mode };
 	enum boost_result result = BOOST_FAILED;
-	struct vm *vm = vm_of(spinner);
 	struct task *target;
+	struct vm *vm;
 
-	spinner->spin.spin_at = now;
-	spinner->spin.spin_over_at =
-		greater(spinner->spin.spin_over_at,
-			now + greater(gap_ns < SPIN_GAP_MAX_NS ? 3 * gap_ns : 0, SPIN_OVER_MIN_NS));
-	spinner->bill.unbilled_spins++;
-	if (!vm || !vm->nr_waiting || !enabled(spinner, MECHANISM_BOOST) ||
+	spinner->spin.at = now;
+	spinner->spin.over_at =
+		greater(spinner->spin.over_at,
+			now + greater(gap_ns < SPIN_GAP_MAX_NS ? SPIN_OVER_GAPS * gap_ns : 0,
+				      SPIN_OVER_MIN_NS));
+	bill_spin(spinner);
+	if (!env_host()->has_waiting || !enabled(spinner, MECHANISM_BOOST) ||
 	    now < spinner->spin.backoff_until)
 		return false;
-
-	if (spinner->spin.last_receiver)
-		suspect_weigh(&best, spinner, spinner->spin.last_receiver - 1, now);
-	for (int i = 0; i < SCAN_LIMIT && best.reason != BOOST_IPI && best.covered < vm->id_limit;
-	     i++)
-		scan_step(&best, spinner, vm, now);
-	/* After a full circle, start one further on: equal suspects then take turns. */
-	if (best.covered >= vm->id_limit)
-		spinner->spin.scan_cursor = cursor + 1 < vm->id_limit ? cursor + 1 : 0;
+	vm = vm_of(spinner);
+	if (!vm)
+		return false;
+	boost_search(&best, spinner, vm, now);
+	if (!best.nr_waiting)
+		return false;
 	target = best.reason == BOOST_NOBODY ? NULL : env_task(best.tid);
 	if (target)
 		result = boost(spinner, target, best.reason, true, now);
 	/* The sibling cannot come, and a filler that spins for it only adds to its VM's bill. */
-	if (target && !result && env_cpu(spinner->place.cpu)->owner != spinner->facts.vm &&
-	    env_nr_queued(spinner->place.cpu))
-		give_way(spinner, now);
+	if (target && !result && env_cpu(spinner->place.cpu)->orders.owner != spinner->facts.vm &&
+	    env_nr_queued(spinner->place.cpu)) {
+		boost_give_way(spinner);
+		boost_stay_in_spin(spinner, now);
+	}
 	if (result && best.reason == BOOST_IPI)
 		spinner->spin.last_receiver = 0;
-	back_off(spinner, result, now);
-	count(&vm->counters.misses, !result);
-	return spinner->urgency.yielded;
+	boost_back_off(spinner, result, now);
+	bill_add(&vm->counters.misses, !result);
+	return spinner->fair.has_yielded;
 }
 
 /*
@@ -201,29 +282,24 @@ INLINE bool sched_spin(struct task *spinner, bool in_user_mode, __u64 now)
  */
 INLINE void sched_ipi(struct task *sender, __u32 receiver_id)
 {
-	const struct vm *vm = vm_of(sender);
-	struct task *receiver;
-	struct vcpu *vcpu;
-	bool first;
+	struct vm *vm = vm_of(sender);
+	struct task *receiver = vm ? siblings_if_waiting(vm, sender->facts.vm, receiver_id) : NULL;
+	struct vcpu *vcpu = receiver ? env_vcpu(sender->facts.vm, receiver_id) : NULL;
+	bool is_first;
 	__u64 now;
 
-	sender->spin.last_receiver = receiver_id + 1;
+	sender->spin.last_receiver = env_cpu(sender->place.cpu)->own.ipi_to = receiver_id + 1;
 	/* A receiver that runs answers by itself. */
-	if (!vm || !(vm->waiting[bounded(receiver_id / 64, BITMAP_WORDS(MAX_VCPU_IDS))] &
-		     bitmap_bit(receiver_id)))
-		return;
-	vcpu = env_vcpu(sender->facts.vm, receiver_id);
-	receiver = vcpu ? env_task(vcpu->tid) : NULL;
 	if (!vcpu || !receiver)
 		return;
 	now = env_now();
-	first = !ipi_is_unanswered(vcpu, receiver->place.last_ran_at, now);
-	if (first)
+	is_first = !boost_ipi_is_unanswered(vcpu, receiver->place.last_ran_at, now);
+	if (is_first)
 		vcpu->ipi_senders = 0;
-	if (!ipi_came_from(vcpu, sender->facts.vcpu_id))
+	if (!boost_ipi_came_from(vcpu, sender->facts.vcpu_id))
 		vcpu->ipi_senders = vcpu->ipi_senders << 16 | (sender->facts.vcpu_id + 1);
 	vcpu->ipi_sent_at = now;
-	if (first && enabled(sender, MECHANISM_BOOST) && !receiver->urgency.woken)
+	if (is_first && enabled(sender, MECHANISM_BOOST) && !receiver->place.has_woken)
 		boost(sender, receiver, BOOST_IPI, false, now);
 }
 
@@ -235,10 +311,10 @@ INLINE enum boost_result sched_yield_to(struct task *donor, struct task *target,
 	enum boost_result result;
 
 	if (!enabled(donor, MECHANISM_BOOST) || now < donor->spin.backoff_until ||
-	    (in_spin && excess(now, donor->spin.spin_at) < SPIN_GAP_MAX_NS))
+	    (in_spin && excess(now, donor->spin.at) < SPIN_GAP_MAX_NS))
 		return BOOST_FAILED;
 	result = boost(donor, target, BOOST_YIELD, true, now);
-	back_off(donor, result, now);
+	boost_back_off(donor, result, now);
 	return result;
 }
 
@@ -248,15 +324,16 @@ INLINE enum boost_result sched_yield_to(struct task *donor, struct task *target,
  */
 INLINE bool sched_halt(__u32 cpu, __u64 poll_ns, __u64 now)
 {
+	const struct domain *d = env_domain(domain_of(cpu));
 	struct cpu *c = env_cpu(cpu);
 
-	c->polls_until = now + poll_ns;
-	/* Where the waiting tasks are pinned elsewhere, each look is in vain. */
-	if (!c->tid || !env_domain(domain_of(cpu))->nr_busy_slots ||
-	    (c->owner && c->owner == c->gang) || now < c->poll_checked_at + SHORT_NS ||
-	    env_nr_queued(cpu))
+	show_polling(c, now + poll_ns);
+	idle_set_yielding(cpu, true);
+	if (!c->shown.tid || !d->is_busy || !(d->wanted & index_bit(cpu)) ||
+	    (c->orders.owner && c->orders.owner == c->shown.vm) ||
+	    now < c->own.poll_checked_at + SHORT_NS || env_nr_queued(cpu))
 		return false;
-	c->poll_checked_at = now;
-	c->polling = true;
+	c->own.poll_checked_at = now;
+	c->own.is_polling = true;
 	return true;
 }

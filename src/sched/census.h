@@ -1,15 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The planner's look at a domain: its running tasks and the heads of its queues, as gangs. */
+/*
+ * The planner's look at a domain: each CPU's task and the first SCAN_DEPTH of its queue, joined
+ * into gangs.
+ */
 #pragma once
 
-#include "sched/clocks.h"
-#include "sched/place.h"
-#include "sched/reserve.h"
+#include "sched/queue.h"
 
 /* A VM that has been idle for this many slots has no width any more. */
-#define WIDTH_MEMORY 16
-/* A gang that has found no room for so many slots will run only as fillers. */
-#define MISFIT_SLOTS 4
+#define WIDTH_MEMORY_SLOTS 16
+#define GANG_PROBES 4 /* of the hash table. Past them, a VM may be planned as two gangs. */
+/* Aging stops short of where run time would be forgiven. */
+#define AGING_MAX_NS (LEAD_MAX_NS - 3 * SLOT_NS)
+
+_Static_assert(MAX_MEMBERS == DOMAIN_CPUS * (SCAN_DEPTH + 1), "all that a census can see");
 
 INLINE struct gang *gang_at(struct plan *plan, __u32 index)
 {
@@ -21,251 +25,324 @@ INLINE struct member *member_at(struct plan *plan, __u32 index)
 	return &plan->members[bounded(index, MAX_MEMBERS)];
 }
 
-SUBPROG __u32 find_gang(struct plan *plan NONNULL, const struct task *t NONNULL)
+INLINE struct seat *seat_at(struct plan *plan, __u32 index)
 {
-	struct vm *vm = gang_of(t) && t->urgency.class != OVERDUE ? vm_of(t) : NULL;
-	struct part *part = vm ? part_of(vm, t->place.domain) : NULL;
+	return &plan->seats[bounded(index, DOMAIN_CPUS)];
+}
 
-	if (part && part->seen_in == plan->slot)
-		return part->gang;
-	if (part) {
-		if (plan->slot - part->seen_in > WIDTH_MEMORY)
-			*part = (struct part){};
-		if (plan->slot / WIDTH_MEMORY != part->seen_in / WIDTH_MEMORY) {
-			part->pins[1] = part->pins[0];
-			part->pins[0] = 0;
+INLINE struct rivals *rivals_at(struct plan *plan, __u32 index)
+{
+	return &plan->rivals[bounded(index, 2 * DOMAIN_CPUS)];
+}
+
+#define for_each_member(member, plan, gang, n)                                           \
+	(plan)->member_at = (gang)->first;                                               \
+	for_range(n, 0, (gang)->size)                                                    \
+		for (struct member *member = member_at(plan, (plan)->member_at); member; \
+		     (plan)->member_at = member->next, member = NULL)
+
+/* The gang of the VM with @key, which is new if the census has seen none. With 0, always new. */
+SUBPROG __u32 census_find_gang(struct plan *plan NONNULL, __u64 key)
+{
+	__u32 bucket = NR_GANG_BUCKETS;
+
+	for (__u32 probe = 0; key && probe < GANG_PROBES; probe++) {
+		const __u32 at = bounded(hash_of(key) + probe, NR_GANG_BUCKETS);
+		const __u32 found = plan->buckets[at];
+
+		/* The table is never cleared, so an entry holds only if its gang points back. */
+		if (found >= plan->nr_gangs || gang_at(plan, found)->bucket != at) {
+			plan->buckets[at] = plan->nr_gangs;
+			bucket = at;
+			break;
 		}
-		part->seen_in = plan->slot;
-		part->gang = plan->nr_gangs;
+		if (gang_at(plan, found)->vm == key)
+			return found;
 	}
 	*gang_at(plan, plan->nr_gangs) = (struct gang){
-		.vm = vm ? t->facts.vm : 0, .level = -FIRST, .lead = 2 * FIRST, .first = NO_MEMBER
+		.vm = key,
+		.level = STANDING_MAX,
+		.lead = -STANDING_MAX,
+		.rear = STANDING_MAX,
+		.domains = ~0ULL,
+		.bucket = bucket,
+		.width = 1,
 	};
 	return plan->nr_gangs++;
 }
 
-/*
- * A gang stands where the vCPU that is furthest ahead does, on the CPU that is most in demand.
- * Returns the gang.
- */
-SUBPROG __u32 enlist(struct plan *plan NONNULL, const struct task *t NONNULL, __s64 standing,
-		     __u32 index)
+INLINE struct rivals census_new_rivals(__u64 allowed)
 {
-	const __u32 found = find_gang(plan, t);
-	struct gang *gang = gang_at(plan, found);
+	return (struct rivals){ .allowed = allowed,
+				.first = STANDING_MAX,
+				.last = -STANDING_MAX,
+				.level = -STANDING_MAX };
+}
+
+/* The entry for the tasks that may use @allowed. @index is the CPU of one of them. */
+SUBPROG __u32 census_find_rivals(struct plan *plan NONNULL, __u64 allowed, __u32 index)
+{
+	for (__u32 n = DOMAIN_CPUS; has_several(allowed) && n < DOMAIN_CPUS + MAX_SETS; n++) {
+		if (n == DOMAIN_CPUS + plan->nr_sets) {
+			plan->nr_sets++;
+			plan->rivals[n] = census_new_rivals(allowed);
+		}
+		if (plan->rivals[n].allowed == allowed) {
+			plan->rivals[n].nr_members++;
+			return n;
+		}
+	}
+	return index;
+}
+
+/*
+ * A wait that grows long moves a task up, so that offsets and misfits cannot add up to a stall. It
+ * passes only marginal tasks, as those at the clock could not make up for it. @lead is over that.
+ */
+INLINE __s64 census_aging(const struct plan *plan, const struct task *t, __s64 lead)
+{
+	const __u64 waited_ns = t->place.is_waiting ? excess(plan->now, t->place.since) : 0;
+
+	if (waited_ns <= AGING_AFTER_NS)
+		return 0;
+	return least(fair_offset(lesser(waited_ns - AGING_AFTER_NS, AGING_MAX_NS), t->load.inverse,
+				 plan->scale),
+		     most(lead - to_virtual(CREDIT_NS / 2, plan->scale), 0));
+}
+
+/* For a task by itself. What a gang is owed of its reservation follows from its width. */
+INLINE void census_note_floor(const struct plan *plan, struct gang *gang, const struct task *t)
+{
+	const struct vm *vm = t->facts.reserve ? vm_of(t) : NULL;
+
+	gang->behind_ns = vm ? reserve_behind_ns(vm, vm->nr_vcpus, plan->now) : 0;
+	gang->floor = vm && t->facts.is_vcpu
+			      ? lesser(t->facts.reserve / greater(vm->nr_vcpus, 1), ONE)
+			      : 0;
+}
+
+/* A vCPU that a sibling has woken needs a CPU among its gang's, however short its runs are. */
+INLINE enum class census_class(const struct task *t) {
+	const enum class class = urgency_class(t);
+
+		if (class == CUTS_IN && t->place.is_woken_by_sibling) return LIGHT;
+		return class < PLANNED ? class : FILLER;
+}
+
+/* A short or overdue task is done before its siblings could join it, and is a gang by itself. */
+SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNULL, __s64 standing,
+			  __u32 index)
+{
+	const enum class class = census_class(t);
+	const __u32 found = census_find_gang(plan, class < LIGHT ? 0 : gang_of(t));
 	const __u64 allowed = t->facts.stuck ? bitmap_bit(index) : t->place.allowed;
-	const __s64 level = level_of(t->place.cpu);
+	const __u64 load = t->load.weight * t->load.activity / FULL;
+	const struct seat *seat = seat_at(plan, index);
+	const __s64 aging = census_aging(plan, t, standing - seat->level);
+	const __u32 rivals = census_find_rivals(
+		plan,
+		allowed | (cores_is_sealed(t) || cores_clash(t, t->place.cpu) ? seat->core : 0),
+		index);
+	struct gang *gang = gang_at(plan, found);
 
 	*member_at(plan, plan->nr_members) =
 		(struct member){ .allowed = allowed,
+				 .standing = standing,
+				 .key = standing - aging,
+				 .inverse = t->load.inverse,
+				 .tid = t->tid,
 				 .next = gang->first,
 				 .gang = found,
 				 .index = index,
-				 .running = t->place.state == TASK_RUNNING,
-				 .competes_for_core = is_sealed(t) || clashes(t, t->place.cpu) };
-	gang->sealed |= is_sealed(t);
-	gang->apart |= gang->size && gang->cookie != t->facts.cookie;
+				 .rivals = rivals,
+				 .is_light =
+					 class == LIGHT && (!t->place.is_waiting ||
+							    plan->now < t->place.since + SLOT_NS),
+				 .is_running = !t->place.is_waiting };
+	if (!gang->vm)
+		census_note_floor(plan, gang, t);
+	if (standing - seat->level > gang->lead) {
+		gang->lead = standing - seat->level;
+		gang->inverse = t->load.inverse;
+	}
+	gang->level = least(gang->level, seat->level);
+	gang->class = greater(gang->class, class);
+	gang->rear = least(gang->rear, class == FILLER ? standing - aging : STANDING_MAX);
+	gang->aging = most(gang->aging, aging);
+	gang->rivals = gang->size && gang->rivals != rivals ? NO_RIVALS : rivals;
+	gang->is_away |= plan->now < t->asked.away_until;
+	gang->is_linked |= t->place.is_woken_by_sibling;
+	gang->is_sealed |= cores_is_sealed(t);
+	gang->is_apart |= gang->size && gang->cookie != t->facts.cookie;
 	gang->cookie = t->facts.cookie;
-	gang->floor += floor_of(t);
-	gang->arrears_ns = greater(gang->arrears_ns, t->floor.arrears_ns);
-	if (settings.traces)
-		plan->trace.members[bounded(plan->nr_members, MAX_MEMBERS)] =
-			(struct traced_member){ standing - level, t->tid };
+	gang->allowed |= allowed;
+	gang->homes |= bitmap_bit(index);
+	gang->pins |= has_several(t->place.allowed) ? 0 : t->place.allowed;
+	gang->domains &= t->place.domains;
+	gang->memory = t->facts.memory;
+	gang->load += load;
 	gang->first = plan->nr_members++;
 	gang->size++;
-	gang->allowed |= allowed;
-	plan->wanted |= t->place.state == TASK_RUNNING ? 0 : t->place.allowed;
-	gang->pins |= has_several(t->place.allowed) ? 0 : t->place.allowed;
-	gang->roams |= has_several(t->place.domains);
-	gang->spent |= is_spent(t);
-	gang->overdue = t->urgency.class == OVERDUE && t->place.state != TASK_RUNNING;
-	gang->load += t->fair.weight * t->load.activity / ONE;
-	if (plan->wanted & bitmap_bit(index))
-		plan->load += t->fair.weight * t->load.activity / ONE;
-	gang->level = least(gang->level, level);
-	if (standing - level > gang->lead) {
-		gang->lead = standing - level;
-		gang->weight = t->fair.weight;
-		gang->tid = t->tid;
-	}
-	return found;
+	plan->load += !plan->wanted || plan->wanted & bitmap_bit(index) ? load : 0;
+	return 0;
 }
 
-SUBPROG int see_waiting(struct plan *plan NONNULL, struct task *t NONNULL, __u32 index, __u64 now)
+SUBPROG int census_see_waiting(struct plan *plan NONNULL, struct task *t NONNULL, __u32 index)
 {
+	const __u64 waited_ns = excess(plan->now, t->place.since);
 	struct seat *seat = seat_at(plan, index);
-	__u32 idle;
+	const __s64 standing =
+		least(most(fair_standing(t->fair.deadline, t->place.cpu), seat->level),
+		      seat->level + fair_beyond_margin(t, LEAD_MAX_NS + SLOT_NS));
 
-	plan->cursor++;
-	/* A CPU may have gone idle just as this task was queued, and neither have seen the other.
-	 */
-	idle = (has_several(t->place.domains) || settings.hint_role == HINT_READER) &&
-			       plan->cursor == 1
-		       ? claim_idle(t, t->place.cpu, PROSPECT_BLOCKED, now)
-		       : NO_CPU;
-	if (idle != NO_CPU)
-		env_wake(idle);
-	/* The clock may have gone back, or its weight up. */
-	if (-lag_of(t) > most_ahead(t))
-		bound_lag(t, 0);
-	t->urgency.overdrawn = false; /* It counts against its gang now. */
-	if (t->facts.reserve)
-		note_arrears(t, now);
-	seat->offer = least(seat->offer, rank_of(t, 0));
+	plan->nr_seen++;
+	plan->mask &= t->place.allowed;
+	plan->wanted |= (t->facts.stuck ? 0 : t->place.allowed) | bitmap_bit(index);
+	if (place_is_leaving(t, plan->now)) {
+		plan->nr_leaving++;
+		seat->has_leaver = true;
+	}
+	seat->must_review |= waited_ns > REVIEW_AFTER_SLOTS * SLOT_NS;
 	seat->waiting_vms |= scatter_bit(t);
-	return enlist(plan, t, standing_of(t->fair.vtime, t->place.cpu), index);
+	if (can_move(t)) {
+		/* A CPU that is taken reviews nothing. A moment's run takes the task elsewhere. */
+		if (waited_ns > REVIEW_AFTER_SLOTS * SLOT_NS && !(plan->usable & bitmap_bit(index)))
+			urgency_ask(t, OVERDUE, URGENCY_SLACK_NS, plan->now);
+		plan->waiting |= bitmap_bit(index);
+		plan->exports |= t->place.domains;
+		seat->offer =
+			least(seat->offer, rank_in(urgency_class(t), standing + rank_penalty(t)));
+	}
+	/* A short task that is about to run needs no CPU for the whole slot. */
+	if (census_class(t) <= CUTS_IN && waited_ns < SHORT_NS && plan->usable & bitmap_bit(index))
+		return 0;
+	return census_enlist(plan, t, standing, index);
 }
 
-SUBPROG int see_queue(struct plan *plan NONNULL, __u32 domain, __u32 index, __u64 now)
+SUBPROG int census_see_queue(struct plan *plan NONNULL, __u32 index)
 {
-	const __u32 cpu = cpu_at(domain, index), nr_queued = env_nr_queued(cpu);
+	const __u32 cpu = cpu_at(plan->domain, index), nr_queued = env_nr_queued(cpu);
+	struct seat *seat = seat_at(plan, index);
 	const __u64 load = plan->load;
 	struct task *t;
 
-	*seat_at(plan, index) = (struct seat){ .offer = RANK_NOBODY, .core = place_of(cpu)->core };
-	rivalry_at(plan, index)->allowed = 0;
-	if (is_taken(cpu, now))
-		plan->usable_cores &= ~place_of(cpu)->core;
+	*seat = (struct seat){ .core = place_of(cpu)->core,
+			       .cache = place_of(cpu)->cache,
+			       .level = fair_level(cpu),
+			       .offer = RANK_NOBODY,
+			       .forward = NO_SEAT,
+			       .is_queued = nr_queued };
+	*rivals_at(plan, index) = census_new_rivals(bitmap_bit(index));
+	if (env_cpu(cpu)->asked.reserved_for)
+		reserve_charge(cpu, plan->now);
+	if (idle_is_taken(cpu, plan->now))
+		plan->usable_cores &= ~seat->core;
 	else
 		plan->usable |= bitmap_bit(index);
 	if (!nr_queued)
 		return 0;
-	plan->nonempty |= bitmap_bit(index);
-	plan->cursor = 0;
+	plan->nr_seen = 0;
+	plan->mask = ~0ULL;
 	for_each_queued(t, cpu) {
-		if (t->place.cpu == cpu)
-			see_waiting(plan, t, index, now);
-		if (plan->cursor >= MAX_MEMBERS / DOMAIN_CPUS - 1)
+		if (t->place.cpu == cpu && t->place.is_waiting)
+			census_see_waiting(plan, t, index);
+		if (plan->nr_seen >= lesser(nr_queued, SCAN_DEPTH))
 			break;
 	}
-	plan->load = load + (plan->load - load) * nr_queued / greater(plan->cursor, 1);
+	if (nr_queued > SCAN_DEPTH) {
+		plan->crowded |= plan->mask;
+		plan->load = load + (plan->load - load) * nr_queued / SCAN_DEPTH;
+		seat->must_review =
+			!((plan->slot + index) %
+			  lesser(1 + nr_queued / REVIEW_TASKS_PER_SLOT, REVIEW_MAX_SLOTS));
+	} else if ((plan->slot + index) % REVIEW_AFTER_SLOTS) {
+		seat->must_review = false;
+	}
+	seat->must_review |= seat->has_leaver;
 	return 0;
 }
 
-/* As it would stand if it were charged and queued now. One in the midst of a long turn goes on. */
-SUBPROG int see_running(struct plan *plan NONNULL, __u32 domain, __u32 index, __u64 now)
+/*
+ * As it would stand if it were charged and queued now. One in the midst of a long turn goes on,
+ * though not at the cost of a task that is at the clock.
+ */
+SUBPROG int census_see_running(struct plan *plan NONNULL, __u32 index)
 {
-	const __u32 cpu = cpu_at(domain, index);
+	const __u32 cpu = cpu_at(plan->domain, index);
 	const struct cpu *c = env_cpu(cpu);
-	struct task *t = c->tid ? env_task(c->tid) : NULL;
+	const struct task *t = c->shown.tid ? env_task(c->shown.tid) : NULL;
 	struct seat *seat = seat_at(plan, index);
-	__u64 ran_ns;
+	__s64 standing;
 
-	if (!t || t->place.state != TASK_RUNNING || t->place.cpu != cpu)
+	if (!t || t->place.cpu != cpu || census_class(t) <= CUTS_IN ||
+	    (t->place.state != TASK_RUNNING && t->place.state != TASK_PICKED))
 		return 0;
-	ran_ns = excess(now, c->started_at);
-	if (t->facts.reserve)
-		note_arrears(t, now);
-	seat->arrears_ns = t->floor.arrears_ns;
-	seat->busy = true;
-	seat->class = t->urgency.class;
-	seat->background = t->facts.background;
-	seat->penalty = t->fair.penalty;
-	seat->head_start = t->fair.head_start;
-	seat->standing = c->contended ? standing_of(t->fair.vtime, cpu) +
-						virtual(ran_ns, t->fair.weight) -
-						virtual(t->fair.prepaid_ns, t->fair.weight)
-				      : level_of(cpu);
-	seat->standing += virtual(burst_of(t, t->fair.awake_ns + ran_ns), t->fair.weight);
-	return enlist(plan, t, now + SLOT_NS / 2 < t->fair.turn_end ? FIRST : seat->standing,
-		      index);
+	seat->running = t->tid;
+	/* One that began on a quiet host has no weight to go by yet. */
+	seat->must_choose = is_contended(cpu) &&
+			    plan->now > t->load.flattened_at + WEIGH_EVERY_NS &&
+			    plan->now > c->shown.charged_at + SHORT_NS;
+	if (place_is_leaving(t, plan->now)) {
+		plan->nr_leaving++;
+		seat->must_choose = true;
+		return 0;
+	}
+	standing =
+		fair_standing(fair_deadline_after(t, excess(plan->now, c->shown.charged_at)), cpu);
+	if (plan->now + SLOT_NS / 2 < t->fair.turn_end)
+		standing =
+			least(standing, seat->level + to_virtual(CREDIT_NS / 2, c->orders.scale));
+	return census_enlist(plan, t, standing, index);
 }
 
 /*
  * A gang's width is what it used when it was last planned, and not its number of vCPUs: half-idle
  * VMs would crowd out the rest. Some of a barrier's vCPUs sleep at any moment, and they need room
- * too.
+ * too. A pinned one that wakes can use no sibling's CPU, so its own must be the gang's.
  */
-SUBPROG int size_up(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 domain)
+INLINE void census_measure_width(const struct plan *plan, struct gang *gang, struct part *part)
 {
-	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
-	struct part *part;
 	__u32 usual;
 
-	gang->key = gang->level + gang->lead;
-	gang->starved = gang->overdue || is_starved(-gang->lead, gang->weight);
-	/* Then no gang's head start counts. */
-	if (gang->starved)
-		gang->key += gang->overdue ? FIRST : FIRST / 4;
-	if (gang->arrears_ns && !gang->overdue)
-		gang->key = standing_in_arrears(gang->arrears_ns);
-	plan->floor += gang->floor;
-	plan->floor_cpus |= gang->floor ? gang->allowed : 0;
-	gang->width = 1;
-	if (!vm)
-		return 0;
-	part = part_of(vm, domain);
+	if (plan->slot - part->seen_in > WIDTH_MEMORY_SLOTS)
+		*part = (struct part){};
+	if (plan->slot / WIDTH_MEMORY_SLOTS != part->seen_in / WIDTH_MEMORY_SLOTS) {
+		part->pins[1] = part->pins[0];
+		part->pins[0] = 0;
+	}
 	if (part->planned_in + 1 == plan->slot) {
 		part->samples[2] = part->samples[1];
 		part->samples[1] = part->samples[0];
-		part->samples[0] = lesser(gang->size, DOMAIN_CPUS);
+		part->samples[0] = gang->is_linked ? lesser(gang->size, DOMAIN_CPUS) : 0;
 	}
-	usual = (part->samples[0] + part->samples[1] + part->samples[2] + 1) / 3;
-	/* A pinned vCPU that wakes can use no sibling's CPU, so its own must be the gang's. */
+	part->seen_in = plan->slot;
 	part->pins[0] |= gang->pins;
-	gang->allowed |= part->pins[0] | part->pins[1];
-	usual = greater(usual, count_bits(part->pins[0] | part->pins[1]));
-	part->width = gang->width = lesser(greater(gang->size, usual), DOMAIN_CPUS);
-	/* A wide VM that waits as a whole takes its turn at home. Otherwise any part may ask. */
-	if (span_of(vm) == 1 || vm->home == domain + 1 || vm->nr_waiting < vm->nr_vcpus * 3 / 4)
-		gang->penalty = virtual(head_start_ns(vm, gang->width), gang->weight);
-	gang->key -= (__s64)gang->penalty;
-	gang->misfit = part->nr_misfits >= MISFIT_SLOTS;
-	if (span_of(vm) == 1)
-		return 0;
-	gang->booked = vm->booked[plan->slot % 2] == plan->slot;
-	plan->is_booked |= gang->booked;
-	gang->wide = true;
-	gang->detour = (__s64)gang->penalty + virtual(head_start_ns(vm, gang->width), gang->weight);
-	part->is_spent = gang->spent;
-	return 0;
+	gang->pins = gang->pins ? part->pins[0] | part->pins[1] : 0;
+	gang->allowed |= gang->pins;
+	gang->spare = (gang->pins ?: part->seats) & ~gang->homes;
+	usual = greater(greater(part->samples[0], part->samples[1]), part->samples[2]);
+	gang->width = greater(greater(gang->size, usual), count_bits(gang->pins));
+	part->width = lesser(gang->width, DOMAIN_CPUS);
 }
 
-/* Its vCPUs here may all be asleep, and are about to be woken by those in other domains. */
-SUBPROG int see_booked(struct plan *plan NONNULL, __u32 domain)
+/* A gang stands where the vCPU that is furthest ahead does, on the CPU that is most in demand. */
+INLINE __s64 census_standing_of(const struct gang *gang)
 {
-	const struct booking *booking = &env_domain(domain)->bookings[plan->slot % 2];
-	const __u64 key = booking->slot == plan->slot ? booking->vm : 0;
-	struct vm *vm = key ? env_vm(key) : NULL;
-	struct part *part = vm ? part_of(vm, domain) : NULL;
-
-	if (!part || part->seen_in == plan->slot || plan->slot - part->seen_in > WIDTH_MEMORY ||
-	    plan->nr_gangs >= MAX_MEMBERS)
-		return 0;
-	plan->is_booked = true;
-	*gang_at(plan, plan->nr_gangs++) = (struct gang){ .vm = key,
-							  .key = -FIRST,
-							  .allowed = plan->usable,
-							  .width = part->width,
-							  .wide = true,
-							  .booked = true };
-	return 0;
+	return gang->level + gang->lead - gang->aging;
 }
 
-/* Running tasks come last, and so first in their gangs, where they keep their CPUs. */
-INLINE void take_census(struct plan *plan, __u32 domain, __u64 now)
+/* Running tasks come last, and so first in their gangs. */
+INLINE void census_take(struct plan *plan)
 {
-	__u32 nr_waiting, n;
+	const __u32 size = extent_of(plan->domain)->size;
+	__u32 n;
 
-	plan->usable = plan->nonempty = plan->wanted = plan->load = 0;
-	plan->floor = plan->floor_cpus = 0;
-	plan->is_booked = false;
+	plan->usable = plan->waiting = plan->wanted = plan->exports = plan->load = 0;
 	plan->usable_cores = ~0ULL;
-	plan->has_idle_core = env_domain(domain)->idle_cores;
-	plan->nr_members = plan->nr_gangs = plan->nr_rivalries = 0;
-	for_range(n, 0, extent_of(domain)->size) {
-		if (env_cpu(cpu_at(domain, n))->reserved_for)
-			charge_reserve(cpu_at(domain, n), now);
-	}
-	for_range(n, 0, extent_of(domain)->size)
-		see_queue(plan, domain, n, now);
-	nr_waiting = plan->nr_members;
-	for_range(n, 0, extent_of(domain)->size)
-		see_running(plan, domain, n, now);
-	for_range(n, 0, plan->nr_gangs)
-		size_up(plan, gang_at(plan, n), domain);
-	see_booked(plan, domain);
-	for_range(n, 0, nr_waiting)
-		note_rival(plan, member_at(plan, n), gang_at(plan, member_at(plan, n)->gang),
-			   domain);
+	plan->crowded = 0;
+	plan->nr_members = plan->nr_gangs = plan->nr_sets = plan->nr_leaving = 0;
+	for_range(n, 0, size)
+		census_see_queue(plan, n);
+	for_range(n, 0, size)
+		census_see_running(plan, n);
 }

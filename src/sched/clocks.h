@@ -2,158 +2,152 @@
 /*
  * Moves the CPUs' clocks on, once a slot.
  *
- * A clock stands at the first task that waits for its CPU, but not past all that run on the CPUs
- * which that task may use. CPUs with the same tasks waiting thus share a clock. The largest such
- * set gives the domain its clock, and the others are kept near it, so that the past of a CPU with
- * pinned tasks is soon forgotten.
+ * Tasks that may use the same CPUs are rivals. Their marginal task is the first of them that the
+ * plan leaves without a CPU, or the last that runs on those CPUs if that one is further behind. A
+ * CPU follows the rivals that are furthest behind. The rivals with the most CPUs give the domain
+ * its clock, and the others are kept near it, so that the past of a pinned CPU is soon forgotten.
  */
 #pragma once
 
-#include "sched/vtime.h"
+#include "sched/census.h"
 
-#define DRIFT_MAX_NS (16 * SLOT_NS)
-#define NO_RIVALRY 0xff
+/* A clock's pace is an average over so many slots. */
+#define PACE_SLOTS 16
+/* A clock leaps if it moves by more than this much of its last marginal task's run time. */
+#define LEAP_NS (6 * CREDIT_NS)
+#define STEP_MAX (1LL << (63 - INVERSE_SHIFT))
+/* For contended CPUs that no task waits for at this moment. */
+#define REST_RIVALS (DOMAIN_CPUS + MAX_SETS)
 
-INLINE struct seat *seat_at(struct plan *plan, __u32 index)
+/* For a member that the plan leaves without a CPU. One that waits for its gang stands with that, as
+ * far as the clock does not pass it. */
+INLINE void clocks_note_refusal(struct plan *plan, const struct member *member,
+				const struct gang *gang)
 {
-	return &plan->seats[bounded(index, DOMAIN_CPUS)];
+	struct rivals *rivals = rivals_at(plan, member->rivals);
+	const __s64 level = seat_at(plan, member->index)->level;
+	const __s64 standing =
+		gang->is_split
+			? member->standing
+			: least(most(member->standing, gang->standing - gang->level + level),
+				member->standing + to_virtual(CREDIT_NS - SLOT_NS, plan->scale));
+
+	if (standing >= rivals->first)
+		return;
+	rivals->first = standing;
+	rivals->inverse = member->inverse;
+	rivals->level = level;
 }
 
-INLINE struct rivalry *rivalry_at(struct plan *plan, __u32 index)
+SUBPROG int clocks_join(struct plan *plan NONNULL, __u32 index)
 {
-	return &plan->rivalries[bounded(index, 2 * DOMAIN_CPUS)];
-}
+	struct seat *seat = seat_at(plan, index);
+	struct rivals *rivals;
 
-/* Past MAX_RIVALRIES sets of CPUs, a task counts only for its own. */
-SUBPROG __u32 find_rivalry(struct plan *plan NONNULL, __u64 allowed, __u32 index)
-{
-	if (!has_several(allowed))
-		return index;
-	for (__u32 n = DOMAIN_CPUS; n < DOMAIN_CPUS + MAX_RIVALRIES; n++) {
-		if (n == DOMAIN_CPUS + plan->nr_rivalries) {
-			plan->nr_rivalries++;
-			plan->rivalries[n].allowed = 0;
-			return n;
-		}
-		if (plan->rivalries[n].allowed == allowed)
-			return n;
+	seat->rivals = index;
+	for (__u32 n = DOMAIN_CPUS; n < DOMAIN_CPUS + MAX_SETS; n++) {
+		if (n >= DOMAIN_CPUS + plan->nr_sets)
+			break;
+		if (plan->rivals[n].allowed & bitmap_bit(index) &&
+		    plan->rivals[n].first < rivals_at(plan, seat->rivals)->first)
+			seat->rivals = n;
 	}
-	return index;
+	if (rivals_at(plan, seat->rivals)->first == STANDING_MAX)
+		seat->rivals = plan->contended & bitmap_bit(index) ? REST_RIVALS : NO_RIVALS;
+	if (seat->rivals == NO_RIVALS)
+		return 0;
+	rivals = rivals_at(plan, seat->rivals);
+	if (seat->rivals == REST_RIVALS)
+		rivals->level = most(rivals->level, seat->level);
+	rivals->is_paced = plan->slot - plan->contended_since > PACE_SLOTS;
+	rivals->stride =
+		most(rivals->stride,
+		     to_virtual(LEAP_NS, env_cpu(cpu_at(plan->domain, index))->orders.scale));
+	rivals->pace = greater(rivals->pace, plan->paces[bounded(index, DOMAIN_CPUS)]);
+	if (seat->inverse && seat->standing > rivals->last) {
+		rivals->last = seat->standing;
+		rivals->last_inverse = seat->inverse;
+	}
+	if (++rivals->nr_cpus > plan->count) {
+		plan->count = rivals->nr_cpus;
+		plan->best = seat->rivals;
+	}
+	return 0;
+}
+
+INLINE bool clocks_last_is_marginal(const struct rivals *rivals)
+{
+	return rivals->last_inverse && rivals->last < rivals->first;
 }
 
 /*
- * A task that waits counts where it will get its turn. Were it to hold the clock anywhere before
- * that, the others would reach the bound of their lag first, and never give way to it.
+ * The marginal task's inverse weight, or @otherwise if there is none. One that is owed very little
+ * counts as heavier, or its credit would let a heavy task run for seconds.
  */
-SUBPROG int note_rival(struct plan *plan NONNULL, const struct member *member NONNULL,
-		       const struct gang *gang NONNULL, __u32 domain)
+INLINE __u64 clocks_scale(const struct rivals *rivals, __u64 otherwise)
 {
-	const __u64 allowed = member->allowed |
-			      (member->competes_for_core ? seat_at(plan, member->index)->core : 0);
-	const __u32 found = find_rivalry(plan, allowed, member->index);
-	const __s64 level = level_of(cpu_at(domain, member->index));
-	const __s64 standing = level + gang->lead + (gang->misfit ? 1 : -1) * (__s64)gang->penalty;
-	struct rivalry *rivalry = rivalry_at(plan, found);
+	const __u64 inverse =
+		clocks_last_is_marginal(rivals) ? rivals->last_inverse : rivals->inverse;
 
-	if (!rivalry->allowed || standing < rivalry->lowest)
-		*rivalry = (struct rivalry){ found == member->index ? bitmap_bit(found) : allowed,
-					     standing,
-					     FIRST,
-					     level,
-					     gang->weight,
-					     gang->detour };
-	return 0;
+	return inverse ? greater(lesser(inverse, rivals->is_paced ? rivals->pace * SCALE_MAX_PACES
+								  : inverse),
+				 1)
+		       : otherwise;
 }
 
-/* A CPU follows the rivals that are furthest behind. */
-SUBPROG int join_rivalry(struct plan *plan NONNULL, __u32 domain, __u32 index)
+/*
+ * A clock goes back only to join rivals that are further behind. It leaps only if the last plan
+ * wanted a leap too. A census can miss a task that is being switched, and then finds a marginal
+ * one far ahead. All others would forfeit that distance, and pass for content.
+ */
+INLINE __s64 clocks_level(struct plan *plan, const struct rivals *rivals)
 {
-	struct seat *seat = seat_at(plan, index);
-	struct rivalry *best = rivalry_at(plan, index);
+	const __s64 marginal = clocks_last_is_marginal(rivals) ? rivals->last : rivals->first;
+	const __s64 step =
+		marginal - to_virtual(CREDIT_NS, clocks_scale(rivals, 0)) - rivals->level;
 
-	seat->rivalry = best->allowed ? index : NO_RIVALRY;
-	for (__u32 n = DOMAIN_CPUS; n < DOMAIN_CPUS + MAX_RIVALRIES; n++) {
-		if (n >= DOMAIN_CPUS + plan->nr_rivalries)
-			break;
-		if (plan->rivalries[n].allowed & bitmap_bit(index) &&
-		    (seat->rivalry == NO_RIVALRY ||
-		     plan->rivalries[n].lowest < rivalry_at(plan, seat->rivalry)->lowest))
-			seat->rivalry = n;
-	}
-	best = rivalry_at(plan, seat->rivalry);
-	if (seat->rivalry != NO_RIVALRY && seat->busy)
-		best->highest = most(best->highest, seat->standing - seat->head_start);
-	else if (seat->busy && env_cpu(cpu_at(domain, index))->contended)
-		plan->lowest_unrivalled =
-			least(plan->lowest_unrivalled, seat->standing - seat->head_start);
-	return 0;
+	if (marginal == STANDING_MAX || step <= 0)
+		return rivals->level;
+	plan->wants_leap |= step > rivals->stride;
+	return rivals->level + (plan->may_leap || step <= rivals->stride ? step : 0);
 }
 
-/* It goes back only for a task that has come from far behind. */
-INLINE __s64 new_level(const struct rivalry *rivalry)
+/* Sets plan->step, which is by how much the domain's clock moves, and so every standing drops. */
+SUBPROG int clocks_survey(struct plan *plan NONNULL)
 {
-	return least(most(rivalry->level, least(rivalry->lowest, rivalry->highest)),
-		     rivalry->lowest + virtual(LAG_MAX_NS, rivalry->weight));
-}
-
-SUBPROG int set_clock(struct plan *plan NONNULL, __u32 domain, __u32 index, __s64 step)
-{
-	const struct seat *seat = seat_at(plan, index);
-	struct cpu *c = env_cpu(cpu_at(domain, index));
-	const __s64 old = level_of(cpu_at(domain, index));
-	__s64 level, drift = 0;
-
-	if (seat->rivalry != NO_RIVALRY) {
-		const struct rivalry *rivalry = rivalry_at(plan, seat->rivalry);
-
-		level = new_level(rivalry);
-		c->pace = (c->pace * 15 + most(level - old, 0)) / 16;
-		c->rival_weight = rivalry->weight;
-		c->rival_detour = rivalry->detour;
-		drift = virtual(DRIFT_MAX_NS, lesser(rivalry->weight, plan->weight));
-	} else if (c->contended) {
-		level = plan->lowest_unrivalled == -FIRST ? old
-							  : most(old, plan->lowest_unrivalled);
-		drift = virtual(DRIFT_MAX_NS, plan->weight);
-	} else {
-		level = old;
-	}
-	c->clock += level - old;
-	c->base += level - step - most(least(level - step, drift), -drift);
-	c->contended = seat->rivalry != NO_RIVALRY ? CONTENDED_SLOTS : excess(c->contended, 1);
-	plan->contended |= c->contended;
-	return 0;
-}
-
-/* Returns by how much the domain's clock has moved, and so every standing has dropped. */
-SUBPROG __s64 advance_clocks(struct plan *plan NONNULL, __u32 domain)
-{
-	const __u32 size = extent_of(domain)->size;
-	__s64 step;
 	__u32 index;
 
-	plan->best = NO_RIVALRY;
-	plan->lowest_unrivalled = -FIRST;
-	plan->contended = false;
-	for_range(index, 0, size) {
-		__u32 found;
+	plan->rivals[REST_RIVALS] = census_new_rivals(0);
+	plan->count = 0;
+	plan->may_leap = plan->wants_leap;
+	plan->wants_leap = false;
+	for_range(index, 0, extent_of(plan->domain)->size)
+		clocks_join(plan, index);
+	plan->step = plan->count ? clocks_level(plan, rivals_at(plan, plan->best)) : 0;
+	if (!plan->count)
+		return 0;
+	plan->scale = clocks_scale(rivals_at(plan, plan->best), plan->scale);
+	plan->passer_scale = rivals_at(plan, plan->best)->last_inverse ?: plan->scale;
+	return 0;
+}
 
-		join_rivalry(plan, domain, index);
-		found = seat_at(plan, index)->rivalry;
-		if (found != NO_RIVALRY && found != plan->best &&
-		    (plan->best == NO_RIVALRY ||
-		     count_bits(rivalry_at(plan, found)->allowed) >
-			     count_bits(rivalry_at(plan, plan->best)->allowed)))
-			plan->best = found;
-	}
-	if (plan->best != NO_RIVALRY) {
-		step = new_level(rivalry_at(plan, plan->best));
-		plan->weight = rivalry_at(plan, plan->best)->weight;
-	} else {
-		step = plan->lowest_unrivalled == -FIRST ? 0 : most(plan->lowest_unrivalled, 0);
-	}
-	for_range(index, 0, size)
-		set_clock(plan, domain, index, step);
-	env_domain(domain)->clock += step;
-	return step;
+/* The clock of a CPU that nobody waits for stands still, and is always level with the domain's. */
+INLINE void clocks_set(struct plan *plan, __u32 index, struct cpu_orders *orders)
+{
+	const struct seat *seat = seat_at(plan, index);
+	__u64 *pace = &plan->paces[bounded(index, DOMAIN_CPUS)];
+	const struct rivals *rivals = rivals_at(plan, seat->rivals);
+	const bool is_free = seat->rivals == NO_RIVALS;
+	const __u64 scale = is_free ? plan->scale : clocks_scale(rivals, plan->scale);
+	const __s64 level = is_free ? seat->level : clocks_level(plan, rivals);
+	const __s64 drift = is_free ? 0 : to_virtual(DRIFT_MAX_NS, greater(scale, plan->scale));
+
+	*pace = is_free ? 0
+			: *pace - *pace / PACE_SLOTS +
+				  (((__u64)least(most(level - seat->level, 0), STEP_MAX)
+				    << INVERSE_SHIFT) /
+				   SLOT_NS / PACE_SLOTS);
+	orders->scale = scale;
+	orders->clock += level - seat->level;
+	orders->base += level - plan->step - most(least(level - plan->step, drift), -drift);
 }

@@ -40,8 +40,8 @@ _Static_assert(sizeof(struct vm_counters) == 200, "shared with BPF");
 /* From the CPU on which a vCPU last ran to another. */
 enum distance {
 	DISTANCE_THREAD, /* of the same core */
-	DISTANCE_CORE,	 /* of the same domain */
-	DISTANCE_DOMAIN, /* of the same node */
+	DISTANCE_CORE,	 /* of the same last-level cache */
+	DISTANCE_CACHE,	 /* of the same node */
 	DISTANCE_NODE,
 	NR_DISTANCES,
 };

@@ -5,14 +5,13 @@
  */
 #pragma once
 
+#include "sched/bill.h"
 #include "sched/cores.h"
 
 /* How stale a running task's weights, quotas and VM may be. */
 #define REFRESH_NS (32 * MSEC)
 /* One that meets no contention needs no weight, and may miss a new quota for this much run time. */
 #define LAZY_RUN_NS (2 * MSEC)
-
-#define IDLE_WEIGHT 3 /* cpu.idle shows only as this */
 
 INLINE bool facts_are_stale(const struct freshness *read, __u64 now)
 {
@@ -30,7 +29,15 @@ INLINE bool facts_may_matter(const struct task *t, const struct freshness *read,
 INLINE bool facts_need_cpuset(const struct group *group, __u32 nr_cpus)
 {
 	return settings.share_by == SHARE_BY_VCPU &&
-	       (group->sum.tasks > (__u64)nr_cpus * ONE || group->nr_cpus < nr_cpus);
+	       (group->nr_cpus < nr_cpus ||
+		(group->nr_cpus > nr_cpus && group->sum.tasks > (__u64)nr_cpus * ONE));
+}
+
+/* Before a task ends, or joins or leaves a VM. */
+INLINE void facts_detach(struct task *t)
+{
+	bill(t);
+	weight_withdraw(t);
 }
 
 /* For a task whose role is set. @memory has the domains on the nodes that hold its VM's memory. */
@@ -41,12 +48,10 @@ INLINE void facts_take_terms(struct task *t, struct vm *vm, const struct terms *
 	if (vm->reserve != terms->reserve)
 		vm->reserve = terms->reserve;
 	t->facts.whole_cores = terms->whole_cores;
-	note_seal(t);
+	cores_note_seal(t);
 	t->facts.memory = memory;
-	if (vm->memory != memory) {
+	if (vm->memory != memory)
 		vm->memory = memory;
-		vm->home = 0;
-	}
 	if (t->facts.role == ROLE_VCPU) {
 		t->facts.vm_class = terms->class;
 		t->facts.turn_us = terms->turn_us;

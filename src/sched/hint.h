@@ -5,7 +5,7 @@
 #include "sched/idle.h"
 #include "sched/quota.h"
 
-INLINE bool is_hinted(const struct task *t)
+INLINE bool hint_is_written_for(const struct task *t)
 {
 	return settings.hint_role == HINT_WRITER && t->facts.hinted;
 }
@@ -16,7 +16,7 @@ SUBPROG int hint_write(struct hint_page *page NONNULL, const struct task *t NONN
 {
 	struct vcpu_condition vcpu = {
 		.running = t->place.state == TASK_RUNNING,
-		.runnable = t->place.state == TASK_WAITING,
+		.runnable = t->place.is_waiting,
 		.throttled = t->place.state == TASK_THROTTLED,
 	};
 	struct allowance allowance = {};
@@ -24,7 +24,7 @@ SUBPROG int hint_write(struct hint_page *page NONNULL, const struct task *t NONN
 	if (t->place.state == TASK_ASLEEP && t->facts.capped)
 		buckets_visit(t->facts.group, false, 0, now, &allowance);
 	vcpu.throttled |= allowance.closed_until > now;
-	vcpu.has_idle_cpu = t->place.state == TASK_ASLEEP && (frees_cpu || has_idle_cpu(t));
+	vcpu.has_idle_cpu = t->place.state == TASK_ASLEEP && (frees_cpu || idle_any_for(t));
 	vcpu.others_wait = vcpu.running && env_nr_queued(t->place.cpu);
 	/* A real-time vCPU runs without our knowledge, and waits for none of our tasks. */
 	if (t->facts.vcpu_index < HINT_SLOTS)
@@ -65,6 +65,6 @@ SUBPROG int hint_update(const struct task *t NONNULL, __u64 now)
 /* After each change of a task's state, and as it goes on running. */
 INLINE void hint_tell(const struct task *t, __u64 now)
 {
-	if (is_hinted(t))
+	if (hint_is_written_for(t))
 		hint_update(t, now);
 }

@@ -37,13 +37,18 @@ INLINE bool may_run_on(const struct task *t, __u32 cpu)
 			      : t->facts.cpus.words[bounded(cpu / 64, CPU_WORDS)] & bitmap_bit(cpu);
 }
 
+INLINE __u64 all_of(__u32 domain)
+{
+	return ~0ULL >> bounded(DOMAIN_CPUS - extent_of(domain)->size, DOMAIN_CPUS);
+}
+
 SUBPROG __u64 allowed_in(const struct task *t NONNULL, __u32 domain)
 {
 	__u64 allowed = 0;
 	__u32 index;
 
 	if (t->place.whole_domains & bitmap_bit(domain))
-		return ~0ULL >> bounded(DOMAIN_CPUS - extent_of(domain)->size, DOMAIN_CPUS);
+		return all_of(domain);
 	for_range(index, 0, extent_of(domain)->size) {
 		__u32 cpu = cpu_at(domain, index);
 
@@ -58,37 +63,69 @@ INLINE __u32 nr_cpu_words(void)
 	return (LAYOUT.nr_cpu_ids + 63) / 64;
 }
 
-/* Of a set of domains that is not empty: @from, then its node, then the rest. */
-INLINE __u32 nearest(__u64 domains, __u32 from)
+/* Of a set of domains that is not empty, the one at the least distance from @from. */
+INLINE __u32 nearest_domain(__u64 domains, __u32 from)
 {
+	const volatile __u64 *rings = extent_of(from)->rings;
+
 	if (LAYOUT.nr_domains == 1 || domains & bitmap_bit(from))
 		return from;
-	return next_bit(domains & extent_of(from)->kin ?: domains, from);
+	return next_bit(domains & rings[0] ?: domains & rings[1] ?: domains & rings[2] ?: domains,
+			from);
+}
+
+/* The same for a set of CPUs in the domain of @cpu. Returns an index, from @start on. */
+INLINE __u32 nearest_index(__u64 cpus, __u32 cpu, __u32 start)
+{
+	return next_bit(cpus & place_of(cpu)->core ?: cpus & place_of(cpu)->cache ?: cpus, start);
 }
 
 INLINE enum distance distance_between(__u32 cpu, __u32 other)
 {
-	if (domain_of(cpu) == domain_of(other))
-		return place_of(cpu)->core & index_bit(other) ? DISTANCE_THREAD : DISTANCE_CORE;
-	return extent_of(domain_of(cpu))->kin & bitmap_bit(domain_of(other)) ? DISTANCE_DOMAIN
-									     : DISTANCE_NODE;
+	if (!(extent_of(domain_of(cpu))->rings[0] & bitmap_bit(domain_of(other))))
+		return DISTANCE_NODE;
+	if (place_of(cpu)->first_of_cache != place_of(other)->first_of_cache)
+		return DISTANCE_CACHE;
+	return place_of(cpu)->core & index_bit(other) ? DISTANCE_THREAD : DISTANCE_CORE;
 }
 
-/* Adds a domain to a set of the host's, once it has what the set is about. */
-INLINE void advertise(__u64 *domains, __u32 domain)
+/* Writes a shared set only if it lacks some of @bits, so that its line stays in every cache. */
+INLINE void ensure_bits(__u64 *set, __u64 bits)
 {
-	if (!(*domains & bitmap_bit(domain)))
-		env_or(domains, bitmap_bit(domain));
+	if (bits & ~*set)
+		env_or(set, bits);
 }
 
-/* Takes it out again if its @cpus are none. Only its timer does, so the set changes seldom. */
-INLINE void retract(__u64 *domains, __u32 domain, const volatile __u64 *cpus)
+/* Takes @bits out of such a set again if @reason has become 0, without losing a race to set them.
+ */
+INLINE void retract_bits(__u64 *set, __u64 bits, const volatile __u64 *reason)
 {
-	if (*cpus || !(*domains & bitmap_bit(domain)))
+	if (*reason || !(*set & bits))
 		return;
-	env_and(domains, ~bitmap_bit(domain));
-	if (*cpus)
-		advertise(domains, domain);
+	env_and(set, ~bits);
+	if (*reason)
+		env_or(set, bits);
+}
+
+INLINE struct idle_set *idle_set_of(__u32 cpu)
+{
+	return env_idle_set(place_of(cpu)->first_of_cache);
+}
+
+INLINE bool is_idle(__u32 cpu)
+{
+	return idle_set_of(cpu)->threads & index_bit(cpu);
+}
+
+/* Whether a task has lately waited that may use this CPU. Otherwise its time is free. */
+INLINE bool is_contended(__u32 cpu)
+{
+	return env_domain(domain_of(cpu))->contended & index_bit(cpu);
+}
+
+INLINE bool can_move(const struct task *t)
+{
+	return !t->facts.stuck && (has_several(t->place.allowed) || has_several(t->place.domains));
 }
 
 INLINE bool enabled(const struct task *t, enum mechanism mechanism)
@@ -114,22 +151,46 @@ INLINE struct part *part_of(struct vm *vm, __u32 domain)
 	return &vm->parts[bounded(domain, MAX_DOMAINS)];
 }
 
+INLINE __u64 *may_wait_word(struct vm *vm, __u32 vcpu_id)
+{
+	return &vm->may_wait[bounded(vcpu_id / 64, BITMAP_WORDS(MAX_VCPU_IDS))];
+}
+
 /* The VM with which a task is planned, or 0. */
 INLINE __u64 gang_of(const struct task *t)
 {
 	return t->facts.is_vcpu && enabled(t, MECHANISM_COSCHED) ? t->facts.vm : 0;
 }
 
-/* In a Bloom filter of the VMs on a CPU. A collision only keeps two strangers apart as well. */
+/* The same for a vCPU that is to keep away from its siblings. */
+INLINE __u64 scattered_vm(const struct task *t)
+{
+	return t->facts.is_vcpu && enabled(t, MECHANISM_SCATTER) ? t->facts.vm : 0;
+}
+
+#define HASH_RANGE 1024
+
+/* Fibonacci hashing, since keys are addresses whose low bits say little. */
+INLINE __u32 hash_of(__u64 key)
+{
+	return key * 0x9e3779b97f4a7c15ULL / (~0ULL / HASH_RANGE + 1);
+}
+
+/* In a Bloom filter of VMs. A collision only keeps two strangers apart as well. */
 INLINE __u64 scatter_bit(const struct task *t)
 {
-	return t->facts.is_vcpu && enabled(t, MECHANISM_SCATTER)
-		       ? 1ULL << (t->facts.vm * 0x9e3779b97f4a7c15ULL >> 58)
-		       : 0;
+	return scattered_vm(t) ? bitmap_bit(hash_of(t->facts.vm)) : 0;
 }
 
 /* Each CPU has a run queue, and each domain a queue of throttled tasks. */
 INLINE __u64 throttled_queue(__u32 domain)
 {
 	return MAX_CPUS + domain;
+}
+
+INLINE void contend_for(struct domain *d, __u64 cpus, __u64 now)
+{
+	if (cpus && !d->contended)
+		d->contended_at = now;
+	ensure_bits(&d->contended, cpus);
 }

@@ -1,301 +1,204 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Packs whole gangs onto a domain's CPUs for one slot, furthest behind first. */
+/*
+ * Decides who runs in a slot. Gangs are admitted in order of rank, each with all the CPUs that it
+ * needs or none. One that does not fit is split: its vCPUs bid again one by one, behind a penalty
+ * that lets narrower gangs fill the gap first. Each gang and member passes the heap at most twice.
+ */
 #pragma once
 
-#include "sched/census.h"
+#include "sched/heap.h"
+#include "sched/seat.h"
+#include "sched/wide.h"
 
-#define NO_SEAT 0xff
+/* Members that are to be admitted one after another differ in key by no more than this shows. */
+#define ORDER_ONLY_SHIFT 10
 
-INLINE __u16 *heap_at(struct plan *plan, __u32 index)
+/* A gang that is a little behind on its floor stands between the clock and the marginal task. */
+INLINE __s64 pack_rank(const struct plan *plan, const struct gang *gang)
 {
-	return &plan->heap[bounded(index, MAX_MEMBERS)];
+	const __s64 early =
+		gang->level + to_virtual(CREDIT_NS / 2 - gang->behind_ns / 4, plan->scale);
+
+	if (gang->behind_ns >= RESERVE_URGENT_NS && gang->class > RESERVED)
+		return rank_in(RESERVED, -(__s64)gang->behind_ns);
+	return rank_in(gang->class,
+		       gang->behind_ns ? least(gang->standing, early) : gang->standing);
 }
 
-INLINE __s64 key_at(struct plan *plan, __u32 index)
+SUBPROG int pack_enter(struct plan *plan NONNULL, __u32 index)
 {
-	return gang_at(plan, *heap_at(plan, index))->key;
-}
-
-/* The position is kept in memory, or the verifier of 6.12 would follow each of its values. */
-SUBPROG int sift_down(struct plan *plan NONNULL, __u32 from)
-{
-	__u32 level;
-
-	plan->cursor = from;
-	for_range(level, 0, 10) {
-		const __u32 at = plan->cursor;
-		__u32 child = 2 * at + 1;
-		__u16 moved;
-
-		if (child + 1 < plan->heap_size && key_at(plan, child + 1) < key_at(plan, child))
-			child++;
-		if (child >= plan->heap_size || key_at(plan, at) <= key_at(plan, child))
-			break;
-		moved = *heap_at(plan, at);
-		*heap_at(plan, at) = *heap_at(plan, child);
-		*heap_at(plan, child) = moved;
-		plan->cursor = child;
-	}
-	return 0;
-}
-
-INLINE void take_seat(struct plan *plan, struct member *member, __u32 index)
-{
-	member->seat = index;
-	plan->mine |= bitmap_bit(index);
-	plan->my_cores |= seat_at(plan, index)->core;
-}
-
-/* Those that a gang could add to plan->mine, were it not for other gangs. */
-INLINE __u64 wanted_by(const struct plan *plan, const struct gang *gang)
-{
-	return plan->usable & (gang->sealed ? plan->usable_cores : ~0ULL) &
-	       ~(gang->apart ? plan->my_cores : plan->mine);
-}
-
-INLINE __u64 free_for(const struct plan *plan, const struct gang *gang)
-{
-	return gang->sealed ? plan->free_cores : plan->free;
-}
-
-/*
- * Adds a CPU to plan->mine. With none to be had, it fails only if another gang is in the way. A
- * gang fills the cores that it has begun, and its last member begins none if it can help it.
- */
-SUBPROG bool take_any(struct plan *plan NONNULL, const struct gang *gang NONNULL, __u64 allowed,
-		      struct member *member NONNULL)
-{
-	const __u64 wanted = allowed & wanted_by(plan, gang);
-	__u64 options = wanted & free_for(plan, gang);
-
-	if (!options) {
-		plan->overflows = true;
-		return !wanted;
-	}
-	if (LAYOUT.has_smt) {
-		const bool is_last = count_bits(plan->mine) + 1 >= gang->width;
-		const __u64 apt = options & (is_last ? ~plan->free_cores : plan->free_cores);
-
-		options = options & plan->my_cores ?: apt ?: options;
-	}
-	take_seat(plan, member, next_bit(options, member->index));
-	return true;
-}
-
-/*
- * A member that has waited has lost its core's caches, and so joins its siblings at no cost, once
- * they have begun enough cores. One that runs moves only to spare others a core that it would leave
- * half idle.
- */
-INLINE bool stays(const struct plan *plan, const struct gang *gang, const struct member *member)
-{
-	const __u64 own = bitmap_bit(member->index);
-
-	if (!LAYOUT.has_smt || gang->width == 1 || !has_several(member->allowed))
-		return true;
-	if (member->running)
-		return !gang->sealed || gang->apart || plan->has_idle_core;
-	return own & plan->my_cores ||
-	       (own & plan->free_cores && count_bits(plan->my_cores) + 1 < gang->width);
-}
-
-#define for_each_member(member, plan, gang, n)                                        \
-	(plan)->cursor = (gang)->first;                                               \
-	for_range(n, 0, (gang)->size)                                                 \
-		for (struct member *member = member_at(plan, (plan)->cursor); member; \
-		     (plan)->cursor = member->next, member = NULL)
-
-/* Finds a gang CPUs, in plan->mine: those that its members are on, and then others. */
-SUBPROG bool find_seats(struct plan *plan NONNULL, const struct gang *gang NONNULL)
-{
-	struct member spare = {};
-	__u32 n;
-
-	plan->mine = plan->my_cores = 0;
-	plan->overflows = false;
-	if (count_bits(gang->allowed & plan->free) <
-	    lesser(gang->width, greater(count_bits(gang->allowed & plan->usable), 1)))
-		return false;
-	for_each_member(member, plan, gang, n) {
-		member->seat = NO_SEAT;
-		if (stays(plan, gang, member) && bitmap_bit(member->index) & member->allowed &
-							 wanted_by(plan, gang) &
-							 free_for(plan, gang))
-			take_seat(plan, member, member->index);
-	}
-	for_each_member(member, plan, gang, n) {
-		if (member->seat == NO_SEAT && !take_any(plan, gang, member->allowed, member))
-			return false;
-	}
-	/* For the vCPUs that sleep just now. */
-	for_range(n, gang->size, gang->width) {
-		if (!take_any(plan, gang, gang->allowed, &spare))
-			return false;
-	}
-	return true;
-}
-
-SUBPROG int seat_gang(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 domain)
-{
+	struct gang *gang = gang_at(plan, index);
 	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
-	__u32 n;
+	__s64 spread;
 
-	gang->rule = RULE_SEATED;
-	plan->free &= ~(gang->sealed ? plan->my_cores : plan->mine);
-	plan->free_cores &= ~plan->my_cores;
-	if (vm) {
-		part_of(vm, domain)->planned_in = plan->slot;
-		part_of(vm, domain)->nr_misfits = 0;
-	}
-	for_each_member(member, plan, gang, n) {
-		struct seat *seat = seat_at(plan, member->seat);
-
-		/* With more vCPUs than CPUs they take turns, on any of the gang's. */
-		if (member->seat == NO_SEAT) {
-			const __u64 others =
-				plan->mine & member->allowed & ~bitmap_bit(member->index);
-
-			seat = seat_at(plan, next_bit(others, plan->slot + n));
-			if (others && !seat->invited)
-				seat->invited = cpu_at(domain, member->index) + 1;
-			continue;
-		}
-		seat->keeps = member->running && !plan->overflows;
-		if (member->seat != member->index)
-			seat->invited = cpu_at(domain, member->index) + 1;
-		if (member->seat != member->index && member->running)
-			seat_at(plan, member->index)->forward = cpu_at(domain, member->seat) + 1;
-	}
-	for_range(n, 0, gang->width > 1 || gang->wide || gang->sealed ? DOMAIN_CPUS : 0) {
-		if (!plan->mine)
-			break;
-		seat_at(plan, lowest_bit(plan->mine))->owner = gang->vm;
-		plan->mine &= plan->mine - 1;
-	}
-	return 0;
-}
-
-/* With @commits, takes room for a wide VM in one of its domains. Otherwise only looks. */
-INLINE bool book_part(struct vm *vm, __u64 key, __u32 n, __u32 slot, bool commits)
-{
-	const __u32 domain = domain_at(vm, n);
-	struct booking *booking = &env_domain(domain)->bookings[slot % 2];
-	const __u32 before = booking->slot == slot ? booking->cpus : 0;
-	const __u32 after = before + part_of(vm, domain)->width;
-
-	if (commits)
-		*booking = (struct booking){ slot, after, key };
-	if (part_of(vm, domain)->is_spent && slot - part_of(vm, domain)->seen_in <= 2)
-		return false;
-	return !before || after <= extent_of(domain)->size;
-}
-
-/*
- * A VM that is wider than a domain needs the same slot in each of its domains. When its turn comes
- * in one, it is booked for the next slot, in which all of them plan it first.
- */
-SUBPROG int book(struct plan *plan NONNULL, const struct gang *gang NONNULL)
-{
-	struct vm *vm = env_vm(gang->vm);
-	const __u32 next = plan->slot + 1;
-	__u32 n;
-
-	if (!vm || !gang->size || vm->booked[next % 2] == next ||
-	    (plan->ahead &&
-	     plan->ahead + gang->width > count_bits(plan->usable & (plan->wanted | gang->allowed))))
+	if (vm && gang->size)
+		census_measure_width(plan, gang, part_of(vm, plan->domain));
+	gang->standing = census_standing_of(gang);
+	gang->rear = least(gang->rear, gang->standing);
+	gang->penalty =
+		fair_offset(fair_gap_penalty_ns(gang->width), gang->inverse, plan->passer_scale);
+	if (vm && LAYOUT.nr_domains > 1)
+		wide_consult(plan, gang, vm);
+	if (!gang->size && (!gang->nr_elsewhere || gang->is_held))
 		return 0;
-	for_range(n, 0, span_of(vm)) {
-		if (!book_part(vm, gang->vm, n, next, false))
-			return 0;
+	if (vm && vm->reserve) {
+		const __u32 width = gang->size + gang->nr_elsewhere;
+
+		gang->behind_ns = reserve_behind_ns(vm, width, plan->now);
+		gang->floor = lesser(vm->reserve / greater(width, 1), ONE) * gang->size;
 	}
-	for_range(n, 0, span_of(vm))
-		book_part(vm, gang->vm, n, next, true);
-	vm->booked[next % 2] = next;
+	if (gang->floor && gang->lead > to_virtual(CREDIT_NS, plan->scale) +
+						to_virtual(SPREAD_MAX_NS, gang->inverse)) {
+		/* It lives on its floor, and so is no part of what weights divide. */
+		plan->load = excess(plan->load, gang->load);
+		plan->set_aside += gang->floor;
+		gang->load = 0;
+		gang->lives_on_floor = true;
+	}
+	plan->floor += gang->floor;
+	plan->floor_cpus |= gang->floor ? gang->allowed : 0;
+	/* No vCPU waits for a sibling that is far ahead. */
+	spread = to_virtual(SPREAD_MAX_NS, gang->inverse);
+	gang->is_split = !gang->behind_ns && gang->rear + spread < census_standing_of(gang);
+	return heap_push(
+		plan,
+		gang->is_split
+			? rank_in(FILLER, gang->rear + fair_offset(SPREAD_MAX_NS / 2, gang->inverse,
+								   plan->passer_scale))
+			: pack_rank(plan, gang),
+		index, NO_MEMBER);
+}
+
+INLINE void pack_claim(struct plan *plan, struct claim claim)
+{
+	if (plan->nr_claims >= DOMAIN_CPUS)
+		return;
+	claim.seat = NO_SEAT;
+	plan->room -= claim.is_counted;
+	*claim_at(plan, plan->nr_claims++) = claim;
+}
+
+INLINE void pack_claim_for(struct plan *plan, __u32 index, bool is_counted)
+{
+	const struct member *member = member_at(plan, index);
+
+	pack_claim(plan, (struct claim){ .allowed = member->allowed,
+					 .member = index,
+					 .gang = member->gang,
+					 .home = member->index,
+					 .is_running = member->is_running,
+					 .is_counted = is_counted });
+}
+
+/* The CPUs beyond its members are for the vCPUs that sleep just now, where they last ran. */
+SUBPROG int pack_admit_gang(struct plan *plan NONNULL, __u32 index, __u32 width)
+{
+	struct gang *gang = gang_at(plan, index);
+	const bool is_counted = gang->rivals == plan->commonest && !gang->is_sealed && !gang->pins;
+	const __u32 first = plan->nr_claims;
+	__u32 n;
+
+	for_each_member(member, plan, gang, n)
+		pack_claim_for(plan, plan->member_at, is_counted);
+	for_range(n, gang->size, width) {
+		const __u32 home = lowest_bit(gang->spare ?: gang->homes);
+
+		gang->spare &= gang->spare - 1;
+		pack_claim(plan, (struct claim){ .allowed = gang->allowed,
+						 .member = NO_MEMBER,
+						 .gang = index,
+						 .home = home,
+						 .is_counted = is_counted });
+	}
+	gang->spare = 0;
+	return is_counted ? 0 : seat_claims(plan, first);
+}
+
+SUBPROG int pack_admit_member(struct plan *plan NONNULL, __u32 index)
+{
+	const struct member *member = member_at(plan, index);
+	const struct gang *gang = gang_at(plan, member->gang);
+	const bool is_counted = member->rivals == plan->commonest && !gang->is_sealed;
+	const __u32 first = plan->nr_claims;
+
+	if (!seat_room_for(plan, gang, member->allowed))
+		return 0;
+	pack_claim_for(plan, index, is_counted);
+	return is_counted ? 0 : seat_claims(plan, first);
+}
+
+/* Has a gang's members bid by themselves, with the one that is furthest behind at @key. */
+SUBPROG int pack_dissolve(struct plan *plan NONNULL, __u32 index, __s64 key, __u32 shift)
+{
+	struct gang *gang = gang_at(plan, index);
+	__u32 n;
+
+	gang->is_split = true;
+	gang->spare = 0;
+	for_each_member(member, plan, gang, n)
+		heap_push(plan, key + ((member->key - gang->rear) >> bounded(shift, 64)), index,
+			  plan->member_at);
 	return 0;
 }
 
-INLINE void note_misfit(const struct gang *gang, __u32 domain)
+/* A gang with more vCPUs than it has CPUs to use is as whole as it can be with all of those. */
+SUBPROG int pack_next(struct plan *plan NONNULL)
 {
-	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
+	const struct bidder bidder = plan->heap[0];
+	struct gang *gang = gang_at(plan, bidder.gang);
+	__u32 width, room;
 
-	env_domain(domain)->decisions.misfits++;
-	if (vm && !gang->misfit)
-		part_of(vm, domain)->nr_misfits++;
+	heap_pop(plan);
+	if (bidder.member != NO_MEMBER)
+		return pack_admit_member(plan, bidder.member);
+	room = seat_room_for(plan, gang, gang->allowed);
+	if (!room)
+		return 0;
+	if (gang->is_split)
+		return pack_dissolve(plan, bidder.gang, bidder.key, 0);
+	width = gang->width <= room ? gang->width
+				    : lesser(gang->width, count_bits(gang->allowed & plan->usable));
+	if (width <= room && width >= gang->size)
+		return pack_admit_gang(plan, bidder.gang, width);
+	if (width <= room || gang->behind_ns || gang->class != FILLER)
+		return pack_dissolve(plan, bidder.gang, bidder.key, ORDER_ONLY_SHIFT);
+	env_domain(plan->domain)->decisions.misfits++;
+	gang->is_split = true;
+	return heap_push(plan, rank_in(FILLER, gang->rear + gang->penalty), bidder.gang, NO_MEMBER);
 }
 
-/* For a gang that finds no seats. With room beside all that are ahead of it, a booking took them.
- */
-INLINE enum rule rule_of_no_seats(const struct plan *plan, const struct gang *gang)
+/* The tasks of the widest choice that most of them have, or NO_SET. */
+INLINE __u32 pack_find_commonest(struct plan *plan)
 {
-	if (plan->is_booked && plan->ahead + gang->width <= count_bits(plan->usable))
-		return RULE_BOOKED;
-	return gang->allowed & plan->free ? RULE_NO_ROOM : RULE_NOT_ITS_TURN;
-}
+	__u32 best = NO_SET, nr_members = 0;
 
-/* Returns false once the plan is full. */
-SUBPROG bool pack_next(struct plan *plan NONNULL, __u32 domain)
-{
-	struct gang *gang = gang_at(plan, plan->heap[0]);
-
-	plan->heap[0] = *heap_at(plan, --plan->heap_size);
-	sift_down(plan, 0);
-	if (gang->wide) {
-		book(plan, gang);
-		gang->rule = gang->rule ?: RULE_WIDE;
-	} else if (gang->seated) {
-		/* It has gone before the bookings. */
-	} else if (gang->key > plan->limit && gang->allowed & plan->contested) {
-		gang->rule = RULE_BEHIND_MISFIT;
-		return true;
-	} else if (find_seats(plan, gang)) {
-		seat_gang(plan, gang, domain);
-	} else if (gang->allowed & plan->free) {
-		/* Narrower gangs may pass it, but only as far as they could as fillers. */
-		plan->limit = least(plan->limit, gang->key + (__s64)gang->penalty);
-		plan->contested |= gang->allowed;
-		note_misfit(gang, domain);
+	for (__u32 n = DOMAIN_CPUS; n < DOMAIN_CPUS + MAX_SETS; n++) {
+		if (n < DOMAIN_CPUS + plan->nr_sets && plan->rivals[n].nr_members > nr_members) {
+			nr_members = plan->rivals[n].nr_members;
+			best = n;
+		}
 	}
-	if (settings.traces && !gang->rule)
-		gang->rule = rule_of_no_seats(plan, gang);
-	plan->ahead += gang->width;
-	return plan->free || plan->ahead < count_bits(plan->usable);
+	return best;
 }
 
-/* A booking comes from another domain, which knows nothing of who is starved here. */
-SUBPROG int seat_if_starved(struct plan *plan NONNULL, struct gang *gang NONNULL, __u32 domain)
-{
-	/* These are seated in no order, so none may take the room of a floor. */
-	const bool goes_first = plan->floor ? gang->arrears_ns > ARREARS_MAX_NS / 4 : gang->starved;
-
-	gang->seated = goes_first && !gang->wide && find_seats(plan, gang);
-	return gang->seated ? seat_gang(plan, gang, domain) : 0;
-}
-
-SUBPROG int pack(struct plan *plan NONNULL, __u32 domain)
+SUBPROG int pack(struct plan *plan NONNULL)
 {
 	__u32 n;
 
+	plan->commonest =
+		cores_have_seals() && plan->nr_sets > 1 ? NO_SET : pack_find_commonest(plan);
+	plan->common = plan->commonest == NO_SET ? 0 : rivals_at(plan, plan->commonest)->allowed;
 	plan->free = plan->usable;
 	plan->free_cores = plan->usable & plan->usable_cores;
-	plan->ahead = plan->contested = 0;
-	plan->limit = -FIRST;
-	plan->heap_size = plan->nr_gangs;
-	if (plan->is_booked) {
-		for_range(n, 0, plan->nr_gangs)
-			seat_if_starved(plan, gang_at(plan, n), domain);
-	}
-	for_range(n, 0, plan->nr_gangs) {
-		struct gang *gang = gang_at(plan, n);
-
-		*heap_at(plan, n) = n;
-		if (gang->booked && find_seats(plan, gang))
-			seat_gang(plan, gang, domain);
-	}
-	for_range(n, 0, plan->nr_gangs / 2)
-		sift_down(plan, plan->nr_gangs / 2 - 1 - n);
-	for_range(n, 0, plan->nr_gangs) {
-		if (!pack_next(plan, domain))
+	plan->room = count_bits(plan->common & plan->usable);
+	plan->nr_claims = plan->heap_size = 0;
+	plan->floor = plan->floor_cpus = plan->set_aside = 0;
+	for_range(n, 0, plan->nr_gangs)
+		pack_enter(plan, n);
+	for_range(n, 0, 3 * MAX_MEMBERS) {
+		if (!plan->heap_size || !(plan->room || plan->free & ~plan->common))
 			break;
+		pack_next(plan);
 	}
-	return 0;
+	return seat_claims(plan, 0);
 }

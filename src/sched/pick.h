@@ -1,193 +1,227 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A CPU's choice among its own task, its run queue, and what the rest of its domain offers. */
+/*
+ * A CPU's choice among its own task, its run queue, what the plan has sent it, and what the rest of
+ * its domain offers. It walks at most MAX_TASKS_WALKED tasks. What that misses, the next plan sees.
+ */
 #pragma once
 
-#include "sched/account.h"
-#include "sched/place.h"
+#include "sched/queue.h"
 
-#define MIGRATION_MARGIN_NS (SLOT_NS / 2)
-
-INLINE void note_offer(struct pick *pick, const struct task *t)
+INLINE void pick_note_offer(struct pick *pick, const struct task *t, __s64 offer)
 {
-	const __s64 offer = rank_of(t, 0);
-
+	pick->vms |= scatter_bit(t);
+	if (!can_move(t))
+		return;
 	pick->offers[1] = least(pick->offers[1], most(pick->offers[0], offer));
 	if (offer < pick->offers[0]) {
 		pick->offers[0] = offer;
 		pick->offer_tid = t->tid;
 	}
-	pick->vms |= scatter_bit(t);
-	if (t->place.planned)
+	pick->nr_pressing += queue_is_pressing(t, offer);
+	if (t->place.is_planned)
 		pick->offered_vm = t->facts.vm;
 }
 
-/* Lets a task that waits in some queue challenge the best so far. */
-SUBPROG int consider(__u32 cpu, const struct task *t NONNULL, bool invited)
+/* The plan's own task goes before its siblings. */
+INLINE __s64 pick_rank(const struct cpu *c, const struct task *t, __u64 now)
 {
-	const struct cpu *there = env_cpu(t->place.cpu);
-	struct cpu *c = env_cpu(cpu);
-	struct pick *pick = &c->pick;
-	const bool relieves =
-		t->fair.penalty && c->gang == t->facts.vm; /* a sibling; see SKEW_NS */
-	__s64 rank = rank_of(t, c->owner), clash;
+	if (t->tid == c->own.pick.chosen)
+		return rank_as(t, urgency_class(t), true, now) - STANDING_MAX / 2;
+	return rank_of(t, c->orders.owner, now);
+}
 
-	note_offer(pick, t);
+/* Why a CPU leaves a filler in another's queue although it would win, or NR_RULES. */
+INLINE enum rule pick_rule_of_leaving(const struct cpu *c, const struct task *t)
+{
+	const struct cpu_orders *there = &env_cpu(t->place.cpu)->orders;
+
+	if (there->chosen == t->tid && (__u32)timer_slot_at(t->place.since) != there->slot)
+		return RULE_ABOUT_TO_RUN;
+	if (c->asked.waiting_vms & scatter_bit(t) || (scatter_bit(t) && c->shown.vm == t->facts.vm))
+		return RULE_SCATTER;
+	return NR_RULES;
+}
+
+/* Lets a task that waits in some queue challenge the best so far. */
+SUBPROG int pick_consider(__u32 cpu, const struct task *t NONNULL, bool is_invited)
+{
+	struct cpu *c = env_cpu(cpu);
+	struct pick *pick = &c->own.pick;
+	const bool is_stranger = t->place.cpu != cpu && !is_invited;
+	__s64 rank = pick_rank(c, t, pick->now), clash;
+	const bool is_planned =
+		t->tid == pick->chosen || rank_is_owner(t, c->orders.owner, pick->now);
+
+	pick_note_offer(pick, t, is_planned ? rank_of(t, 0, pick->now) : rank);
 	pick->nr_seen++;
 	if (!may_run_on(t, cpu))
 		return 0;
-	clash = clash_of(t, cpu);
-	if (clash != RANK_NOBODY && !outranks(rank, false, clash))
+	clash = cores_clash_rank(t, cpu);
+	if (clash != RANK_NOBODY && !rank_beats(rank, clash))
 		return trace_refusal(t->tid, t->place.cpu, cpu, RULE_CORE, 0);
-	pick->nr_plain += !t->facts.is_vcpu && !t->urgency.yielded;
-	if (t->place.cpu != cpu && class_of(rank) > PLANNED) {
-		/* Its own CPU is about to take it. */
-		if (there->owner && there->owner == gang_of(t) && there->gang != there->owner &&
-		    class_of(there->rank) > PLANNED && there->tid)
-			return trace_refusal(t->tid, t->place.cpu, cpu, RULE_ABOUT_TO_RUN, 0);
-		if (!invited && pick->rank != RANK_NOBODY &&
-		    (c->waiting_vms | (relieves ? 0 : c->running_vm)) & scatter_bit(t))
-			return trace_refusal(t->tid, t->place.cpu, cpu, RULE_SCATTER, c->tid);
+	pick->nr_plain += !t->facts.is_vcpu && !t->fair.has_yielded;
+	/* Siblings on one CPU take turns, unless one of them is a slot behind. */
+	if (!is_stranger && c->shown.vm && c->shown.vm == gang_of(t))
+		rank -= to_virtual(SLOT_NS, t->load.inverse);
+	if (rank >= pick->rank)
+		return trace_refusal(t->tid, t->place.cpu, cpu,
+				     rank_rule_of_defeat(t, rank, pick->rank),
+				     pick->tid ?: c->shown.tid);
+	if (is_stranger && rank_class(rank) > PLANNED) {
+		const enum rule rule = pick_rule_of_leaving(c, t);
+
+		if (rule != NR_RULES)
+			return trace_refusal(t->tid, t->place.cpu, cpu, rule, c->shown.tid);
+		rank += fair_offset(FETCH_MARGIN_NS, t->load.inverse, c->orders.scale);
+		if (rank >= pick->rank)
+			return trace_refusal(t->tid, t->place.cpu, cpu, RULE_MOVE_MARGIN,
+					     pick->tid ?: c->shown.tid);
 	}
-	if (rank >= pick->rank)
-		return trace_refusal(t->tid, t->place.cpu, cpu, rule_of_defeat(t, rank, pick->rank),
-				     pick->tid ?: c->tid);
-	if (t->place.cpu != cpu && !invited && !relieves)
-		rank += virtual(MIGRATION_MARGIN_NS, t->fair.weight);
-	if (rank >= pick->rank)
-		return trace_refusal(t->tid, t->place.cpu, cpu, RULE_MOVE_MARGIN,
-				     pick->tid ?: c->tid);
 	if (pick->tid)
-		trace_refusal(pick->tid, pick->from, cpu, rule_of_rank(rank), t->tid);
+		trace_refusal(pick->tid, pick->from, cpu, rank_rule(rank), t->tid);
 	pick->rank = rank;
-	pick->weight = t->fair.weight;
 	pick->tid = t->tid;
 	pick->from = pick->queue;
+	pick->depth = pick->nr_seen;
 	return 0;
 }
 
-/* Looks at the head of a queue, or with @to_the_end, as far as it takes to find something. */
-SUBPROG int survey(__u32 cpu, __u32 from, bool invited, bool to_the_end)
+/* Looks at the head of a queue, and further only for as long as it has found nothing at all. */
+SUBPROG int pick_survey(__u32 cpu, __u32 from, bool is_invited)
 {
-	struct pick *pick = &env_cpu(cpu)->pick;
-	struct cpu *there = env_cpu(from);
-	const bool has_vcpus = there->waiting_vms || there->offered_vm || env_cpu(cpu)->owner;
+	struct pick *pick = &env_cpu(cpu)->own.pick;
+	struct cpu_asked *there = &env_cpu(from)->asked;
+	const bool is_plain = !there->waiting_vms && !env_cpu(cpu)->orders.owner && !pick->chosen;
 	const struct task *t;
 
 	pick->offers[0] = pick->offers[1] = RANK_NOBODY;
 	pick->offered_vm = pick->vms = 0;
-	pick->nr_seen = pick->nr_plain = pick->offer_tid = 0;
+	pick->nr_seen = pick->nr_pressing = pick->nr_plain = pick->offer_tid = 0;
 	pick->queue = from;
+	if (pick->nr_walked >= MAX_TASKS_WALKED)
+		return 0;
 	if (env_nr_queued(from)) {
 		for_each_queued(t, from) {
-			consider(cpu, t, invited);
-			/* One to run and one to offer are enough, unless vCPUs wait here. */
-			if ((pick->nr_seen >= SCAN_DEPTH || (pick->nr_plain >= 2 && !has_vcpus)) &&
-			    (!to_the_end || pick->rank != RANK_NOBODY))
+			pick_consider(cpu, t, is_invited);
+			/* Among tasks of the host, one to run and one to offer are enough. */
+			if (++pick->nr_walked >= MAX_TASKS_WALKED ||
+			    (pick->rank != RANK_NOBODY &&
+			     (pick->nr_seen >= SCAN_DEPTH || (is_plain && pick->nr_plain >= 2))))
 				break;
 		}
 	}
-	if (from == cpu || domain_of(from) == domain_of(cpu)) {
-		there->offer = pick->offers[pick->offer_tid == pick->tid];
-		there->offered_vm = pick->offered_vm;
-		there->waiting_vms = pick->vms;
-	}
+	if (env_domain(domain_of(from))->pressing & index_bit(from) &&
+	    pick->nr_pressing <= (pick->tid && pick->from == from))
+		env_and(&env_domain(domain_of(from))->pressing, ~index_bit(from));
+	there->offer = pick->offers[pick->offer_tid == pick->tid];
+	there->offered_vm = pick->offered_vm;
+	there->waiting_vms = pick->vms;
 	return 0;
 }
 
-/* The other CPU of the domain whose queue is most worth a look, or NO_CPU. */
-SUBPROG __u32 best_offer(__u32 cpu)
+/* Of MAX_OFFERS_READ other CPUs of the domain, the one whose queue is most worth a look. */
+SUBPROG __u32 pick_best_offer(__u32 cpu)
 {
-	const __u32 domain = domain_of(cpu);
+	const struct domain *d = env_domain(domain_of(cpu));
 	const struct cpu *c = env_cpu(cpu);
-	__u64 others = env_domain(domain)->waiting & ~index_bit(cpu);
-	__s64 best_rank =
-		c->pick.rank -
-		(c->pick.tid && !c->gang ? virtual(MIGRATION_MARGIN_NS, c->pick.weight) : 0);
+	__u64 others = d->waiting & ~index_bit(cpu);
+	__s64 best_rank = c->own.pick.rank;
 	__u32 best = NO_CPU, n;
 
-	for_range(n, 0, DOMAIN_CPUS) {
-		const struct cpu *there;
-		__u32 other;
+	for_range(n, 0, others ? MAX_OFFERS_READ : 0) {
+		const __u32 other =
+			cpu_at(domain_of(cpu), nearest_index(others & d->pressing ?: others, cpu,
+							     c->own.pick.now / USEC));
+		const struct cpu *there = env_cpu(other);
 
+		if (!show_is_brief(there, c->own.pick.now)) {
+			if (c->orders.owner && there->asked.offered_vm == c->orders.owner)
+				return other;
+			if (there->asked.offer < best_rank) {
+				best_rank = there->asked.offer;
+				best = other;
+			}
+		}
+		others &= ~index_bit(other);
 		if (!others)
 			break;
-		other = cpu_at(domain, lowest_bit(others));
-		there = env_cpu(other);
-		others &= others - 1;
-		if (c->owner && there->offered_vm == c->owner)
-			return other;
-		if (there->offer < best_rank) {
-			best_rank = there->offer;
-			best = other;
-		}
 	}
 	return best;
 }
 
-SUBPROG bool search_domain(__u32 cpu, __u32 domain, __u64 now)
+/* Looks at each queue that has lately held a task which can move, nearest first. */
+SUBPROG int pick_search_domain(__u32 cpu, __u32 domain)
 {
-	const struct pick *pick = &env_cpu(cpu)->pick;
-	__u64 others = env_domain(domain)->waiting;
+	const struct pick *pick = &env_cpu(cpu)->own.pick;
+	const __u32 near = domain == domain_of(cpu) ? cpu : cpu_at(domain, 0);
+	__u64 others = env_domain(domain)->waiting & ~(near == cpu ? index_bit(cpu) : 0);
 	__u32 n;
 
-	if (others)
-		timer_ensure(domain, now);
-	for_range(n, 0, DOMAIN_CPUS) {
-		__u32 index;
+	for_range(n, 0, others ? DOMAIN_CPUS : 0) {
+		const __u32 other = cpu_at(domain, nearest_index(others, near, pick->now / USEC));
 
-		if (!others || pick->rank != RANK_NOBODY)
+		if (env_nr_queued(other) > show_is_brief(env_cpu(other), pick->now))
+			pick_survey(cpu, other, true);
+		others &= ~index_bit(other);
+		if (!others || pick->tid || pick->nr_walked >= MAX_TASKS_WALKED)
 			break;
-		index = next_bit(others, cpu);
-		others &= ~bitmap_bit(index);
-		if (env_nr_queued(cpu_at(domain, index)))
-			survey(cpu, cpu_at(domain, index), true, true);
-	}
-	return pick->rank != RANK_NOBODY;
-}
-
-/* For a CPU that would idle. One that few tasks could use does not look far. */
-SUBPROG int search_host(__u32 cpu, __u64 now)
-{
-	__u64 domains = env_host()->has_waiting;
-	__u32 n;
-
-	if (is_sealed_off(cpu))
-		domains &= bitmap_bit(domain_of(cpu));
-	for_range(n, 0, MAX_DOMAINS) {
-		const __u32 domain = nearest(domains, domain_of(cpu));
-
-		if (!domains || search_domain(cpu, domain, now))
-			break;
-		domains &= ~bitmap_bit(domain);
 	}
 	return 0;
 }
 
-/* Moves the task that was picked here. It may have gone meanwhile. */
-SUBPROG bool fetch(__u32 cpu, __u64 now)
+/* For a CPU that would idle. It passes over the domains in which no task wants it. */
+INLINE void pick_search_host(__u32 cpu)
+{
+	const struct pick *pick = &env_cpu(cpu)->own.pick;
+	const __u32 own = domain_of(cpu);
+	__u64 domains = LAYOUT.nr_domains > 1 ? env_host()->has_exports & ~bitmap_bit(own) : 0;
+	__u32 n;
+
+	if (env_domain(own)->wanted & index_bit(cpu))
+		pick_search_domain(cpu, own);
+	if (!domains || pick->tid || cores_is_sealed_off(cpu))
+		return;
+	for_range(n, 0, MAX_DOMAINS_VISITED) {
+		const __u32 domain = nearest_domain(domains, own);
+
+		if (env_domain(domain)->exports & bitmap_bit(own))
+			pick_search_domain(cpu, domain);
+		domains &= ~bitmap_bit(domain);
+		if (!domains || pick->tid)
+			break;
+	}
+}
+
+/* Moves the task that was picked here. It may have gone meanwhile, or been passed by another. */
+SUBPROG bool pick_fetch(__u32 cpu, __u64 now)
 {
 	struct cpu *c = env_cpu(cpu);
-	const __u32 from = c->pick.from;
 	struct task *t;
 
-	for_each_queued(t, from) {
-		if (t->tid != c->pick.tid)
-			continue;
+	for_each_queued(t, c->own.pick.from) {
+		if (t->tid != c->own.pick.tid) {
+			if (--c->own.pick.depth)
+				continue;
+			break;
+		}
 		/* It was sent here, and has turned out to be stuck where it was. */
 		if (!env_may_move_to(cpu)) {
-			migrate(t, env_own_cpu());
-			env_requeue(t->place.cpu, key_of(t));
-			announce(t, now);
+			place_on(t, env_own_cpu());
+			env_requeue(t->place.cpu, rank_queue_key(t, now));
+			queue_announce(t, now);
 			break;
 		}
 		/* Behind a vCPU that polls, it must stay until that has noticed it. */
-		if (!env_move_here(!c->polling))
+		if (!env_move_here(!c->own.is_polling))
 			break;
-		if (domain_of(from) == domain_of(cpu))
-			env_cpu(from)->waiting_vms &= ~scatter_bit(t);
-		migrate(t, cpu);
-		if (!c->polling)
-			publish(t, cpu);
+		env_cpu(c->own.pick.from)->asked.waiting_vms &= ~scatter_bit(t);
+		place_on(t, cpu);
+		place_set_state(t, TASK_PICKED, now);
+		/* Nobody else sees it now, and the vCPU may find work and go on. */
+		if (c->own.is_polling)
+			timer_choose_by(cpu, now + SHORT_NS, now);
+		else
+			show_task(t, cpu, now);
 		return true;
 	}
 	/* A failed move drops our lock, so a task may have been queued here unseen. */
@@ -195,36 +229,70 @@ SUBPROG bool fetch(__u32 cpu, __u64 now)
 	return false;
 }
 
+/* Takes in a new plan, if there is one. */
+INLINE void pick_read_orders(__u32 cpu, __u64 now)
+{
+	struct cpu *c = env_cpu(cpu);
+
+	if (c->own.slot == c->orders.slot)
+		return;
+	c->own.slot = c->orders.slot;
+	c->own.invited = c->orders.invited;
+	c->own.pick.chosen = c->orders.chosen;
+	if (c->orders.must_review)
+		queue_review(cpu, now);
+}
+
+/* A CPU follows an invitation until the queue has nothing more for it. */
+INLINE void pick_follow_invitation(__u32 cpu)
+{
+	struct cpu *c = env_cpu(cpu);
+	const __u64 first = c->own.invited & bitmap_bit(c->orders.chosen_from) ?: c->own.invited;
+	const __u32 other = cpu_at(domain_of(cpu), lowest_bit(first));
+
+	pick_survey(cpu, other, true);
+	if (!c->own.pick.offered_vm || c->own.pick.offered_vm != c->orders.owner)
+		c->own.invited &=
+			c->own.pick.tid && c->own.pick.from == other ? ~0ULL : ~index_bit(other);
+}
+
 /* Returns whether a task has been fetched that beats @rank, which is that of the CPU's own. */
 SUBPROG bool pick_next(__u32 cpu, __s64 rank, __u64 now)
 {
 	struct cpu *c = env_cpu(cpu);
-	struct pick *pick = &c->pick;
-	const struct task *boosted = c->boosted ? env_task(c->boosted) : NULL;
-	const __u32 invited = c->invited;
+	struct pick *pick = &c->own.pick;
+	const struct task *boosted = c->asked.boosted ? env_task(c->asked.boosted) : NULL;
 
 	pick->rank = rank;
-	pick->tid = 0;
-	c->invited = c->boosted = 0;
-	survey(cpu, cpu, false, true);
+	pick->now = now;
+	pick->tid = pick->nr_walked = 0;
+	if (c->asked.boosted)
+		c->asked.boosted = 0;
+	pick_survey(cpu, cpu, false);
 	if (boosted && boosted->place.state == TASK_WAITING) {
 		pick->queue = boosted->place.cpu;
-		consider(cpu, boosted, true);
+		pick->nr_seen = lesser(env_nr_queued(pick->queue), MAX_TASKS_WALKED);
+		pick_consider(cpu, boosted, true);
 	}
-	if (invited)
-		survey(cpu, invited - 1, true, false);
-	if (class_of(pick->rank) > PLANNED && !(invited && pick->tid && pick->from != cpu)) {
-		const __u32 other = best_offer(cpu);
+	if (c->own.invited && !(pick->tid && pick->tid == pick->chosen))
+		pick_follow_invitation(cpu);
+	if (pick->rank != RANK_NOBODY && rank_class(pick->rank) > PLANNED) {
+		const __u32 other = pick_best_offer(cpu);
 
 		if (other != NO_CPU)
-			survey(cpu, other, false, false);
+			pick_survey(cpu, other, false);
 	}
 	if (pick->rank == RANK_NOBODY)
-		search_host(cpu, now);
-	if (!pick->tid || fetch(cpu, now))
-		return pick->tid;
-	/* CPUs choose at the same moment, so the other often takes the head of its queue first. */
-	if (pick->from + 1 == invited)
-		c->invited = invited;
-	return false;
+		pick_search_host(cpu);
+	return pick->tid && pick_fetch(cpu, now);
+}
+
+/* A CPU has run the task that the plan chose, which from now on competes as any other does. */
+INLINE void pick_note_running(struct cpu *c, const struct task *t)
+{
+	if (t->tid != c->own.pick.chosen)
+		return;
+	c->own.pick.chosen = 0;
+	if (!c->orders.is_folded)
+		c->own.invited = 0;
 }

@@ -1,104 +1,302 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The start of a slot, in one domain.
+ * The start of a slot, in one domain: a census (census.h), who runs (pack.h) and where (seat.h),
+ * the clocks (clocks.h), and what goes to other domains (balance.h).
  *
- * The planner moves no task. It tells each CPU which VM owns it, and makes those choose again whose
- * task is not in the plan. What it costs depends on the domain's size alone.
+ * The planner moves no task. It gives each CPU its orders, and makes those choose again whose task
+ * is not the one in the plan. What it costs depends on the domain's size alone.
  */
 #pragma once
 
 #include "sched/balance.h"
+#include "sched/clocks.h"
 #include "sched/pack.h"
-#include "sched/plan_trace.h"
-#include "sched/weight.h"
 
-/* @step is by how much the standings of the census have dropped since. */
-SUBPROG int instruct(struct plan *plan NONNULL, __u32 domain, __u32 index, __s64 step)
+/* A plan offers so many of the tasks that it leaves waiting to idle CPUs elsewhere. */
+#define MAX_EXPORTS 4
+/* The victims of last resort are at least so many, so that short wake-ups do not queue there. */
+#define MIN_VICTIMS 2
+/* A plan waits this long for the throttled tasks that are due. */
+#define UNTHROTTLE_NS (50 * USEC)
+
+/* What the plan means for a member, for a trace. */
+SUBPROG enum rule plan_rule(struct plan *plan NONNULL, const struct member *member NONNULL)
 {
-	const struct seat *seat = seat_at(plan, index);
-	const __u32 cpu = cpu_at(domain, index);
-	struct cpu *c = env_cpu(cpu);
-	const bool is_planned = seat->owner && seat->owner == c->gang;
-	const __s64 standing =
-		seat->arrears_ns ? standing_in_arrears(seat->arrears_ns) : seat->standing - step;
+	const struct gang *gang = gang_at(plan, member->gang);
 
-	trace(TRACE_SLOT, pid_of(seat->owner), cpu, 0, plan->slot);
-	c->owner = seat->owner;
-	c->invited = seat->invited;
-	c->forward = seat->forward;
-	c->offer = seat->offer == RANK_NOBODY ? RANK_NOBODY : seat->offer - step;
-	c->offered_vm = 0;
-	c->waiting_vms = seat->waiting_vms;
-	if (seat->busy && !seat->background && seat->class >= PLANNED)
-		c->rank = rank_in(is_planned ? PLANNED : seat->class,
-				  standing + (is_planned ? 0 : (__s64)seat->penalty));
-	/* One that is to keep a task from elsewhere hears from that task. */
-	if (!seat->keeps && plan->nonempty && plan->usable & bitmap_bit(index) &&
-	    (seat->rivalry != NO_RIVALRY || !(plan->free & bitmap_bit(index))))
-		env_preempt(cpu);
+	if (member->is_seated)
+		return RULE_SEATED;
+	if (gang->seats & member->allowed)
+		return RULE_FOLDED;
+	if (gang->is_held)
+		return RULE_WIDE;
+	if (gang->is_split)
+		return RULE_NO_ROOM;
+	if (gang_at(plan, claim_at(plan, plan->nr_claims - 1)->gang)->behind_ns)
+		return RULE_RESERVED;
+	return gang->standing - member->key > to_virtual(2 * SLOT_NS, member->inverse)
+		       ? RULE_SIBLING_AHEAD
+		       : RULE_NOT_ITS_TURN;
+}
+
+/* A CPU may have gone idle just as this task was queued, and neither have seen the other. */
+SUBPROG int plan_export(struct plan *plan NONNULL, __u32 tid)
+{
+	const struct task *t = env_task(tid);
+	const __u32 cpu = t ? idle_claim_for(t, t->place.cpu, PROSPECT_BLOCKED, plan->now) : NO_CPU;
+
+	plan->nr_exported++;
+	if (cpu == NO_CPU)
+		return 0;
+	env_cpu(cpu)->asked.boosted = tid;
+	env_wake(cpu);
 	return 0;
 }
 
-/* Only a CPU that is choosing can move throttled tasks, and one that is taken chooses nothing. */
-INLINE bool tend_throttled(const struct plan *plan, __u32 domain, __u64 now)
+SUBPROG int plan_settle_member(struct plan *plan NONNULL, __u32 index)
+{
+	const struct member *member = member_at(plan, index);
+	struct gang *gang = gang_at(plan, member->gang);
+	const __u64 elsewhere =
+		settings.hint_role == HINT_READER ? ~0ULL : ~bitmap_bit(plan->domain);
+
+	trace(TRACE_PLANNED, member->tid, cpu_at(plan->domain, member->index),
+	      plan_rule(plan, member), 0);
+	if (member->is_seated || member->is_light)
+		return 0;
+	clocks_note_refusal(plan, member, gang);
+	if (gang->vm && gang->seats & member->allowed)
+		seat_fold(plan, gang, member);
+	if (!member->is_running && gang->domains & env_host()->has_idle & elsewhere &&
+	    plan->nr_exported < MAX_EXPORTS)
+		plan_export(plan, member->tid);
+	return 0;
+}
+
+/* Tells a VM's vCPUs, and other domains, what the plan has for it. */
+SUBPROG int plan_settle_gang(struct plan *plan NONNULL, const struct gang *gang NONNULL)
+{
+	struct vm *vm = env_vm(gang->vm);
+	struct part *part;
+
+	if (!vm)
+		return 0;
+	part = part_of(vm, plan->domain);
+	if (gang->seats) {
+		part->planned_in = plan->slot;
+		part->seats = gang->seats;
+		part->spare = gang->spare | gang->unused;
+	}
+	if (LAYOUT.nr_domains > 1) {
+		wide_forecast(plan, gang, part);
+		balance_overflow(plan, gang, vm);
+	}
+	return 0;
+}
+
+/* The gang that has a CPU for the slot, or NULL. A sealed one has its cores' other threads too. */
+INLINE const struct gang *plan_gang_on(struct plan *plan, __u32 index)
+{
+	const __u64 beside = cores_have_seals() ? seat_at(plan, index)->core & plan->claimed : 0;
+	const struct gang *gang;
+
+	if (plan->claimed & bitmap_bit(index))
+		return gang_at(plan, seat_at(plan, index)->gang);
+	gang = beside ? gang_at(plan, seat_at(plan, lowest_bit(beside))->gang) : NULL;
+	return gang && gang->is_sealed ? gang : NULL;
+}
+
+/* Wakers should go where a gap is filled or a light task is about to sleep, or to a marginal one.
+ */
+INLINE bool plan_is_victim(const struct seat *seat, const struct gang *gang, __s64 level,
+			   __u64 scale)
+{
+	if (!gang || gang->class == LIGHT)
+		return true;
+	return (gang->width == 1 || gang->is_split) && !gang->behind_ns &&
+	       seat->standing - most(level, 0) > to_virtual(CREDIT_NS / 2, scale);
+}
+
+SUBPROG int plan_instruct(struct plan *plan NONNULL, __u32 index)
+{
+	const __u32 cpu = cpu_at(plan->domain, index);
+	const struct seat *seat = seat_at(plan, index);
+	const struct gang *gang = plan_gang_on(plan, index);
+	const bool is_usable = plan->usable & bitmap_bit(index);
+	const bool is_folded = gang && gang->dealt;
+	const bool keeps = seat->chosen && seat->chosen == seat->running;
+	const bool chooses = seat->must_choose || seat->must_review || is_folded ||
+			     seat->forward != NO_SEAT ||
+			     (!keeps && (seat->chosen || seat->is_queued));
+	struct cpu *c = env_cpu(cpu);
+	struct cpu_orders *orders = &c->orders;
+	const __u64 old_clock = orders->clock;
+
+	clocks_set(plan, index, orders);
+	orders->owner =
+		gang && (gang->width > 1 || gang->nr_elsewhere || gang->is_sealed) ? gang->vm : 0;
+	orders->chosen = chooses ? seat->chosen : 0;
+	orders->invited = seat->invited;
+	orders->chosen_from = seat->chosen_from;
+	orders->leaver = seat->forward == NO_SEAT ? 0 : seat->running;
+	orders->forward = cpu_at(plan->domain, seat->forward);
+	orders->is_folded = is_folded;
+	orders->must_review = seat->must_review;
+	env_exchange(&orders->slot, plan->slot); /* last, as the CPU goes by it */
+	c->asked.offer = seat->offer == RANK_NOBODY ? RANK_NOBODY : seat->offer - plan->step;
+	c->asked.offered_vm = 0;
+	c->asked.waiting_vms = seat->waiting_vms;
+	if (is_usable &&
+	    plan_is_victim(seat, gang, seat->level + (__s64)(orders->clock - old_clock),
+			   orders->scale))
+		plan->victims |= bitmap_bit(index);
+	trace(TRACE_SLOT, trace_pid_of(orders->owner), cpu, 0, plan->slot);
+	if (chooses && is_usable)
+		plan->choosers |= bitmap_bit(index);
+	return 0;
+}
+
+/* A kick acts at once, so the whole plan has to be in force first. */
+SUBPROG int plan_kick(struct plan *plan NONNULL)
+{
+	__u32 n;
+
+	for_range(n, 0, plan->choosers ? DOMAIN_CPUS : 0) {
+		env_preempt(cpu_at(plan->domain, lowest_bit(plan->choosers)));
+		plan->choosers &= plan->choosers - 1;
+		if (!plan->choosers)
+			break;
+	}
+	return 0;
+}
+
+/* The CPUs of the gangs that were admitted last. */
+INLINE __u64 plan_last_resort(struct plan *plan)
+{
+	__u64 cpus = 0;
+
+	for (__u32 n = 1; n <= MIN_VICTIMS && n <= plan->nr_claims && !has_several(cpus); n++)
+		cpus |= gang_at(plan, claim_at(plan, plan->nr_claims - n)->gang)->seats;
+	return cpus;
+}
+
+/* Keeps of a set what is still true, and what has been added since the plan began. */
+INLINE void plan_renew(__u64 *set, __u64 before, __u64 now)
+{
+	if (before & ~now)
+		env_and(set, ~before | now);
+	ensure_bits(set, now);
+}
+
+/* While tasks of other domains wait for ours, all of our time is contended. */
+INLINE void plan_note_contention(struct plan *plan, __u64 wanted)
+{
+	if (!(plan->slot % CONTENDED_SLOTS)) {
+		plan->lately_wanted[1] = plan->lately_wanted[0];
+		plan->lately_wanted[0] = 0;
+	}
+	plan->lately_wanted[0] |= wanted | plan->wanted;
+	if (plan->nr_members && env_host()->has_exports & ~bitmap_bit(plan->domain))
+		plan->lately_wanted[0] = all_of(plan->domain);
+	plan->contended = plan->lately_wanted[0] | plan->lately_wanted[1];
+}
+
+/*
+ * Only a CPU that is choosing can move throttled tasks, and one that is taken chooses nothing.
+ * Returns whether any are due.
+ */
+INLINE bool plan_call_throttled(const struct plan *plan, __u32 domain, __u64 now)
 {
 	const struct task *t;
 
 	if (!env_nr_queued(throttled_queue(domain)))
 		return false;
 	for_each_queued(t, throttled_queue(domain)) {
-		if (env_key() <= now) {
-			env_domain(domain)->unthrottles = true;
-			env_preempt(cpu_at(domain,
-					   next_bit(t->place.allowed & plan->usable ?: plan->usable,
+		if (env_key() > now)
+			break;
+		env_domain(domain)->unthrottles = true;
+		env_preempt(cpu_at(domain, next_bit(t->place.allowed & plan->usable
+							    ?: plan->usable ?: t->place.allowed,
 						    plan->slot)));
-		}
-		break;
+		return true;
 	}
-	return true;
+	return false;
+}
+
+/* Inline, as kernels before 7.0 allow only eight frames. */
+INLINE void plan_make(struct plan *plan NONNULL, __u64 wanted)
+{
+	__u32 n;
+
+	census_take(plan);
+	for_range(n, 0, LAYOUT.nr_domains > 1 ? MAX_SPREAD_VMS : 0)
+		wide_recall(plan, n);
+	plan_note_contention(plan, wanted);
+	plan->nr_exported = plan->nr_forecasts = 0;
+	plan->victims = plan->claimed = 0;
+	pack(plan);
+	for_range(n, 0, plan->nr_members)
+		plan_settle_member(plan, n);
+	for_range(n, 0, plan->nr_gangs) {
+		if (gang_at(plan, n)->vm && (gang_at(plan, n)->seats || LAYOUT.nr_domains > 1))
+			plan_settle_gang(plan, gang_at(plan, n));
+	}
+	clocks_survey(plan);
+	for_range(n, 0, extent_of(plan->domain)->size)
+		plan_instruct(plan, n);
 }
 
 SUBPROG int sched_timer(__u32 domain, __u64 now)
 {
-	const __u32 size = greater(extent_of(domain)->size, 1);
 	struct domain *d = env_domain(domain);
+	const __u64 waiting = d->waiting, wanted = d->wanted, exports = d->exports;
+	const __u64 contended = d->contended, own = bitmap_bit(domain);
 	struct plan *plan = env_plan(domain);
-	const __u64 waited = d->waiting;
-	__s64 step;
-	__u32 n;
+	bool is_restarted;
 
 	if (!plan)
 		return 0;
-	plan->slot = d->slot = slot_at(now);
-	take_census(plan, domain, now);
-	step = advance_clocks(plan, domain);
-	if (plan->nonempty)
-		pack(plan, domain);
-	if (settings.traces && plan->nonempty)
-		trace_plan(plan, domain);
-	for_range(n, 0, size)
-		instruct(plan, domain, n, step);
+	/* A gang that came back after the plan would spend its quota in gaps. */
+	plan->is_put_off = !plan->is_put_off && plan_call_throttled(plan, domain, now);
+	if (plan->is_put_off) {
+		env_start_timer(domain, now + UNTHROTTLE_NS);
+		return 0;
+	}
+	is_restarted = !plan->contended;
+	plan->now = now;
+	plan->domain = domain;
+	plan->slot = timer_slot_at(now);
+	plan->contended_since = is_restarted ? plan->slot : plan->contended_since;
+	plan->scale = plan->scale ?: USUAL_INVERSE;
+	idle_forget_busy_caches(domain);
+	plan_make(plan, wanted);
 
-	env_and(&d->waiting, ~waited | plan->nonempty);
-	env_or(&d->waiting, plan->nonempty);
-	if (plan->nonempty)
-		advertise(&env_host()->has_waiting, domain);
-	retract(&env_host()->has_waiting, domain, &d->waiting);
-	retract(&env_host()->has_idle, domain, &d->idle);
-	d->load = plan->load;
-	d->floor = plan->floor;
-	d->nr_serving = count_bits(plan->wanted & plan->usable);
-	d->nr_busy_slots = plan->nonempty ? d->nr_busy_slots + 1 : 0;
-	if (LAYOUT.nr_domains > 1 && d->nr_busy_slots > BALANCE_EVERY &&
-	    !((plan->slot + domain) % BALANCE_EVERY))
-		balance(plan, domain);
-	for_range(n, 0, (size + 7) / 8)
-		expire_sleepers(cpu_at(domain, d->expiry_cursor++ % size), now);
+	d->planned_at = now;
+	d->slot = plan->slot;
+	d->clock += plan->step;
+	d->victims[0] = plan->contended ? plan->victims : 0;
+	d->victims[1] = plan->contended ? plan_last_resort(plan) : 0;
+	d->crowded = plan->crowded;
+	d->is_busy = plan->wanted;
+	plan_renew(&d->pressing, d->pressing, 0);
+	plan_renew(&d->waiting, waiting, plan->waiting);
+	plan_renew(&d->wanted, wanted, plan->wanted);
+	plan_renew(&d->exports, exports, plan->exports & ~own);
+	contend_for(d, plan->contended, now);
+	plan_renew(&d->contended, contended, plan->contended);
+	retract_bits(&env_host()->has_waiting, own, &d->wanted);
+	retract_bits(&env_host()->has_exports, own, &d->exports);
+	ensure_bits(&env_host()->has_waiting, d->wanted ? own : 0);
+	ensure_bits(&env_host()->has_exports, d->exports ? own : 0);
+	plan_kick(plan);
+	if (LAYOUT.nr_domains > 1) {
+		balance_publish(plan, is_restarted);
+		balance(plan);
+	}
 
 	/* A task that is queued after this starts the timer itself. */
 	env_exchange(&d->timer_at, 0);
-	if (tend_throttled(plan, domain, now) || plan->contended || d->waiting ||
-	    now < d->throttled_at + SLOT_NS)
+	if (env_nr_queued(throttled_queue(domain)) || d->contended || timer_has_news(d))
 		timer_start(domain, now);
 	d->decisions.plans++;
 	d->decisions.planner_ns += env_now() - now;

@@ -34,3 +34,19 @@ INLINE __u64 excess(__u64 a, __u64 b)
 {
 	return a > b ? a - b : 0;
 }
+
+INLINE __s64 least(__s64 a, __s64 b)
+{
+	return a < b ? a : b;
+}
+
+INLINE __s64 most(__s64 a, __s64 b)
+{
+	return a > b ? a : b;
+}
+
+/* Adds a value to a digest, by which a change to any of several is noticed. */
+INLINE __u64 digest_add(__u64 digest, __u64 value)
+{
+	return digest * 1000003 + value;
+}

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "sched/vtime.h"
+#include "sched/fair.h"
 
 #define RATE_SHIFT 20
 #define PAUSE_NS (10 * MSEC)
@@ -20,8 +20,13 @@
 /* Up to which a task that may hold a lock is let on in each slot, where we cannot know better. */
 #define LOCK_DEBT_NS (100 * MSEC)
 
+/* For a task that is out of quota, on its way to where it can stop. */
+#define GRACE_NS MSEC
+/* A grant is at most one part in this many of what the bucket holds for each vCPU. */
+#define GRANT_PARTS 4
+
 /* How long the bucket takes to gain this much run time. */
-INLINE __u64 fill_time(const struct bucket *bucket, __u64 runtime_ns)
+INLINE __u64 bucket_fill_time(const struct bucket *bucket, __u64 runtime_ns)
 {
 	return (runtime_ns << RATE_SHIFT) / greater(bucket->rate, 1);
 }
@@ -34,10 +39,10 @@ INLINE void bucket_configure(struct bucket *bucket, const struct quota *quota)
 
 	bucket->rate = (quota_ns << RATE_SHIFT) / period_ns;
 	bucket->depth_ns = greater(period_ns, 2 * SLOT_NS) +
-			   fill_time(bucket, lesser(quota->burst_ns, quota_ns));
+			   bucket_fill_time(bucket, lesser(quota->burst_ns, quota_ns));
 	/* Shorter stretches would go to switching. */
 	bucket->pause_ns =
-		lesser(greater(PAUSE_NS - SLOT_NS, fill_time(bucket, MSEC)), period_ns / 2);
+		lesser(greater(PAUSE_NS - SLOT_NS, bucket_fill_time(bucket, MSEC)), period_ns / 2);
 	bucket->empty_at = bucket->closed_until = 0;
 }
 
@@ -76,7 +81,7 @@ SUBPROG int buckets_visit(__u32 id, bool closes, __u64 draw_ns, __u64 now,
 		if (bucket->empty_at + bucket->depth_ns < now)
 			bucket->empty_at = now - bucket->depth_ns;
 		if (draw_ns)
-			env_add(&bucket->empty_at, fill_time(bucket, draw_ns));
+			env_add(&bucket->empty_at, bucket_fill_time(bucket, draw_ns));
 		else if (closes && bucket->empty_at >= now &&
 			 bucket->closed_until <= bucket->empty_at)
 			bucket_close(bucket, now);
@@ -92,7 +97,7 @@ SUBPROG int buckets_visit(__u32 id, bool closes, __u64 draw_ns, __u64 now,
 	return 0;
 }
 
-INLINE bool lacks_runtime(const struct task *t)
+INLINE bool quota_is_spent(const struct task *t)
 {
 	return t->facts.capped && !t->facts.exempt && t->quota.runtime_ns <= 0;
 }
@@ -107,9 +112,11 @@ SUBPROG bool quota_draw(struct task *t NONNULL, __u64 now)
 
 	buckets_visit(t->facts.group, true, 0, now, &found);
 	if (found.closed_until <= now || t->quota.may_draw) {
-		grant_ns = found.runtime_ns / 4 / greater(vm ? vm->nr_vcpus : 0, 4);
+		grant_ns = found.runtime_ns / GRANT_PARTS /
+			   greater(vm ? vm->nr_vcpus : 0, GRANT_PARTS);
 		/* What it does not use now, it keeps from its relatives. */
-		grant_ns = lesser(grant_ns, lesser(2 * burst_of(t, t->fair.awake_ns), SLOT_NS));
+		grant_ns =
+			lesser(grant_ns, lesser(2 * fair_burst_ns(t, t->fair.awake_ns), SLOT_NS));
 		grant_ns = greater(grant_ns, MIN_GRANT_NS);
 	}
 	if (owed_ns + grant_ns)
@@ -120,12 +127,12 @@ SUBPROG bool quota_draw(struct task *t NONNULL, __u64 now)
 }
 
 /* Until when a task that has no run time stays throttled; 0 if it may go on. */
-SUBPROG __u64 throttled_until(struct task *t NONNULL, __u64 now)
+SUBPROG __u64 quota_throttled_until(struct task *t NONNULL, __u64 now)
 {
 	const bool is_throttled = t->place.state == TASK_THROTTLED;
 	struct allowance found = {};
 
-	if (!lacks_runtime(t))
+	if (!quota_is_spent(t))
 		return 0;
 	buckets_visit(t->facts.group, false, 0, now, &found);
 	if (found.closed_until <= now ||
@@ -137,7 +144,49 @@ SUBPROG __u64 throttled_until(struct task *t NONNULL, __u64 now)
 }
 
 /* As under the default scheduler, a task stops only where it holds no lock in the kernel. */
-INLINE bool must_throttle(struct task *t, __u64 now)
+INLINE bool quota_must_throttle(struct task *t, __u64 now)
 {
-	return lacks_runtime(t) && t->facts.stoppable && !quota_draw(t, now);
+	return quota_is_spent(t) && t->facts.stoppable && !quota_draw(t, now);
+}
+
+INLINE void quota_charge(struct task *t, __u64 ran_ns)
+{
+	t->quota.runtime_ns =
+		t->facts.capped && !t->facts.exempt ? t->quota.runtime_ns - (__s64)ran_ns : 0;
+}
+
+/* For a running task, when its CPU chooses. Returns whether it has to stop. */
+INLINE bool quota_check(struct task *t, __u64 now)
+{
+	t->quota.is_out = quota_must_throttle(t, now);
+	return t->quota.is_out;
+}
+
+/* For how long a task that is about to run may do so. */
+INLINE __u64 quota_grant_ns(struct task *t, __u64 now)
+{
+	t->quota.must_stop = quota_is_spent(t) && !quota_draw(t, now);
+	/* On its way off the CPU, the kernel may stop and start it once more. */
+	t->facts.stoppable &= t->quota.must_stop;
+	if (!t->facts.capped || t->facts.exempt)
+		return SECOND;
+	return t->quota.must_stop ? GRACE_NS : (__u64)t->quota.runtime_ns;
+}
+
+INLINE void quota_throttle(struct task *t, __u64 now)
+{
+	t->quota.is_out = false;
+	t->quota.throttled_until = quota_throttled_until(t, now);
+}
+
+INLINE void quota_resume(struct task *t)
+{
+	t->quota.may_draw = true;
+	t->facts.stoppable = false;
+}
+
+INLINE void quota_leave_queue(struct task *t, bool sleeps)
+{
+	t->quota.is_out = false;
+	t->facts.stoppable &= !sleeps;
 }

@@ -22,41 +22,50 @@ struct settings {
 	struct layout layout;
 };
 
-/* What one domain's planner remembers of a VM. */
+/* What one domain's planner remembers of a VM. Only that planner writes it, but for `spare`. */
 struct part {
+	__u64 seats;   /* the CPUs that it last had */
+	__u64 spare;   /* those of them that are kept for sleepers, until a waker takes one */
 	__u64 pins[2]; /* the CPUs of its pinned vCPUs, as seen lately and before that */
 	__u32 seen_in; /* a slot */
 	__u32 planned_in;
-	__u16 gang;	 /* its index in the plan of seen_in */
-	__u8 width;	 /* the CPUs that it needs */
-	__u8 samples[3]; /* its runnable vCPUs at the end of the last slots that it was planned for
-			  */
-	__u8 nr_misfits; /* slots in a row in which its turn came, and there was no room */
-	bool is_spent;	 /* another slot would be forgiven, and so be taken from others for good */
+	__u32 not_due_in[2]; /* slots, even and odd, in which its turn will not come; see wide.h */
+	__u8 width;	     /* the CPUs that it needs */
+	__u8 samples[3];     /* its busy vCPUs at the end of the last slots that it had */
+	__u32 forecast_in;   /* the last slot after which its turn was forecast */
 };
 
+/* Any of a VM's threads may write this. What changes often has lines of its own. */
 struct vm {
 	__u64 born_at; /* tells it from an earlier VM with the same key */
 	__u64 mm;
+	__u64 memory;	   /* the domains on the nodes that hold it; 0 for any */
+	__u64 domains;	   /* in which a planner has lately seen it */
+	__u64 away_until;  /* its home need not be beside its memory until then */
+	__u64 split_until; /* its vCPUs do not gather until then */
 	__u32 pid;
 	__u32 nr_vcpus;
-	__u32 nr_waiting;
-	__u32 id_limit; /* above every vCPU id */
-	__u64 activity; /* of its threads together; see weight.h */
-	__u64 cut_in_at;
-	__u64 request_until; /* of its latest request, if IPIs are hidden */
+	__u32 id_limit;	   /* above every vCPU id */
+	__u8 home;	   /* the domain in which they gather, plus one */
+	__u8 relay_domain; /* whose clock the account below goes by */
+	__u8 padding[2];
+
+	__u64 relay_vtime; /* see fair.h */
+	__u64 relay_at;
+	__u64 activity;	      /* of its threads together; see weight.h */
+	__u64 usage;	      /* of its vCPUs, in CPUs */
+	__u64 cut_in_at;      /* see urgency.h */
+	__u64 request_until;  /* of its latest request, if IPIs are hidden */
+	__u64 reserved_until; /* see reserve.h */
 	__u64 hint_due;
 	__u32 hint_cursor;
 	__u32 heartbeat;
-	__u32 booked[2]; /* slots, even and odd, that it has in all of its domains */
-	__u8 home;	 /* one of its domains, plus one */
-	__u8 room;	 /* the CPUs there that its cpuset leaves it; 0 for all */
-	__u8 padding[2];
 	__u32 reserve;
-	__u64 memory;	      /* the domains on the nodes that hold its memory; 0 for any */
-	__u64 reserved_until; /* see reserve.h */
+	__u32 more_padding;
 	struct vm_counters counters;
-	__u64 waiting[BITMAP_WORDS(MAX_VCPU_IDS)];
+
+	/* A vCPU sets its bit as it waits, and only a sibling that finds it running clears that. */
+	__u64 may_wait[BITMAP_WORDS(MAX_VCPU_IDS)];
 	struct part parts[MAX_DOMAINS];
 };
 

@@ -8,18 +8,42 @@
  */
 #pragma once
 
-#include "sched/place.h"
-
-/* A vCPU that stops looks at this many waiting siblings. */
-#define HAND_ON_LIMIT 32
+#include "sched/siblings.h"
+#include "sched/wake.h"
 
 /* With APICv or AVIC, an interrupt that KVM has accepted is told of again as it is posted. */
-INLINE bool is_echo(struct cpu *c, __u32 receiver_id, bool is_posted)
+INLINE bool request_is_echo(struct cpu *c, __u32 receiver_id, bool is_posted)
 {
-	const bool echoes = is_posted && c->accepted == receiver_id + 1;
+	const bool echoes = is_posted && c->own.accepted == receiver_id + 1;
 
-	c->accepted = is_posted ? 0 : receiver_id + 1;
+	c->own.accepted = is_posted ? 0 : receiver_id + 1;
 	return echoes;
+}
+
+/* Finds a CPU for a vCPU that has been preempted, and now has a request. */
+INLINE void request_hurry(struct task *t, __u32 sender_cpu, __u64 moment_ns, __u64 now)
+{
+	const enum class class = urgency_within_budget(t, now);
+	__u64 preempts_at;
+	__u32 cpu;
+	bool wins;
+
+	urgency_ask(t, class, t->place.has_woken ? REQUEST_NS : moment_ns, now);
+	urgency_pace(t, now);
+	cpu = wake_find_cpu(t, t->place.cpu, now);
+	wins = wake_preempts(t, cpu, now);
+	/* Past its budget it may find only gangs. A sibling that spins can then still boost it. */
+	if (class == PROMPT && !wins) {
+		if (!t->place.has_woken)
+			urgency_ask(t, FILLER, 0, now);
+		return;
+	}
+	env_cpu(cpu)->asked.boosted = t->tid;
+	preempts_at = urgency_may_preempt_at(t, env_cpu(cpu), now);
+	if (wins && (cpu == sender_cpu || now < preempts_at))
+		timer_choose_by(cpu, greater(preempts_at, now + SOON_NS), now);
+	else if (wins)
+		env_preempt(cpu);
 }
 
 /*
@@ -29,90 +53,63 @@ INLINE bool is_echo(struct cpu *c, __u32 receiver_id, bool is_posted)
  */
 SUBPROG int sched_request(const struct task *sender NONNULL, __u32 receiver_id, __u64 now)
 {
-	const __u64 until =
-		sender->facts.is_vcpu ? sender->urgency.request_until : now + REQUEST_NS;
-	const struct vcpu *vcpu = now < until ? env_vcpu(sender->facts.vm, receiver_id) : NULL;
-	struct task *t = vcpu ? env_task(vcpu->tid) : NULL;
+	const __u64 until = sender->facts.is_vcpu ? sender->asked.request_until : now + REQUEST_NS;
+	struct task *t = now < until ? siblings_task(sender->facts.vm, receiver_id) : NULL;
+	__u64 moment_ns;
 	struct vm *vm;
-	__u32 cpu;
-	bool wins;
 
-	if (!t || t->facts.vm != sender->facts.vm || !enabled(t, MECHANISM_IO) || !may_be_urgent(t))
+	if (!t || t->facts.vm != sender->facts.vm || !enabled(t, MECHANISM_IO) ||
+	    !urgency_is_possible(t))
 		return 0;
-	t->urgency.request_until = greater(t->urgency.request_until, until);
-	t->urgency.interrupted_at = now;
+	t->asked.request_until = greater(t->asked.request_until, until);
+	t->asked.interrupted_at = now;
 	vm = settings.hides_ipis && !sender->facts.is_vcpu ? vm_of(t) : NULL;
 	if (vm)
 		vm->request_until = until;
 	if (t->place.state == TASK_RUNNING)
-		env_cpu(t->place.cpu)->polls_until = 0;
-	if (t->place.state != TASK_WAITING || !classify_interrupted(t, now))
-		return 0;
-	if (t->urgency.woken)
-		t->urgency.urgent_ns = REQUEST_NS;
-	pace(t, now);
-	cpu = select_busy(t, t->place.cpu, now);
-	wins = preempts(t, cpu);
-	/* Past its budget it may find only gangs. A sibling that spins can then still boost it. */
-	if (t->urgency.class == PROMPT && !wins) {
-		if (!t->urgency.woken)
-			make_urgent(t, FILLER, 0);
-		return 0;
-	}
-	env_cpu(cpu)->boosted = t->tid;
-	if (!wins)
-		return 0;
-	if (cpu == sender->place.cpu || now < may_preempt_at(t, env_cpu(cpu), now))
-		choose_again_by(cpu, greater(may_preempt_at(t, env_cpu(cpu), now), now + SOON_NS),
-				now);
-	else
-		env_preempt(cpu);
+		show_polling(env_cpu(t->place.cpu),
+			     lesser(env_cpu(t->place.cpu)->shown.polls_until, now));
+	moment_ns = t->place.state == TASK_WAITING ? urgency_moment_ns(t, now) : 0;
+	if (moment_ns)
+		request_hurry(t, sender->place.cpu, moment_ns, now);
 	return 0;
 }
 
 /* For a vCPU that is off the CPUs, and has been since its state last changed. */
-INLINE bool has_hidden_ipi(const struct task *t)
+INLINE bool request_has_hidden_ipi(const struct task *t)
 {
-	return t->facts.is_vcpu && t->urgency.interrupted_at < t->place.state_since &&
-	       env_has_posted_interrupt(t);
+	return t->facts.is_vcpu && enabled(t, MECHANISM_IPI) &&
+	       t->asked.interrupted_at < t->place.since && env_has_posted_interrupt(t);
 }
 
-/* Where IPIs are hidden: finds out whether one has woken a task, and passes the request on. */
-SUBPROG int request_note_wakeup(struct task *t NONNULL)
+/* Where IPIs are hidden: returns whether one has woken a task, which then gets its VM's request. */
+SUBPROG bool request_note_wakeup(struct task *t NONNULL)
 {
-	const struct vm *vm;
+	const struct vm *vm = request_has_hidden_ipi(t) ? vm_of(t) : NULL;
 
-	t->urgency.has_hidden_ipi = has_hidden_ipi(t);
-	vm = t->urgency.has_hidden_ipi && enabled(t, MECHANISM_IPI) ? vm_of(t) : NULL;
 	if (vm)
-		t->urgency.request_until = greater(t->urgency.request_until, vm->request_until);
-	return 0;
+		t->asked.request_until = greater(t->asked.request_until, vm->request_until);
+	return vm;
 }
 
-/* The lowest id from @from on, or MAX_VCPU_IDS. */
-SUBPROG __u32 next_waiting_vcpu(__u64 key, __u32 from)
+/* For a task that wakes. Its timer rings where it last ran, so there only a probe can tell. */
+INLINE bool request_comes_from_sibling(struct task *t)
 {
-	const struct vm *vm = env_vm(key);
-	__u32 index;
+	const __u32 cpu = env_this_cpu();
+	struct cpu *waker = env_cpu(cpu);
+	const bool has_ipi = waker->own.ipi_to == t->facts.vcpu_id + 1;
 
-	if (!vm)
-		return MAX_VCPU_IDS;
-	for_range(index, from / 64, BITMAP_WORDS(vm->id_limit + 63)) {
-		const __u64 word = vm->waiting[bounded(index, BITMAP_WORDS(MAX_VCPU_IDS))] &
-				   (index == from / 64 ? ~0ULL << from % 64 : ~0ULL);
-
-		if (word)
-			return index * 64 + lowest_bit(word);
-	}
-	return MAX_VCPU_IDS;
+	waker->own.ipi_to = 0;
+	return (settings.hides_ipis && request_note_wakeup(t)) ||
+	       (t->facts.is_vcpu && waker->shown.vm == t->facts.vm &&
+		(has_ipi || cpu != t->place.last_cpu));
 }
 
-SUBPROG bool awaits_hidden_ipi(__u64 vm, __u32 id)
+SUBPROG bool request_awaits_hidden_ipi(struct vm *vm NONNULL, __u64 key, __u32 id)
 {
-	const struct vcpu *vcpu = env_vcpu(vm, id);
-	const struct task *t = vcpu ? env_task(vcpu->tid) : NULL;
+	const struct task *t = siblings_if_waiting(vm, key, id);
 
-	return t && has_hidden_ipi(t);
+	return t && request_has_hidden_ipi(t);
 }
 
 /*
@@ -121,15 +118,17 @@ SUBPROG bool awaits_hidden_ipi(__u64 vm, __u32 id)
  */
 INLINE void request_hand_on(const struct task *sender, __u64 now)
 {
-	const struct vm *vm = enabled(sender, MECHANISM_IPI) ? vm_of_vcpu(sender) : NULL;
+	struct vm *vm = vm_of_vcpu(sender);
 	__u32 from = 0, n;
 
-	for_range(n, 0, vm && vm->nr_waiting ? HAND_ON_LIMIT : 0) {
-		const __u32 id = next_waiting_vcpu(sender->facts.vm, from);
+	if (!vm)
+		return;
+	for_range(n, 0, MAX_SIBLINGS_SEEN) {
+		const __u32 id = siblings_next(vm, from);
 
 		if (id == MAX_VCPU_IDS)
 			break;
-		if (awaits_hidden_ipi(sender->facts.vm, id))
+		if (request_awaits_hidden_ipi(vm, sender->facts.vm, id))
 			sched_request(sender, id, now);
 		from = id + 1;
 	}

@@ -4,62 +4,98 @@
  *
  * A VM's account is the time up to which it has had its floor. Once that is past, the VM is in
  * arrears, and goes before all that are not. Every run counts towards the floor, so a VM gets the
- * larger of its floor and its share, and never their sum.
+ * larger of its floor and its share, and never their sum. Its tasks are charged in virtual time as
+ * well, where the bound on their lead forgives what only the floor has given them.
  */
 #pragma once
 
-#include "sched/vtime.h"
+#include "sched/lookup.h"
 
-/* Arrears beyond this are forgotten, so a VM cannot save up. */
+/* Arrears beyond this are forgotten, so a VM cannot save up. It is under 2% of two seconds. */
 #define ARREARS_MAX_NS (8 * SLOT_NS)
+#define CATCH_UP_PARTS 4  /* of the time that it needs to catch up, one counts as arrears */
+#define MIN_SPARE_PART 64 /* of a CPU */
+/* What a VM got by its weight more than so many of its turns ago does not count any more. */
+#define RESERVE_MEMORY_TURNS 3
+
+/* The time in which a VM's floor gives each of its vCPUs a slot. */
+INLINE __u64 reserve_turn_ns(const struct vm *vm, __u64 reserve)
+{
+	return SLOT_NS * vm->nr_vcpus * ONE / reserve;
+}
 
 /* Charges the account of the VM that runs on a CPU, if it has one. Any CPU may call this. */
-SUBPROG int charge_reserve(__u32 cpu, __u64 now)
+SUBPROG int reserve_charge(__u32 cpu, __u64 now)
 {
-	struct cpu *c = env_cpu(cpu);
-	struct vm *vm = c->reserved_for ? env_vm(c->reserved_for) : NULL;
+	struct cpu_asked *asked = &env_cpu(cpu)->asked;
+	struct vm *vm = asked->reserved_for ? env_vm(asked->reserved_for) : NULL;
 	const __u64 reserve = vm ? vm->reserve : 0;
 	__u64 ran_ns, latest;
 
 	if (!vm || !reserve)
 		return 0;
-	ran_ns = lesser(excess(now, env_exchange(&c->reserved_since, now)), SECOND);
+	ran_ns = lesser(excess(now, env_exchange(&asked->reserved_since, now)), SECOND);
 	if (vm->reserved_until + ARREARS_MAX_NS < now - ran_ns)
 		vm->reserved_until = now - ran_ns - ARREARS_MAX_NS;
 	env_add(&vm->reserved_until, ran_ns * ONE / reserve);
-	/* What it got by its weight a while ago must not count against its floor now. */
-	latest = now + SLOT_NS + 3 * SLOT_NS * vm->nr_vcpus * ONE / reserve;
+	latest = now + SLOT_NS + RESERVE_MEMORY_TURNS * reserve_turn_ns(vm, reserve);
 	if (vm->reserved_until > latest)
 		vm->reserved_until = latest;
 	return 0;
 }
 
-/* Among the threads of one VM, and VMs that are equally far behind, the longest waiter is first. */
-SUBPROG int note_arrears(struct task *t NONNULL, __u64 now)
+/* A VM whose arrears have reached their limit has not wanted its floor, and is owed little. */
+INLINE void reserve_note_wakeup(const struct task *t, __u64 now)
 {
-	const struct vm *vm = t->facts.reserve ? vm_of(t) : NULL;
-	const __u64 arrears_ns = vm ? excess(now + SLOT_NS / 2, vm->reserved_until) : 0;
-	const __u64 waited_ns =
-		t->place.state == TASK_WAITING ? excess(now, t->place.state_since) : 0;
+	struct vm *vm = t->facts.reserve ? vm_of(t) : NULL;
 
-	t->floor.arrears_ns = arrears_ns ? lesser(arrears_ns, ARREARS_MAX_NS) + waited_ns / 8 : 0;
-	t->floor.slots_to_floor = vm ? excess(vm->reserved_until, now) / SLOT_NS : 0;
-	t->floor.runs_on_floor |= t->floor.arrears_ns;
-	return 0;
+	if (vm && vm->reserved_until + ARREARS_MAX_NS - SLOT_NS < now)
+		vm->reserved_until = now - RESERVE_URGENT_NS;
 }
 
-/* A run that its floor has given a task leaves it no debt in virtual time, and no lead. */
-INLINE void forgive_floor(struct task *t)
+/* @t has begun to run on a CPU or goes on there. With NULL, the CPU's task has stopped. */
+INLINE void reserve_note_running(struct cpu *c, const struct task *t, __u64 now)
 {
-	if (t->floor.runs_on_floor && -lag_of(t) > t->fair.head_start)
-		t->fair.vtime = env_cpu(t->place.cpu)->clock + t->fair.head_start;
-	t->floor.runs_on_floor = false;
+	const __u64 key = t && t->facts.reserve ? t->facts.vm : 0;
+
+	if (c->asked.reserved_for != key) {
+		c->asked.reserved_since = now;
+		c->asked.reserved_for = key;
+	}
 }
 
-/* A vCPU's part of its VM's floor. */
-INLINE __u32 floor_of(const struct task *t)
+/*
+ * How far behind a VM is: by its arrears, or by the time that it would need on @width CPUs to make
+ * them up. One that has reserved all that it can use never makes up for a missed slot.
+ */
+INLINE __u64 reserve_behind_ns(const struct vm *vm, __u32 width, __u64 now)
 {
-	const struct vm *vm = t->facts.reserve ? vm_of_vcpu(t) : NULL;
+	const __u64 arrears_ns =
+		lesser(excess(now + SLOT_NS / 2, vm->reserved_until), ARREARS_MAX_NS);
+	const __u64 spare = greater(excess((__u64)width * ONE, vm->reserve), ONE / MIN_SPARE_PART);
 
-	return vm ? t->facts.reserve / greater(vm->nr_vcpus, 1) : 0;
+	return greater(arrears_ns, arrears_ns * vm->reserve / spare / CATCH_UP_PARTS);
+}
+
+/* Whether a task's VM has had no more than its floor, but for the turn that it may be taking. */
+SUBPROG bool reserve_covers(const struct task *t NONNULL, __u64 now)
+{
+	const struct vm *vm = vm_of(t);
+
+	return vm && t->facts.reserve &&
+	       vm->reserved_until < now + SLOT_NS + reserve_turn_ns(vm, t->facts.reserve);
+}
+
+/* Not 0 if a task has the class RESERVED. Among the threads of one VM, the longest waiter is first.
+ */
+SUBPROG __u64 reserve_urgency(const struct task *t NONNULL, __u64 now)
+{
+	struct vm *vm = vm_of(t);
+	const __u64 behind_ns =
+		vm ? reserve_behind_ns(vm, part_of(vm, t->place.domain)->width ?: vm->nr_vcpus, now)
+		   : 0;
+
+	if (behind_ns < RESERVE_URGENT_NS)
+		return 0;
+	return behind_ns + (t->place.is_waiting ? excess(now, t->place.since) : 0);
 }

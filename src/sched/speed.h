@@ -20,18 +20,18 @@ INLINE __u32 speed_load(__u32 load, __u64 busy_ns, __u64 elapsed_ns)
 /* On the CPU itself, each time that it chooses. How much a saturated CPU lacks is unknown. */
 SUBPROG int speed_update(__u32 cpu, bool will_idle, __u64 now)
 {
-	struct cpu *c = env_cpu(cpu);
+	struct cpu_own *own = &env_cpu(cpu)->own;
 
-	if (excess(now, c->speed_at) >= SLOT_NS * 3 / 4) {
-		c->speed_load = speed_load(c->speed_load, c->busy_ns, now - c->speed_at);
-		c->speed_at = now;
-		c->busy_ns = 0;
-		env_set_speed(cpu, c->speed_load >= ONE * 7 / 8
+	if (excess(now, own->speed_at) >= SLOT_NS * 3 / 4) {
+		own->speed_load = speed_load(own->speed_load, own->busy_ns, now - own->speed_at);
+		own->speed_at = now;
+		own->busy_ns = 0;
+		env_set_speed(cpu, own->speed_load >= ONE * 7 / 8
 					   ? ONE
-					   : lesser(c->speed_load * env_speed(cpu) / ONE, ONE));
+					   : lesser(own->speed_load * env_speed(cpu) / ONE, ONE));
 	}
 	/* An idle CPU's last target would hold up the others that share its clock. */
-	if (will_idle && c->speed_load > ONE / 8)
-		choose_again_by(cpu, now + SPEED_MEMORY_NS, now);
+	if (will_idle && own->speed_load > ONE / 8)
+		timer_choose_by(cpu, now + SPEED_MEMORY_NS, now);
 	return 0;
 }

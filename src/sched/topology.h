@@ -7,18 +7,22 @@
 #define DOMAIN_CPUS 64 /* at most, so that a word holds a set of them */
 #define MAX_DOMAINS 64 /* the same */
 #define CPU_WORDS BITMAP_WORDS(MAX_CPUS)
+#define NR_RINGS 3
 #define NO_CPU 0xffff
-#define NO_DOMAIN 0xff
 
 struct cpu_set {
 	__u64 words[CPU_WORDS];
 };
 
-/* Usually the CPUs of one last-level cache. The domains of a NUMA node have adjacent numbers. */
+/*
+ * A domain is planned as one. It is a NUMA node, or an even part of one that has more than
+ * DOMAIN_CPUS. Its sets of CPUs are words, with a bit for each index.
+ */
 struct extent {
 	struct cpu_set cpus;
-	__u64 kin;  /* the domains of its node */
-	__u64 slow; /* its efficiency cores */
+	__u64 rings[NR_RINGS]; /* the domains of its node, then with the nearest others, and so on
+				*/
+	__u64 slow;	       /* its efficiency cores */
 	__u16 cpu_at[DOMAIN_CPUS];
 	__u16 size;
 	__u16 node;
@@ -26,13 +30,16 @@ struct extent {
 };
 
 struct place {
+	__u64 bit;   /* itself, in a set of its domain's CPUs */
+	__u64 core;  /* the threads of its core */
+	__u64 cache; /* those of its last-level cache */
 	__u8 domain;
-	__u8 index;	    /* within the domain */
-	__u16 first_thread; /* of its core */
-	__u16 next_thread;  /* going round */
+	__u8 index;	      /* within the domain */
+	__u16 first_of_cache; /* a CPU, which names the cache */
+	__u16 first_thread;   /* of its core */
+	__u16 next_thread;    /* going round */
 	bool nohz_full;
-	__u8 padding;
-	__u64 bit, core; /* itself and its core's threads, in a set of the domain's CPUs */
+	__u8 padding[7];
 };
 
 struct layout {
@@ -47,4 +54,4 @@ struct layout {
 	struct extent domains[MAX_DOMAINS];
 };
 
-_Static_assert(sizeof(struct extent) == 280 && sizeof(struct place) == 24, "shared with BPF");
+_Static_assert(sizeof(struct extent) == 296 && sizeof(struct place) == 40, "shared with BPF");

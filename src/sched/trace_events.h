@@ -23,20 +23,21 @@ enum trace_kind {
 /* Why a task is not running. backend/scx/trace_file.c has a sentence for each. */
 enum rule {
 	/* The planner's. */
-	RULE_NOT_ITS_TURN, /* 0: a gang has it until packing says otherwise */
+	RULE_NOT_ITS_TURN,
 	RULE_SEATED,
+	RULE_FOLDED,
 	RULE_SIBLING_AHEAD,
 	RULE_NO_ROOM,
-	RULE_BEHIND_MISFIT,
-	RULE_BOOKED,
 	RULE_WIDE,
-	/* A CPU's. */
+	/* One for each class. */
 	RULE_OVERDUE,
 	RULE_CUT_IN,
+	RULE_RESERVED,
+	RULE_LIGHT,
 	RULE_OWNED,
 	RULE_PROMPT,
-	RULE_RESERVED, /* the planner's too */
 	RULE_SHARE,
+	/* A CPU's others. */
 	RULE_GAPS,
 	RULE_MOVE_MARGIN,
 	RULE_SCATTER,

@@ -2,105 +2,168 @@
 /* Which tasks run out of turn, and for how long. All of it is charged like any other run. */
 #pragma once
 
-#include "sched/vtime.h"
+#include "sched/fair.h"
 
-/* A wake-up that is usually over within this is short, and is served for so long. */
-#define SHORT_NS (500 * USEC)
-/* A device's interrupt begins a request, which the guest's IPIs pass on for this long. */
-#define REQUEST_NS (2 * MSEC)
-/* For a vCPU that computes, and so will not tell us when it has dealt with an interrupt. */
-#define MOMENT_NS (250 * USEC)
-/* A VM, or a task of the host, may interrupt gangs for one part in this many of the time. */
-#define CUT_IN_PART 16
-#define CUT_IN_SAVED_NS (CUT_IN_PART * 2 * MSEC)
-/* A task streams if it keeps waking more often than this. */
-#define PACE_NS (2 * SHORT_NS)
-#define PACE_SAVED_NS (8 * PACE_NS)
+/* What is left of a class below this is not worth an alarm. */
+#define URGENCY_SLACK_NS (50 * USEC)
 
-INLINE __u64 *cut_in_account(struct task *t)
+INLINE void urgency_set(struct task *t, enum class class, __u64 ns)
+{
+	t->urgency.class = class;
+	t->urgency.left_ns = ns;
+}
+
+/* For a task that waits, from anywhere. It takes the class on when it runs. */
+INLINE void urgency_ask(struct task *t, enum class class, __u64 ns, __u64 now)
+{
+	t->asked.class = class;
+	t->asked.urgent_ns = ns;
+	t->asked.urgent_at = now;
+}
+
+INLINE bool urgency_is_asked(const struct task *t)
+{
+	return t->place.is_waiting && t->asked.urgent_at >= t->place.since &&
+	       t->asked.class < t->urgency.class;
+}
+
+INLINE enum class urgency_class(const struct task *t) {
+	return (enum class)(urgency_is_asked(t) ? t->asked.class : t->urgency.class);
+}
+
+/* Before a task's wait ends. */
+INLINE void urgency_accept(struct task *t)
+{
+	if (!urgency_is_asked(t))
+		return;
+	urgency_set(t, (enum class)t->asked.class, t->asked.urgent_ns);
+	t->asked.urgent_at = 0;
+}
+
+INLINE bool urgency_is_possible(const struct task *t)
+{
+	return !t->facts.batch && !t->facts.background && t->facts.vm_class != CLASS_THROUGHPUT;
+}
+
+/* A VM has one budget for interrupting gangs, and so has each task of the host. */
+INLINE __u64 *urgency_budget(struct task *t)
 {
 	struct vm *vm = vm_of(t);
 
 	return vm ? &vm->cut_in_at : &t->urgency.cut_in_at;
 }
 
-INLINE void make_urgent(struct task *t, enum class class, __u64 ns)
-{
-	t->urgency.class = class;
-	t->urgency.urgent_ns = ns;
+INLINE enum class urgency_within_budget(struct task *t, __u64 now) {
+	return *urgency_budget(t) < now + CUT_IN_SAVED_NS ? CUTS_IN : PROMPT;
 }
 
-INLINE enum class urgent_class(struct task *t, __u64 now) {
-	return *cut_in_account(t) < now + CUT_IN_SAVED_NS ? CUTS_IN : PROMPT;
+INLINE bool urgency_interrupts_gang(const struct task *t, const struct cpu *c)
+{
+	return t->urgency.class <= LIGHT && t->urgency.class != OVERDUE && c->orders.owner &&
+	       c->orders.owner != t->facts.vm;
 }
 
-INLINE bool interrupts_gang(const struct task *t, const struct cpu *c)
+/* A light task needs no budget: its share is its limit. */
+INLINE void urgency_note_interruption(struct task *t, bool interrupts)
 {
-	return t->urgency.class == CUTS_IN && c->owner && c->owner != t->facts.vm;
-}
-
-/* A request counts half: somebody is known to wait for it. */
-INLINE void charge_cut_in(struct task *t, __u64 ran_ns, __u64 now)
-{
-	__u64 *account = cut_in_account(t);
-
-	*account = greater(*account, now) + lesser(ran_ns, REQUEST_NS) * CUT_IN_PART /
-						    (now < t->urgency.request_until ? 2 : 1);
-}
-
-INLINE bool may_be_urgent(const struct task *t)
-{
-	return !t->facts.batch && !t->facts.background && t->facts.vm_class != CLASS_THROUGHPUT;
+	t->urgency.spends_budget |= interrupts && !t->urgency.is_light;
 }
 
 /* Notes a wake-up, or an interrupt that stands for one. */
-INLINE void pace(struct task *t, __u64 now)
+INLINE void urgency_pace(struct task *t, __u64 now)
 {
-	t->urgency.paced_at =
-		lesser(greater(t->urgency.paced_at, now - PACE_SAVED_NS), now) + PACE_NS;
-	t->urgency.streams = t->urgency.paced_at > now;
+	t->asked.paced_at = lesser(greater(t->asked.paced_at, now - PACE_SAVED_NS), now) + PACE_NS;
+}
+
+INLINE bool urgency_streams(const struct task *t, __u64 now)
+{
+	return t->asked.paced_at > now;
+}
+
+INLINE void urgency_wake(struct task *t, __u64 now)
+{
+	t->urgency.follows = t->urgency.is_light = false;
+	urgency_pace(t, now);
+}
+
+INLINE void urgency_set_follows(struct task *t, bool follows)
+{
+	t->urgency.follows = follows;
 }
 
 /*
- * A VM that is left out of the mechanisms wakes as the host's own tasks do. A kernel thread does
- * all kinds of work for others, so its last runs say nothing of its next.
+ * For a task that has woken and found no CPU idle. A VM that is left out of the mechanisms wakes
+ * as the host's own tasks do. A kernel thread does all kinds of work for others, so its last runs
+ * say nothing of its next.
  */
-INLINE void classify_waker(struct task *t, __u64 now)
+INLINE void urgency_classify(struct task *t, bool is_light, __u64 now)
 {
-	const bool is_short = t->facts.is_kthread ||
-			      lesser(t->fair.bursts_ns[0], t->fair.bursts_ns[1]) < SHORT_NS;
+	const bool has_io = !t->facts.mechanisms || enabled(t, MECHANISM_IO);
+	const bool is_short =
+		t->facts.vm_class == CLASS_LATENCY ||
+		(has_io && (t->facts.is_kthread ||
+			    lesser(t->fair.bursts_ns[0], t->fair.bursts_ns[1]) < SHORT_NS));
+	const bool has_request = now < t->asked.request_until && !fair_is_spent(t);
 
-	if (!may_be_urgent(t))
+	if (!urgency_is_possible(t) || !(has_request || fair_is_eligible(t)))
 		return;
-	if (now < t->urgency.request_until && !is_spent(t))
-		make_urgent(t, urgent_class(t, now), REQUEST_NS);
-	else if ((t->facts.vm_class == CLASS_LATENCY ||
-		  (is_short && (!t->facts.mechanisms || enabled(t, MECHANISM_IO)))) &&
-		 is_eligible(t))
-		make_urgent(t, t->place.planned ? PROMPT : urgent_class(t, now), SHORT_NS);
+	t->urgency.is_light = is_light && has_io;
+	if (t->urgency.is_light && !has_request && !is_short)
+		urgency_set(t, LIGHT, LIGHT_NS);
+	else if (t->urgency.is_light)
+		urgency_set(t, CUTS_IN, has_request ? REQUEST_NS : SHORT_NS);
+	else if (has_request)
+		urgency_set(t, urgency_within_budget(t, now), REQUEST_NS);
+	else if (is_short)
+		urgency_set(t, t->place.is_planned ? PROMPT : urgency_within_budget(t, now),
+			    SHORT_NS);
 }
 
-/* For a vCPU that is awake. Returns whether it may have the rest of its moment. */
-INLINE bool classify_interrupted(struct task *t, __u64 now)
+/* What a vCPU that is awake has left of the moment after a request's interrupt, or 0. */
+INLINE __u64 urgency_moment_ns(const struct task *t, __u64 now)
 {
-	if (t->urgency.class != FILLER ||
-	    now + MOMENT_NS / 4 > t->urgency.interrupted_at + MOMENT_NS || is_spent(t))
-		return false;
-	make_urgent(t, urgent_class(t, now),
-		    lesser(t->urgency.interrupted_at + MOMENT_NS - now, MOMENT_NS));
-	return true;
+	const __u64 left_ns = excess(t->asked.interrupted_at + MOMENT_NS, now);
+
+	return urgency_class(t) == FILLER && left_ns > URGENCY_SLACK_NS && !fair_is_spent(t)
+		       ? lesser(left_ns, MOMENT_NS)
+		       : 0;
+}
+
+/* A request counts half towards the budget: somebody is known to wait for it. */
+INLINE void urgency_charge(struct task *t, __u64 ran_ns, __u64 now)
+{
+	if (t->urgency.class == FILLER)
+		return;
+	if (t->urgency.spends_budget) {
+		__u64 *budget = urgency_budget(t);
+
+		*budget = greater(*budget, now) + lesser(ran_ns, t->urgency.left_ns) * CUT_IN_PART /
+							  (now < t->asked.request_until ? 2 : 1);
+	}
+	t->urgency.left_ns = excess(t->urgency.left_ns, ran_ns);
+	if (t->urgency.left_ns >= URGENCY_SLACK_NS)
+		return;
+	t->urgency.is_light &= t->fair.awake_ns + URGENCY_SLACK_NS < LIGHT_NS;
+	urgency_set(t, t->urgency.is_light ? LIGHT : FILLER, excess(LIGHT_NS, t->fair.awake_ns));
+	t->urgency.spends_budget = false;
+}
+
+INLINE void urgency_end(struct task *t)
+{
+	urgency_set(t, FILLER, 0);
+	t->urgency.spends_budget = false;
 }
 
 /*
  * The rule that keeps batching: a task that has just got a CPU keeps it for a short while against
  * tasks that stream. Work piles up meanwhile, and they do it in one go.
  */
-INLINE __u64 may_preempt_at(const struct task *t, const struct cpu *c, __u64 now)
+INLINE __u64 urgency_may_preempt_at(const struct task *t, const struct cpu *c, __u64 now)
 {
-	if (c->owner && c->owner == gang_of(t))
+	if (c->orders.owner && c->orders.owner == gang_of(t))
 		return 0;
 	/* One that polls is about to make way, and would otherwise have to run again to do so. */
-	if (now < c->polls_until)
-		return now + SHORT_NS / 8;
-	return t->urgency.streams ? c->switched_at + SHORT_NS : 0;
+	if (now < c->shown.polls_until)
+		return now + URGENCY_SLACK_NS;
+	return urgency_streams(t, now) ? c->shown.switched_at + SHORT_NS : 0;
 }

@@ -1,210 +1,304 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Flattens the cgroup tree into one weight for each task, so that one ordering serves.
+ * A task's load, and the weight that it has by that; see group.h.
  *
- * A group's weight is divided among its children by theirs. A child counts only for its activity:
- * the part of what it is owed that it takes. What it leaves thus goes to its siblings, and the
- * shares are max-min at every level. Each child shows its load to its parent, and only a change is
- * written, so steady tasks write nothing that other domains read.
+ * A task that runs for long shows its whole load until it sleeps. Any other shows an average, and
+ * keeps that over short sleeps. Its CPU comes back to see whether the sleep was short.
  */
 #pragma once
 
+#include "sched/group.h"
+#include "sched/timers.h"
 #include "sched/trace.h"
 
-#define WEIGH_EVERY_NS (32 * MSEC)
+#define VIRTUAL_SHIFT 24 /* a virtual time is a run time shifted by this, over a weight */
+#define INVERSE_SHIFT 20
+#define COARSE_SHIFT 4 /* a run time loses these bits, so that its product with an inverse fits */
+#define VIRTUAL_MAX_NS (128 * MSEC)
+#define USUAL_INVERSE ((1ULL << (VIRTUAL_SHIFT + INVERSE_SHIFT - WEIGHT_SHIFT)) / NICE_0_WEIGHT)
 
-/* As the kernel's cgroup_mode=concur has it: once for each runnable task, up to the CPUs. */
-INLINE __u64 group_weight(const struct group *group)
+/* Forfeits count up to so many times VIRTUAL_MAX_NS in a period, so that no product overflows. */
+#define FORFEIT_MAX_RUNS 64
+/* A task that sleeps must run for longer than this before it is taken to want its share. */
+#define LOAD_DOUBT_NS MSEC
+/* A task that has met no contention for this long is light, whatever it did then. */
+#define LIGHT_AFTER_NS (4 * LOAD_MEMORY_NS)
+/* A weight that grows by this factor is a new one, and no longer a wavering of the old. */
+#define RISE_FACTOR 2
+#define VM_USAGE_PRECISION 16
+/* Once the marginal task is heavier than its usual wavering, earlier forfeits say nothing. */
+#define ONSET_FACTOR (2 * SCALE_MAX_PACES)
+
+INLINE __s64 to_virtual(__u64 ns, __u64 inverse)
 {
-	if (settings.share_by != SHARE_BY_VCPU)
-		return (__u64)group->weight * ONE;
-	return group->weight * greater(lesser(group->sum.tasks, (__u64)group->nr_cpus * ONE), ONE);
-}
-
-/* No child is owed more than the whole group, so one that is content counts for no more. */
-INLINE __u64 load_of(__u64 weight, __u64 activity, const struct group *parent)
-{
-	if (activity < ONE * 15 / 16)
-		weight = lesser(weight, greater(parent->sum.weight, weight / 16));
-	return weight * activity / ONE;
-}
-
-INLINE bool show(__u64 *shown, __u64 value, __u64 *sum)
-{
-	if (value == *shown || (excess(value, *shown) | excess(*shown, value)) < value / 256)
-		return false;
-	env_add(sum, value - env_exchange(shown, value));
-	return true;
-}
-
-SUBPROG bool show_load(struct load *shown NONNULL, const struct load *load NONNULL,
-		       struct load *sum NONNULL)
-{
-	bool changed = show(&shown->weight, load->weight, &sum->weight);
-
-	changed |= show(&shown->activity, load->activity, &sum->activity);
-	changed |= show(&shown->tasks, load->tasks, &sum->tasks);
-	return changed;
-}
-
-/* Whoever shows a group last must have seen its last sum, or a stale load would stay for good. */
-INLINE void show_group(struct group *group, struct group *parent)
-{
-	for (int attempt = 0; attempt < 3; attempt++) {
-		const struct load sum = group->sum;
-		struct load load = { .activity = lesser(sum.activity, ONE), .tasks = sum.tasks };
-
-		load.weight = load_of(group_weight(group), load.activity, parent);
-		show_load(&group->shown, &load, &parent->sum);
-		if (sum.activity == group->sum.activity && sum.tasks == group->sum.tasks)
-			break;
-	}
-}
-
-/* Brings the loads above a group up to date. */
-SUBPROG int propagate(__u32 id)
-{
-	struct group *group = env_group(id);
-	__u32 level;
-
-	for_range(level, 0, MAX_DEPTH) {
-		struct group *parent = group ? env_group(group->parent) : NULL;
-
-		if (!parent)
-			break;
-		show_group(group, parent);
-		group = parent;
-	}
-	return 0;
+	return (__s64)((lesser(ns, VIRTUAL_MAX_NS) >> COARSE_SHIFT) * inverse >>
+		       (INVERSE_SHIFT - COARSE_SHIFT));
 }
 
 /* For a task that has slept for long, has ended, or is in another group now. */
-SUBPROG int withdraw(struct task *t NONNULL)
+SUBPROG int weight_withdraw(struct task *t NONNULL)
 {
 	struct group *group = env_group(t->load.shown_in);
-	struct vm *vm = t->load.shown_to_vm ? vm_of(t) : NULL;
+	const bool is_shown_to_vm = t->load.shown_to_vm || t->load.usage_shown_to_vm;
+	struct vm *vm = is_shown_to_vm ? vm_of(t) : NULL;
 	const struct load none = {};
 
-	if (vm)
-		show(&t->load.shown_to_vm, 0, &vm->activity);
-	t->load.shown_to_vm = 0;
-	if (group && show_load(&t->load.shown, &none, &group->sum))
-		propagate(t->load.shown_in);
-	t->load.weighed_at = 0;
+	if (vm) {
+		group_show_one(&t->load.shown_to_vm, 0, &vm->activity, LOAD_PRECISION);
+		group_show_one(&t->load.usage_shown_to_vm, 0, &vm->usage, VM_USAGE_PRECISION);
+	} else if (is_shown_to_vm) {
+		t->load.shown_to_vm = t->load.usage_shown_to_vm = 0;
+	}
+	if (group && group_show(&t->load.shown, &none, &group->sum))
+		group_propagate(t->load.shown_in);
 	return 0;
 }
 
-/* Before a group's id, or its place in the tree, goes to another. */
-INLINE void group_withdraw(struct group *group)
+INLINE __u64 weight_flatten(const struct task *t)
 {
-	struct group *parent = env_group(group->parent);
-	const struct load none = {};
+	return group_flatten(t->load.shown_in, &t->load, t->load.siblings_usage);
+}
 
-	if (parent && show_load(&group->shown, &none, &parent->sum))
-		propagate(group->parent);
+/* The part that it takes of what it would be owed if it could use more than one CPU. */
+INLINE __u64 weight_uncapped_activity(const struct task *t)
+{
+	if (!t->load.siblings_usage || !t->load.own_weight)
+		return t->load.activity;
+	return greater(t->load.activity * weight_flatten(t) /
+			       greater(group_flatten(t->load.shown_in, &t->load, 0), 1),
+		       1);
+}
+
+/* Whether a task that has waited for long would weigh far more now, as its relatives have left. */
+INLINE bool weight_has_risen(const struct task *t)
+{
+	return weight_flatten(t) > RISE_FACTOR * t->load.weight;
+}
+
+INLINE void weight_init(struct task *t)
+{
+	t->load.weight = NICE_0_WEIGHT << WEIGHT_SHIFT;
+	t->load.inverse = USUAL_INVERSE;
+}
+
+INLINE void weight_note_run(struct task *t, __u64 ran_ns)
+{
+	t->load.ran_ns += ran_ns;
+}
+
+INLINE void weight_note_wait(struct task *t, __u64 waited_ns)
+{
+	t->load.waited_ns += waited_ns;
+}
+
+INLINE void weight_note_forfeit(struct task *t, __u64 forfeited)
+{
+	t->load.forfeited = lesser(t->load.forfeited + forfeited,
+				   FORFEIT_MAX_RUNS * to_virtual(VIRTUAL_MAX_NS, t->load.inverse));
+}
+
+INLINE __u64 weight_forfeited_ns(const struct task *t)
+{
+	return t->load.forfeited * t->load.weight >> VIRTUAL_SHIFT;
+}
+
+/* Whether it has lately left more of its share than it has taken. */
+INLINE bool weight_is_light(const struct task *t, __u64 now)
+{
+	const struct task_load *load = &t->load;
+
+	return load->mean.served_ns + load->other.served_ns + load->ran_ns <=
+		       load->mean.forfeited_ns + load->other.forfeited_ns + weight_forfeited_ns(t) +
+			       LIGHT_NS ||
+	       now > load->weighed_at + LIGHT_AFTER_NS;
+}
+
+/* An average over about LOAD_MEMORY_NS, of which the part @kept is the old one. */
+INLINE __u64 weight_average(__u64 old, __u64 latest, __u64 kept)
+{
+	return (old * kept + latest * (ONE - kept)) / ONE;
+}
+
+INLINE void weight_measure(struct task *t, __u64 now)
+{
+	struct task_load *load = &t->load;
+	const __u64 elapsed_ns = greater(lesser(excess(now, load->weighed_at), SECOND), 1);
+	const __u64 kept = LOAD_MEMORY_NS * ONE / (LOAD_MEMORY_NS + elapsed_ns);
+	const __u64 usage = lesser(load->ran_ns * ONE / elapsed_ns, ONE);
+	const __u64 runnable = lesser(usage + load->waited_ns * ONE / elapsed_ns, ONE);
+	struct averages *mean = &load->mean;
+
+	mean->served_ns = mean->served_ns * kept / ONE + load->ran_ns;
+	mean->forfeited_ns = mean->forfeited_ns * kept / ONE + weight_forfeited_ns(t);
+	mean->runnable = weight_average(mean->runnable, runnable, kept);
+	mean->usage = weight_average(mean->usage, usage, kept);
+	load->other.served_ns = load->other.served_ns * kept / ONE;
+	load->other.forfeited_ns = load->other.forfeited_ns * kept / ONE;
+	load->ran_ns = load->waited_ns = load->forfeited = 0;
+	load->weighed_at = now;
+}
+
+/* A long run is shown in full while it lasts, and so must not count in the averages of short ones.
+ */
+INLINE void weight_set_busy(struct task_load *load, bool is_busy)
+{
+	const struct averages mean = load->mean;
+
+	if (is_busy == load->is_busy)
+		return;
+	load->mean = load->other;
+	load->other = mean;
+	load->is_busy = is_busy;
+}
+
+/* Without evidence, a busy task is taken to want all that it is owed, and any other nothing. */
+INLINE __u64 weight_activity(const struct task_load *load)
+{
+	const __u64 served_ns = load->mean.served_ns + (load->is_busy ? LOAD_DOUBT_NS : 1);
+	const __u64 doubt_ns =
+		load->is_busy ? 0 : LOAD_DOUBT_NS * (ONE - load->mean.runnable) / ONE;
+
+	return greater(served_ns * FULL / (served_ns + load->mean.forfeited_ns + doubt_ns), 1);
+}
+
+INLINE bool weight_is_shown(const struct task *t)
+{
+	return t->load.shown.activity || t->load.shown_to_vm || t->load.usage_shown_to_vm;
 }
 
 /* Where a weight counts once for a VM, it does so also among the other tasks of its cgroup. */
-INLINE __u64 own_weight(const struct task *t, const struct vm *vm)
+SUBPROG int weight_show(struct task *t NONNULL)
 {
-	__u64 weight = (__u64)t->facts.nice_weight * ONE;
-
-	return vm ? weight * ONE / greater(vm->activity, ONE) : weight;
-}
-
-SUBPROG __u64 flatten(__u32 id, __u64 weight)
-{
-	__u64 part = 1 << 24;
-	__u32 level;
-
-	for_range(level, 0, MAX_DEPTH) {
-		const struct group *group = env_group(id);
-
-		if (!group)
-			break;
-		part = part * weight / greater(greater(group->sum.weight, weight), 1);
-		weight = group_weight(group);
-		id = group->parent;
-	}
-	return greater(part * weight >> (24 + 10 - WEIGHT_SHIFT), 1);
-}
-
-/* Since it was last weighed. A task that was withdrawn is taken to be busy until we know better. */
-INLINE void measure_activity(struct task *t, __u64 now)
-{
-	__u64 owed = (t->load.served + t->load.forfeited) / ONE;
-	__u64 activity = owed ? lesser(t->load.served / owed, ONE) : ONE;
-	__u64 runnable =
-		lesser(t->load.runnable_ns * ONE / greater(now - t->load.weighed_at, 1), ONE);
-
-	t->load.activity = t->load.weighed_at ? activity : ONE;
-	t->load.runnable = t->load.weighed_at ? (t->load.runnable + runnable + 1) / 2 : ONE;
-	t->load.served = t->load.weighed_at ? t->load.served * 3 / 4 : 0;
-	t->load.forfeited = t->load.weighed_at ? t->load.forfeited * 3 / 4 : 0;
-	t->load.runnable_ns = 0;
-	t->load.weighed_at = now;
-}
-
-/* For a task that competes for a CPU. Weights mean nothing to the others. */
-SUBPROG int weigh(struct task *t NONNULL, __u64 now)
-{
+	struct vm *vm = vm_of(t);
 	struct group *group = env_group(t->facts.group);
-	struct vm *vm;
+	struct load load = { .activity = weight_uncapped_activity(t) };
 
-	if (t->load.shown_in != t->facts.group)
-		withdraw(t);
-	else if (t->load.weighed_at && excess(now, t->load.weighed_at) < WEIGH_EVERY_NS)
-		return 0;
 	t->load.shown_in = t->facts.group;
-	measure_activity(t, now);
-	vm = settings.share_by == SHARE_BY_VM ? vm_of(t) : NULL;
-	if (vm)
-		show(&t->load.shown_to_vm, t->load.activity, &vm->activity);
-	if (group) {
-		const struct load load = { load_of(own_weight(t, vm), t->load.activity, group),
-					   t->load.activity,
-					   greater(t->load.activity, t->load.runnable) };
-
-		show_load(&t->load.shown, &load, &group->sum);
-		propagate(t->facts.group);
+	t->load.weights = t->facts.weights;
+	t->load.own_weight = (__u64)t->facts.nice_weight * ONE;
+	if (vm && t->facts.is_vcpu) {
+		group_show_one(&t->load.usage_shown_to_vm, t->load.mean.usage, &vm->usage,
+			       VM_USAGE_PRECISION);
+		t->load.siblings_usage = excess(vm->usage, t->load.usage_shown_to_vm);
 	}
-	t->fair.weight = flatten(t->facts.group, own_weight(t, vm));
-	trace(TRACE_WEIGHT, t->tid, t->place.cpu, 0, t->fair.weight);
+	if (vm)
+		group_show_one(&t->load.shown_to_vm, t->load.activity, &vm->activity,
+			       group_precision(t->load.activity));
+	if (vm && settings.share_by == SHARE_BY_VM)
+		t->load.own_weight = t->load.own_weight * FULL / greater(vm->activity, FULL);
+	if (!group)
+		return 0;
+	load.tasks = t->load.is_busy ? ONE : greater(t->load.mean.runnable, 1);
+	load.usage = t->load.mean.usage;
+	group_weigh(&load, t->load.own_weight, &t->load.shown, &group->sum);
+	return group_show(&t->load.shown, &load, &group->sum);
+}
+
+/*
+ * For a task that competes for a CPU. Weights mean nothing to the others. @is_busy says that it has
+ * been awake for long, or is likely to be.
+ */
+SUBPROG int weight_update(struct task *t NONNULL, bool is_busy, __u64 now)
+{
+	const __u64 scale = env_cpu(t->place.cpu)->orders.scale;
+	const bool is_onset =
+		scale * ONSET_FACTOR < t->load.scale || t->load.weights != t->facts.weights;
+	const bool is_due = is_onset || now >= t->load.weighed_at + WEIGH_EVERY_NS ||
+			    is_busy != t->load.is_busy || t->load.shown_in != t->facts.group;
+
+	if (!is_due && now < t->load.flattened_at + SLOT_NS)
+		return 0;
+	if (t->load.shown_in != t->facts.group)
+		weight_withdraw(t);
+	if (is_onset)
+		t->load.forfeited = t->load.mean.forfeited_ns = t->load.other.forfeited_ns = 0;
+	t->load.scale =
+		is_onset ? scale : greater(scale, is_due ? t->load.scale / 2 : t->load.scale);
+	if (is_due) {
+		weight_measure(t, now);
+		weight_set_busy(&t->load, is_busy);
+		t->load.activity = weight_activity(&t->load);
+	}
+	if (is_due || !weight_is_shown(t)) {
+		weight_show(t);
+		group_propagate(t->facts.group);
+	}
+	t->load.weight = weight_flatten(t);
+	t->load.inverse = (1ULL << (VIRTUAL_SHIFT + INVERSE_SHIFT)) / t->load.weight;
+	t->load.flattened_at = now;
+	trace(TRACE_WEIGHT, t->tid, t->place.cpu, 0, t->load.weight);
 	return 0;
 }
 
-/* A short sleep changes no load. The planner comes back to see whether it was short. */
-SUBPROG int weight_sleep(struct task *t NONNULL)
+SUBPROG int weight_end_long_run(struct task *t NONNULL, __u64 now)
 {
-	__u32 *listed = &env_cpu(t->place.cpu)->sleepers[t->tid % NR_SLEEPERS];
-	struct task *earlier;
-
-	if (!t->load.weighed_at)
-		return 0;
-	if (t->place.slept_ns > WEIGH_EVERY_NS)
-		return withdraw(t);
-	earlier = *listed && *listed != t->tid ? env_task(*listed) : NULL;
-	*listed = t->tid;
-	return earlier && earlier->place.state == TASK_ASLEEP && earlier->place.cpu == t->place.cpu
-		       ? withdraw(earlier)
-		       : 0;
+	weight_measure(t, now);
+	weight_set_busy(&t->load, false);
+	t->load.activity = weight_activity(&t->load);
+	return 0;
 }
 
-SUBPROG int expire_sleepers(__u32 cpu, __u64 now)
+/* A vCPU keeps its load while it waits for a sibling, and may turn out to have slept for long. */
+INLINE void weight_wake(struct task *t, __u64 now)
 {
+	t->load.awaits_siblings =
+		t->place.is_woken_by_sibling && now < t->place.last_ran_at + 2 * WEIGH_EVERY_NS;
+	if (t->load.is_busy && !weight_is_shown(t))
+		weight_end_long_run(t, t->place.last_ran_at);
+}
+
+/* A task with a shown load falls asleep. It joins its CPU's sleepers, at most once in a period. */
+SUBPROG int weight_sleep(struct task *t NONNULL, __u64 now)
+{
+	struct sleepers *sleepers = &env_cpu(t->place.cpu)->own.sleepers;
+
+	const bool ends_run = t->load.is_busy && !t->load.awaits_siblings;
+
+	if (!ends_run && now < t->load.listed_at + WEIGH_EVERY_NS)
+		return 0;
+	if (ends_run || !is_contended(t->place.cpu) ||
+	    sleepers->tail - sleepers->head == NR_SLEEPERS) {
+		if (t->load.is_busy)
+			weight_end_long_run(t, now);
+		t->load.flattened_at = 0;
+		return weight_withdraw(t);
+	}
+	sleepers->ring[bounded(sleepers->tail++, NR_SLEEPERS)] = (struct sleeper){ now, t->tid };
+	t->load.listed_at = now;
+	return 0;
+}
+
+/* When a CPU has to look at its oldest sleeper, or 0. */
+INLINE __u64 weight_next_expiry(const struct sleepers *sleepers)
+{
+	return sleepers->head == sleepers->tail
+		       ? 0
+		       : sleepers->ring[bounded(sleepers->head, NR_SLEEPERS)].listed_at +
+				 2 * WEIGH_EVERY_NS;
+}
+
+/*
+ * Withdraws those that have not listed themselves again. It looks at NR_SLEEPERS at most. A CPU
+ * that is about to idle sets an alarm for the rest.
+ */
+SUBPROG int weight_tend_sleepers(__u32 cpu, bool will_idle, __u64 now)
+{
+	struct sleepers *sleepers = &env_cpu(cpu)->own.sleepers;
 	__u32 n;
 
-	for_range(n, 0, NR_SLEEPERS) {
-		__u32 *listed = &env_cpu(cpu)->sleepers[bounded(n, NR_SLEEPERS)];
-		const __u32 tid = *listed ? env_exchange(listed, 0) : 0;
-		struct task *t = tid ? env_task(tid) : NULL;
+	for_range(n, 0, weight_next_expiry(sleepers) > now ? 0 : NR_SLEEPERS) {
+		const struct sleeper *oldest =
+			&sleepers->ring[bounded(sleepers->head, NR_SLEEPERS)];
+		struct task *t;
 
-		if (!t || t->place.state != TASK_ASLEEP || t->place.cpu != cpu)
-			continue;
-		if (excess(now, t->place.state_since) < WEIGH_EVERY_NS && !*listed)
-			*listed = tid;
-		else
-			withdraw(t);
+		if (weight_next_expiry(sleepers) - 1 >= now)
+			break;
+		sleepers->head++;
+		t = env_task(oldest->tid);
+		if (t && t->place.state == TASK_ASLEEP && t->load.listed_at == oldest->listed_at)
+			weight_withdraw(t);
 	}
+	if (will_idle && weight_next_expiry(sleepers))
+		timer_choose_by(cpu, weight_next_expiry(sleepers), now);
 	return 0;
 }

@@ -25,7 +25,7 @@ const char *const boost_reason_names[NR_BOOST_REASONS] = {
 const char *const distance_names[NR_DISTANCES] = {
 	[DISTANCE_THREAD] = "same_core",
 	[DISTANCE_CORE] = "same_cache",
-	[DISTANCE_DOMAIN] = "other_cache",
+	[DISTANCE_CACHE] = "other_cache",
 	[DISTANCE_NODE] = "other_node",
 };
 

@@ -5,6 +5,7 @@ import itertools
 import math
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -54,10 +55,11 @@ def test_a_new_fault_is_shrunk_and_stored_and_fails_the_search(tmp_path, capsys)
 
 def test_a_known_fault_fails_the_search_only_once_it_is_gone(tmp_path, monkeypatch):
     monkeypatch.setattr(known.Fault, "path", hunt_planted(tmp_path).new[0])
-    fault = known.Fault("planted", "wait")
+    fault = known.Fault("planted", "wait", LATE.severity)
     assert hunt_planted(tmp_path, (fault,)).has_passed
     assert hunt_planted(tmp_path, (fault,), trial=lambda spec: []).mended == [fault]
     assert hunt_planted(tmp_path, (fault,), lambda spec: [LATE]).new, "it needs no caches"
+    assert hunt_planted(tmp_path, (fault._replace(severity=2),)).new, "it has grown worse"
 
 
 @pytest.mark.parametrize("findings, shrinks, batch, nr_hosts", [
@@ -178,6 +180,15 @@ def test_a_known_fault_is_mended(fault):
     with closing(Lab()) as lab:
         findings = lab.compare([spec])[0] if fault.is_in_lab else broken_on(spec)
     assert fault.check not in {finding.check for finding in findings}
+
+
+@pytest.mark.parametrize("path", [
+    pytest.param(path, id=path.stem, marks=[pytest.mark.long] * path.stem.endswith("-harms"))
+    for path in sorted(Path(__file__).with_name("mended").glob("*.json"))])
+def test_a_mended_fault_stays_away(path):
+    spec = hostfile.load(path)
+    with closing(Lab()) as lab:
+        assert not (lab.harmed_on([spec])[0] if path.stem.endswith("-harms") else broken_on(spec))
 
 
 def test_a_host_is_drawn_again_as_a_search_of_small_machines_drew_it(monkeypatch, capsys):

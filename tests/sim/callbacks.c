@@ -47,6 +47,21 @@ static void group_update(struct sim_thread *thread, unsigned int id)
 	thread->task.facts.background |= weight == IDLE_WEIGHT;
 }
 
+static __u64 weights_of(const struct sim_thread *thread)
+{
+	__u64 digest = 0;
+
+	for (unsigned int id = thread->group; id; id = sim->groups[id].parent)
+		digest = digest_add(digest, sim->groups[id].weight);
+	return digest;
+}
+
+bool ops_has_new_facts(const struct sim_thread *thread)
+{
+	return weights_of(thread) != thread->task.facts.weights ||
+	       (thread->vm && thread->read.terms_serial != sim->terms_serial);
+}
+
 void ops_refresh(struct sim_thread *thread, __u64 now)
 {
 	struct task *t = &thread->task;
@@ -56,6 +71,7 @@ void ops_refresh(struct sim_thread *thread, __u64 now)
 		thread->must_rejoin |= thread->read.terms_serial != sim->terms_serial;
 		thread->read = (struct freshness){ now, t->fair.exec_mark, sim->terms_serial };
 		t->facts.group = thread->group;
+		t->facts.weights = weights_of(thread);
 		t->facts.capped = t->facts.background = false;
 		for (unsigned int id = t->facts.group; id; id = sim->groups[id].parent)
 			group_update(thread, id);
@@ -97,7 +113,7 @@ void ops_init_task(struct sim_thread *thread)
 
 void ops_exit_task(struct sim_thread *thread)
 {
-	sched_detach(&thread->task);
+	facts_detach(&thread->task);
 	if (thread->vm)
 		thread->vm->vm.nr_vcpus--;
 }
@@ -105,7 +121,7 @@ void ops_exit_task(struct sim_thread *thread)
 void ops_set_cpumask(struct sim_thread *thread, const struct cpu_set *cpus)
 {
 	thread->task.facts.cpus = *cpus;
-	sched_affinity_changed(&thread->task);
+	place_affinity_changed(&thread->task);
 }
 
 unsigned int ops_select_cpu(struct sim_thread *thread, unsigned int waker_cpu, bool is_sync)
@@ -143,13 +159,14 @@ void ops_enqueue(struct sim_thread *thread, bool wakes, bool is_last)
 	else if (verdict == TO_THROTTLE)
 		queue_insert(thread, throttled_queue(t->place.domain), t->quota.throttled_until);
 	else
-		queue_insert(thread, t->place.cpu, key_of(t));
+		queue_insert(thread, t->place.cpu, rank_queue_key(t, now));
 }
 
 __u64 ops_dispatch(unsigned int cpu, struct sim_thread *prev)
 {
 	const __u64 now = sim->now;
 
+	sched_unthrottle(cpu, now);
 	if (!prev)
 		return sched_dispatch(cpu, NULL, 0, now);
 	ops_refresh(prev, now);
@@ -207,7 +224,7 @@ void ops_alarm(unsigned int cpu)
 
 static void choose_again_soon(const struct sim_thread *vcpu)
 {
-	choose_again_by(vcpu->cpu, sim->now + SOON_NS, sim->now);
+	timer_choose_by(vcpu->cpu, sim->now + SOON_NS, sim->now);
 }
 
 void probe_spin(struct sim_thread *vcpu)
@@ -221,10 +238,10 @@ void probe_ipi(struct sim_thread *sender, const struct sim_thread *receiver)
 	struct cpu *c = env_cpu(sender->cpu);
 	struct task *t = &sender->task;
 
-	c->nr_ipis++;
+	c->own.nr_ipis++;
 	if (!env_host()->has_waiting || !enabled(t, MECHANISM_IPI))
 		return;
-	if (t->urgency.request_until > c->started_at)
+	if (t->asked.request_until > c->shown.charged_at)
 		sched_request(t, receiver->task.facts.vcpu_id, sim->now);
 	sched_ipi(t, receiver->task.facts.vcpu_id);
 }

@@ -60,6 +60,31 @@ static inline void add_neighbours(unsigned int nr_vcpus, unsigned int widest,
 		add_guest(draw(1, lesser(widest, nr_vcpus - sim->nr_threads)), behaviour, 100);
 }
 
+/* Each vCPU works and rests for a half to one and a half times so long, and ticks meanwhile. */
+static inline struct sim_vm *add_light_vm(unsigned int nr_vcpus, __u64 work_ns, __u64 rest_ns,
+					  unsigned int weight)
+{
+	struct sim_vm *vm = add_guest(nr_vcpus, NAPS, weight);
+
+	sim_set_pace(vm, work_ns / 2, rest_ns / 2);
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus) {
+		vcpu->work_spread_ns = work_ns;
+		vcpu->rest_spread_ns = rest_ns;
+		vcpu->tick_ns = 10 * MSEC;
+		sim_stagger(vcpu);
+	}
+	return vm;
+}
+
+/* Each node has one cache. */
+static inline void boot_nodes(unsigned int nr_cpus, unsigned int nr_nodes, unsigned int seed)
+{
+	sim_boot(nr_cpus, nr_nodes, seed);
+	array_for_each(c, sim->cpus, nr_cpus)
+		c->place.node = c->place.cache;
+	sim_lay_out();
+}
+
 /* As a host does that sets its first CPUs aside for itself. */
 static inline void keep_all_off(unsigned int nr_cpus)
 {
@@ -107,6 +132,20 @@ static inline double longest_wait_ms(const struct sim_vm *vm)
 	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
 		longest_ns = greater(longest_ns, vcpu->longest_wait_ns);
 	return (double)longest_ns / MSEC;
+}
+
+/* Of those longer than sim->long_wait_ns. */
+static inline double part_of_waits_that_were_long(const struct sim_thread *threads,
+						  unsigned int count)
+{
+	unsigned int nr_waits = 0, nr_long_waits = 0;
+
+	array_for_each(thread, threads, count) {
+		nr_waits += thread->nr_waits;
+		nr_long_waits += thread->nr_long_waits;
+	}
+	assert_true(nr_waits > 100);
+	return (double)nr_long_waits / nr_waits;
 }
 
 static inline void settle_and_measure(__u64 ns)

@@ -13,6 +13,9 @@
 #define env_and(place, mask) change_atomically(place, &=, mask)
 #define env_or(place, mask) (note_write(place), change_atomically(place, |=, mask))
 #define env_exchange(place, value) change_atomically(place, =, value)
+#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+#define env_this_cpu() (sim->context.cpu)
+#define env_idle_set(cache) (&sim->idle_sets[cache])
 #define env_now() (sim->now)
 #define env_domain(domain) (&sim->domains[bounded(domain, MAX_DOMAINS)])
 #define env_host() (&sim->host)
@@ -106,6 +109,8 @@ void env_start_timer(__u32 domain, __u64 at);
 void env_start_alarm(__u32 cpu, __u64 at);
 
 struct evidence kvm_evidence(const struct sim_thread *vcpu);
+void env_check_transition(const struct task *t, enum task_state state);
+bool ops_has_new_facts(const struct sim_thread *thread);
 void ops_refresh(struct sim_thread *thread, __u64 now);
 
 struct cursor {
@@ -123,6 +128,7 @@ bool cursor_move_here(struct cursor *cursor, bool may_hand_back);
 	for (struct cursor cursor = { .queue = (in), .last_ticket = sim->nr_tickets }; \
 	     ((t) = cursor_step(&cursor));)
 #define env_key() (cursor.at->key)
+#define env_has_new_facts() ops_has_new_facts(cursor.at)
 #define env_own_cpu() (cursor.at->cpu)
 #define env_refresh(now) ops_refresh(cursor.at, now)
 #define env_requeue(queue, key) cursor_requeue(&cursor, queue, key)

@@ -40,13 +40,16 @@ void sim_lay_out(void)
 {
 	static struct topology_cpu cpus[MAX_CPUS];
 	const unsigned int nr_cpus = LAYOUT.nr_cpus;
+	struct topology topology = { .cpus = cpus, .nr_cpus = nr_cpus };
 
+	memcpy(topology.distances, sim->distances, sizeof(sim->distances));
 	for (unsigned int cpu = 0; cpu < nr_cpus; cpu++)
 		cpus[cpu] = sim->cpus[cpu].place;
 	settings.layout = (struct layout){};
-	if (places_from_topology(&(struct topology){ cpus, nr_cpus }, &settings.layout))
+	if (places_from_topology(&topology, &settings.layout))
 		sim_fail("the scheduler would refuse this machine");
 	memset(sim->domains, 0, sizeof(sim->domains));
+	memset(sim->idle_sets, 0, nr_cpus * sizeof(*sim->idle_sets));
 	for (unsigned int cpu = 0; cpu < nr_cpus; cpu++) {
 		cpu_set_add(&sim->idle, cpu);
 		ops_update_idle(cpu, true);
@@ -133,7 +136,7 @@ void sim_seal(struct sim_vm *vm, __u64 cookie, bool whole_cores)
 	for (unsigned int i = 0; i < vm->nr_vcpus; i++) {
 		vm->vcpus[i].task.facts.cookie = cookie;
 		vm->vcpus[i].task.facts.whole_cores = whole_cores;
-		note_seal(&vm->vcpus[i].task);
+		cores_note_seal(&vm->vcpus[i].task);
 	}
 }
 
@@ -254,7 +257,7 @@ void sim_measure(__u64 ns)
 		sim->nr_shared_writes = 0;
 	sim->counts = (struct sim_counts){};
 	array_for_each(c, sim->core_cpus, LAYOUT.nr_cpus)
-		c->decisions = (struct decisions){};
+		c->own.decisions = (struct decisions){};
 	array_for_each(d, sim->domains, LAYOUT.nr_domains)
 		d->decisions = (struct decisions){};
 	sim->measured_from = sim->now;
@@ -266,7 +269,7 @@ struct decisions sim_decisions(void)
 	struct decisions sum = {};
 
 	array_for_each(c, sim->core_cpus, LAYOUT.nr_cpus)
-		decisions_add(&sum, &c->decisions);
+		decisions_add(&sum, &c->own.decisions);
 	array_for_each(d, sim->domains, LAYOUT.nr_domains)
 		decisions_add(&sum, &d->decisions);
 	return sum;

@@ -182,6 +182,7 @@ struct sim {
 	struct sim_vm vms[SIM_MAX_VMS];
 	struct sim_group groups[SIM_MAX_GROUPS];
 	struct sim_cpu cpus[MAX_CPUS];
+	unsigned char distances[MAX_NODES][MAX_NODES];
 	unsigned int nr_threads, nr_vms, nr_groups;
 	struct sim_queue {
 		struct sim_thread *head;
@@ -216,6 +217,7 @@ struct sim {
 
 	/* The core's. */
 	struct cpu core_cpus[MAX_CPUS];
+	struct idle_set idle_sets[MAX_CPUS];
 	struct domain domains[MAX_DOMAINS];
 	struct host host;
 	struct group core_groups[SIM_MAX_GROUPS];

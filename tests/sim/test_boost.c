@@ -8,13 +8,13 @@ static struct task *stacked(unsigned int nr_vcpus)
 {
 	sim_boot(1, 1, 0);
 	add_guest(nr_vcpus, COMPUTES, 100);
-	sim_run(101 * MSEC);
+	sim_run(101 * MSEC + TURN_NS / 2 / STEP_NS * STEP_NS);
 	return &sim->cpus[0].current->task;
 }
 
 static const struct task *boosted(void)
 {
-	return env_task(env_cpu(0)->boosted);
+	return env_task(env_cpu(0)->asked.boosted);
 }
 
 static void a_spinner_yields_to_whom_it_has_interrupted(void **state)
@@ -37,22 +37,39 @@ static void an_old_ipi_is_no_evidence(void **state)
 	assert_false(sched_spin(spinner, false, sim->now + SECOND));
 }
 
-static void in_user_mode_any_sibling_will_do_but_a_spinner(void **state)
+static void mark_as_spinner(unsigned int id)
+{
+	sim->vms->vcpus[id].task.spin.over_at = sim->now;
+}
+
+static void in_user_mode_any_sibling_will_do_and_a_spinner_comes_last(void **state)
+{
+	for (unsigned int step = 1; step <= 2; step++) {
+		struct task *spinner = stacked(3);
+		const unsigned int id = spinner->facts.vcpu_id;
+
+		mark_as_spinner((id + step) % 3);
+		assert_true(sched_spin(spinner, true, sim->now));
+		assert_int_equal(boosted()->facts.vcpu_id, (id + 3 - step) % 3);
+	}
+}
+
+/* The barrier may have opened since it last ran. */
+static void spinners_take_turns(void **state)
 {
 	struct task *spinner = stacked(2);
 
-	assert_true(sched_spin(spinner, true, sim->now));
+	mark_as_spinner(!spinner->facts.vcpu_id);
+	assert_true(sched_spin(spinner, false, sim->now));
 	assert_int_equal(boosted()->facts.vcpu_id, !spinner->facts.vcpu_id);
-
-	spinner = stacked(2);
-	sim->vms->vcpus[!spinner->facts.vcpu_id].task.spin.spin_over_at = sim->now;
-	assert_false(sched_spin(spinner, true, sim->now));
 }
 
+/* The sibling was preempted in user mode, so it holds nothing that a kernel spins for. */
 static void fruitless_searches_back_off(void **state)
 {
 	struct task *spinner = stacked(2);
 
+	sim->vms->vcpus[!spinner->facts.vcpu_id].in_user_mode = true;
 	for (unsigned int spin = 0; spin < 1000; spin++)
 		sched_spin(spinner, false, sim->now + spin * 10 * USEC);
 	assert_in_range(sim->vms->vm.counters.misses, 3, 20);
@@ -76,7 +93,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sim_test(a_spinner_yields_to_whom_it_has_interrupted),
 		plain_test(an_old_ipi_is_no_evidence),
-		sim_test(in_user_mode_any_sibling_will_do_but_a_spinner),
+		sim_test(in_user_mode_any_sibling_will_do_and_a_spinner_comes_last),
+		sim_test(spinners_take_turns),
 		sim_test(fruitless_searches_back_off),
 		sim_test(a_yield_to_another_vm_is_refused),
 	};

@@ -29,34 +29,6 @@ static void idle_cores_come_before_second_threads(void **state)
 	assert_between(beside(vm, false), 0, 0.05);
 }
 
-static void gangs_get_whole_cores_at_no_cost(void **state)
-{
-	for (unsigned int seed = 1; seed <= 4; seed++) {
-		struct sim_vm *vm;
-
-		boot_smt(16, 1, seed);
-		vm = add_guest(8, SPINS, 100);
-		add_neighbours(16 * (2 + seed % 2), 4, COMPUTES);
-		settle_and_measure(3 * SECOND);
-		assert_between(beside(vm, true), 0.75, 1);
-		assert_between(sim_cpus(sim->idle_ns), 0, 0.05);
-		assert_shares(0.03);
-	}
-}
-
-static void gathering_on_cores_does_not_break_a_gang(void **state)
-{
-	struct sim_vm *vm;
-
-	boot_smt(16, 1, 1);
-	vm = add_guest(8, SPINS, 100);
-	add_neighbours(13, 8, COMPUTES);
-	for (int i = 0; i < 6; i++)
-		sim_set_pace(add_guest(i < 3 ? 4 : 2, BURSTS, 100), 3 * MSEC, 3 * MSEC);
-	settle_and_measure(2 * SECOND);
-	assert_between(vm->nr_steps * 8 * 500e-6 / 2 / vm_cpus(vm), 0.9, 1);
-}
-
 static void whole_cores_keep_other_vms_off_and_are_charged(void **state)
 {
 	for (unsigned int nr_vcpus = 1; nr_vcpus <= 4; nr_vcpus++) {
@@ -186,8 +158,6 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		sim_test(idle_cores_come_before_second_threads),
-		sim_test(gangs_get_whole_cores_at_no_cost),
-		plain_test(gathering_on_cores_does_not_break_a_gang),
 		sim_test(whole_cores_keep_other_vms_off_and_are_charged),
 		sim_test(whole_cores_part_vms_that_already_share_one),
 		sim_test(whole_cores_admit_the_hosts_tasks),

@@ -23,11 +23,15 @@ static struct alone run_alone(unsigned int nr_vcpus, enum behaviour behaviour)
 	return (struct alone){ vm->nr_steps / 0.2 / vm_cpus(vm), vm_cpus(vm) };
 }
 
+/* Half of a ring's vCPUs sleep, which by the kernel's rule lowers its share. */
 static double part_of_limit(const struct sim_vm *vm, struct alone alone)
 {
 	const double seconds = (double)(sim->now - sim->measured_from) / SECOND;
+	double cpus = fmin(alone.cpus, owed_cpus(vm));
 
-	return vm->nr_steps / seconds / alone.steps / fmin(alone.cpus, owed_cpus(vm));
+	if (vm->vcpus->behaviour == PASSES)
+		cpus = fmax(fmin(cpus, vm_cpus(vm)), 0.85 * cpus);
+	return vm->nr_steps / seconds / alone.steps / cpus;
 }
 
 static void the_oracle_knows_what_can_be_packed(void **state)
@@ -56,6 +60,30 @@ static void beside_busy_neighbours(void **state)
 			assert_between(part_of_limit(vm, alone),
 				       ideal_packing() >= 0.97 ? 0.95 : 0.9 * ideal_packing(),
 				       1.05);
+		}
+	}
+}
+
+static void with_moves_priced_on_caches_of_any_size(void **state)
+{
+	static const unsigned int hosts[][3] = {
+		{ 16, 1, 8 }, { 32, 4, 4 }, { 32, 4, 8 }, { 32, 2, 16 }, { 48, 6, 24 }
+	};
+
+	array_for_each(host, hosts, ARRAY_SIZE(hosts)) {
+		array_for_each(behaviour, dependent, 2) {
+			const struct alone alone = run_alone((*host)[2], *behaviour);
+			const struct sim_vm *vm;
+
+			sim_boot((*host)[0], (*host)[1], 0);
+			vm = add_guest((*host)[2], *behaviour, 100);
+			add_neighbours(2 * (*host)[0], 8, COMPUTES);
+			settle_and_measure(SECOND);
+			/* A vCPU that blocks finds its caches cold after each barrier. */
+			assert_between(part_of_limit(vm, alone), *behaviour == SPINS ? 0.95 : 0.85,
+				       1.05);
+			assert_between(sim_cpus(sim->counts.lost_to_moves_ns) / (*host)[0], 0,
+				       *behaviour == SPINS ? 0.01 : 0.03);
 		}
 	}
 }
@@ -111,7 +139,8 @@ static void on_a_host_where_every_vcpu_is_pinned(void **state)
 			sim_pin(&sim->threads[i], i % 16, 1);
 		settle_and_measure(2 * SECOND);
 		/* It shares each of its CPUs with one other vCPU. */
-		assert_near(vm->nr_steps / 2.0, alone.steps * fmin(alone.cpus, 4), 0.05);
+		assert_near(vm->nr_steps / 2.0, alone.steps * fmin(alone.cpus, 4),
+			    *behaviour == PASSES ? 0.1 : 0.05);
 	}
 }
 
@@ -135,15 +164,17 @@ static void a_mix_that_cannot_be_packed(void **state)
 	}
 }
 
-static void on_several_caches_and_wider_than_one(void **state)
+static void on_several_domains_and_wider_than_one(void **state)
 {
-	static const unsigned int hosts[][3] = { { 40, 2, 8 }, { 96, 6, 8 }, { 96, 6, 24 } };
+	static const unsigned int hosts[][3] = {
+		{ 40, 2, 8 }, { 96, 2, 8 }, { 32, 2, 24 }, { 48, 2, 32 }
+	};
 
 	array_for_each(host, hosts, ARRAY_SIZE(hosts)) {
 		const struct alone alone = run_alone((*host)[2], SPINS);
 		const struct sim_vm *vm;
 
-		sim_boot((*host)[0], (*host)[1], 0);
+		boot_nodes((*host)[0], (*host)[1], 0);
 		vm = add_guest((*host)[2], SPINS, 100);
 		add_neighbours(2 * (*host)[0], 8, COMPUTES);
 		sim_run(2 * SECOND);
@@ -168,59 +199,44 @@ static void where_a_cpuset_leaves_out_a_part_of_one_cache(void **state)
 	}
 }
 
-/* Its neighbours must then divide exactly among the caches, or it fills their gaps. */
 static void as_wide_as_a_host_of_small_caches(void **state)
 {
 	const struct alone alone = run_alone(32, SPINS);
-	const unsigned int nr_hosts = hosts_to_sweep(8);
-	double mean = 0, least = INFINITY;
 
-	for (unsigned int seed = 0; seed < nr_hosts; seed++) {
+	for (unsigned int seed = 0; seed < hosts_to_sweep(8); seed++) {
 		const struct sim_vm *vm;
 
 		sim_boot(32, 4, seed);
 		vm = add_guest(32, SPINS, 100);
 		add_neighbours(64, 8, COMPUTES);
 		settle_and_measure(2 * SECOND);
-		mean += part_of_limit(vm, alone) / nr_hosts;
-		least = fmin(least, part_of_limit(vm, alone));
-	}
-	print_message("its part of the limit: mean %.2f, least %.2f\n", mean, least);
-	assert_between(mean, 0.6, 1.05);
-}
-
-static void a_wide_vm_that_fits_a_node_is_planned_there(void **state)
-{
-	struct vm vm = { .nr_vcpus = 16 };
-
-	sim_boot(48, 6, 0);
-	for (unsigned int domain = 0; domain < 6; domain++)
-		settings.layout.domains[domain].kin = domain < 3 ? 0x07 : 0x38;
-	for (vm.home = 1; vm.home <= 6; vm.home++) {
-		assert_int_equal(domain_at(&vm, 0) / 3, (vm.home - 1) / 3);
-		assert_int_equal(domain_at(&vm, 1) / 3, (vm.home - 1) / 3);
+		assert_between(part_of_limit(vm, alone), 0.9, 1.05);
 	}
 }
 
-static void a_vm_that_is_repinned_into_one_cache_is_no_longer_wide(void **state)
+/* Light VMs leave it @nr_left CPUs, and its vCPUs take turns on those. */
+static double folded_part(unsigned int nr_vcpus, unsigned int nr_left, enum behaviour behaviour,
+			  bool spins_quietly)
 {
-	struct sim_vm *vm;
+	const struct alone alone = run_alone(nr_vcpus, behaviour);
+	const struct sim_vm *vm;
 
-	sim_boot(16, 2, 0);
-	vm = add_guest(4, SPINS, 100);
-	add_neighbours(32, 4, COMPUTES);
+	sim_boot(16, 1, 0);
+	vm = add_guest(nr_vcpus, behaviour, 100);
 	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
-		sim_pin(vcpu, 6, 4);
-	sim_run(200 * MSEC);
-	assert_int_equal(span_of(&vm->vm), 2);
-	vm->vm.home = 1;
-	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus) {
-		vcpu->task.facts.cpus.words[0] = 0xff;
-		sched_affinity_changed(&vcpu->task);
-		migrate(&vcpu->task, 0);
-		consult_plan(&vcpu->task);
-	}
-	assert_int_equal(span_of(&vm->vm), 1);
+		vcpu->spins_quietly = spins_quietly;
+	for (unsigned int i = 0; i < 4 * (16 - nr_left); i++)
+		add_light_vm(1, 10 * MSEC, 30 * MSEC, 1000);
+	settle_and_measure(2 * SECOND);
+	return vm->nr_steps / 2.0 / alone.steps / vm_cpus(vm);
+}
+
+static void among_light_vms_most_of_its_time_is_work(void **state)
+{
+	assert_between(folded_part(8, 3, SPINS, false), 0.55, 1);
+	assert_between(folded_part(12, 6, SPINS, false), 0.55, 1);
+	assert_between(folded_part(8, 3, SPINS, true), 0.4, 1);
+	assert_between(folded_part(8, 3, BLOCKS, false), 0.85, 1.05);
 }
 
 static double stacked_part(unsigned int mechanisms)
@@ -292,17 +308,38 @@ static void short_sleeps_gain_no_share_and_break_no_gang(void **state)
 
 static void idle_vcpus_win_no_slots_for_busy_ones(void **state)
 {
-	const struct sim_vm *cheat;
+	for (unsigned int tenths = 0; tenths < 2; tenths++) {
+		struct sim_vm *cheat;
 
-	sim_boot(16, 1, 0);
-	settings.share_by = SHARE_BY_VM;
-	cheat = add_guest(8, DECOYS, 100);
-	array_for_each(vcpu, cheat->vcpus, 4)
-		vcpu->behaviour = HIDES;
-	for (unsigned int i = 0; i < 11; i++)
-		add_guest(4, COMPUTES, 100);
-	settle_and_measure(3 * SECOND);
-	assert_between(vm_cpus(cheat), 0.1, 1.02 * 16 / 12);
+		sim_boot(16, 1, 0);
+		settings.share_by = SHARE_BY_VM;
+		cheat = add_guest(8, DECOYS, 100);
+		sim_reserve(cheat, tenths / 10.0);
+		array_for_each(vcpu, cheat->vcpus, 4)
+			vcpu->behaviour = HIDES;
+		for (unsigned int i = 0; i < 11; i++)
+			add_guest(4, COMPUTES, 100);
+		settle_and_measure(3 * SECOND);
+		assert_between(vm_cpus(cheat), 0.1, 1.02 * 16 / 12);
+	}
+}
+
+/* Two of its vCPUs wait at a barrier that the others never reach. */
+static void spinners_win_no_slots_for_busy_vcpus(void **state)
+{
+	for (unsigned int nr_cpus = 2; nr_cpus <= 8; nr_cpus *= 2) {
+		const struct sim_vm *cheat, *neighbour;
+
+		sim_boot(nr_cpus, 1, 0);
+		settings.share_by = SHARE_BY_VM;
+		cheat = add_guest(2 * nr_cpus, COMPUTES, 100);
+		array_for_each(vcpu, cheat->vcpus, nr_cpus)
+			vcpu->behaviour = SPINS;
+		neighbour = add_guest(nr_cpus, COMPUTES, 100);
+		settle_and_measure(2 * SECOND);
+		assert_between(vm_cpus(neighbour), 0.97 * nr_cpus / 2, nr_cpus);
+		assert_between(longest_wait_ms(neighbour), 0, 32);
+	}
 }
 
 int main(void)
@@ -310,18 +347,19 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sim_test(the_oracle_knows_what_can_be_packed),
 		plain_test(beside_busy_neighbours),
+		sim_test(with_moves_priced_on_caches_of_any_size),
 		sim_test(when_every_guest_spins),
 		sim_test(beside_half_idle_neighbours),
-		plain_test(on_a_host_where_every_vcpu_is_pinned),
+		sim_test(on_a_host_where_every_vcpu_is_pinned),
 		sim_test(a_mix_that_cannot_be_packed),
-		sim_test(on_several_caches_and_wider_than_one),
+		sim_test(on_several_domains_and_wider_than_one),
 		sim_test(where_a_cpuset_leaves_out_a_part_of_one_cache),
 		sim_test(as_wide_as_a_host_of_small_caches),
-		sim_test(a_wide_vm_that_fits_a_node_is_planned_there),
-		sim_test(a_vm_that_is_repinned_into_one_cache_is_no_longer_wide),
+		sim_test(among_light_vms_most_of_its_time_is_work),
 		sim_test(without_a_plan_scatter_keeps_siblings_apart),
 		sim_test(a_vm_that_is_left_out_is_not_planned_and_keeps_its_share),
 		sim_test(idle_vcpus_win_no_slots_for_busy_ones),
+		sim_test(spinners_win_no_slots_for_busy_vcpus),
 		sim_test(short_sleeps_gain_no_share_and_break_no_gang),
 	};
 

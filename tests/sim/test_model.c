@@ -181,9 +181,9 @@ static void the_core_counts_the_moves_that_the_hardware_sees(void **state)
 	/* The hardware also counts a vCPU that comes back to a CPU after another. */
 	assert_in_range(decisions.moves[DISTANCE_THREAD], 1, sim->counts.moves[MOVE_SAME_CORE]);
 	assert_int_equal(decisions.moves[DISTANCE_CORE], sim->counts.moves[MOVE_SAME_CACHE]);
-	assert_int_equal(decisions.moves[DISTANCE_DOMAIN], sim->counts.moves[MOVE_OTHER_CACHE]);
+	assert_int_equal(decisions.moves[DISTANCE_CACHE], sim->counts.moves[MOVE_OTHER_CACHE]);
 	assert_int_equal(decisions.moves[DISTANCE_NODE], sim->counts.moves[MOVE_OTHER_NODE]);
-	assert_near(decisions.plans, 4.0 * 2 * SECOND / SLOT_NS, 0.02);
+	assert_near(decisions.plans, 2.0 * 2 * SECOND / SLOT_NS, 0.02);
 }
 
 static void a_quiet_host_searches_and_decides_nothing(void **state)
@@ -201,15 +201,16 @@ static void a_quiet_host_searches_and_decides_nothing(void **state)
 	assert_int_equal(decisions.plans + decisions.cut_ins + decisions.misfits, 0);
 }
 
+/* The idler's domain is one that they may use, so it has to look at them. */
 static void tasks_that_a_cpu_may_not_run_count_as_walked(void **state)
 {
-	sim_boot(2, 1, 0);
-	for (unsigned int i = 0; i < 4; i++)
-		sim_pin(sim_add_thread(ROOT, COMPUTES), 0, 1);
-	sim_pin(sim_add_thread(ROOT, NAPS), 1, 1);
-	sim->threads[4].rest_ns = MSEC;
+	sim_boot(4, 2, 0);
+	sim_divide((unsigned int[]){ 2, 2, 0 });
+	for (unsigned int i = 0; i < 12; i++)
+		sim_pin(sim_add_thread(ROOT, COMPUTES), 0, 3);
+	sim_pin(sim_add_thread(ROOT, NAPS), 3, 1);
+	sim->threads[12].rest_ns = MSEC;
 	settle_and_measure(SECOND);
-	/* How often it walks them is the scheduler's business, but it sees them. */
 	assert_true(sim->counts.walked.most >= 3);
 }
 

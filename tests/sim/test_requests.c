@@ -59,10 +59,11 @@ static void an_ipi_passes_a_request_on_and_begins_none(void **state)
 	assert_between(prompt_part(&vcpus[1], &vcpus[0]), 0.9, 1);
 	sim_run(10 * MSEC);
 	sched_request(&vcpus[0].task, 1, sim->now);
-	assert_true(vcpus[1].task.urgency.request_until < sim->now);
+	assert_true(vcpus[1].task.asked.request_until < sim->now);
 }
 
-/* The part of a vCPU's hidden IPIs, just after a device's interrupt, that is answered promptly. */
+/* The part of a vCPU's hidden IPIs, just after a device's interrupt, that is served as a request.
+ */
 static double prompt_part_of_hidden_ipis(bool looks_for_them, bool receiver_halts)
 {
 	struct sim_thread *vcpus = server_on_a_full_host(ALL_MECHANISMS)->vcpus;
@@ -86,7 +87,8 @@ static double prompt_part_of_hidden_ipis(bool looks_for_them, bool receiver_halt
 		receiver->has_posted_interrupt = true;
 		sim_wake(receiver, NULL);
 		sim_run(2 * MOMENT_NS);
-		nr_prompt += receiver->nr_waits > nr_runs;
+		nr_prompt += receiver->nr_waits > nr_runs &&
+			     receiver->task.asked.request_until > sim->now;
 		nr_sent++;
 	}
 	return (double)nr_prompt / nr_sent;
@@ -100,7 +102,7 @@ static void a_request_passes_on_where_the_cpu_hides_ipis(void **state)
 	}
 }
 
-static void a_vcpu_that_a_hidden_ipi_wakes_has_not_been_idle(void **state)
+static void a_vcpu_that_a_hidden_ipi_wakes_has_waited_for_its_sibling(void **state)
 {
 	struct sim_thread *vcpus;
 
@@ -110,8 +112,8 @@ static void a_vcpu_that_a_hidden_ipi_wakes_has_not_been_idle(void **state)
 	sim_run(100 * MSEC);
 	sim_wake(&vcpus[0], NULL);
 	sim_wake(&vcpus[1], &vcpus[0]);
-	assert_true(vcpus[0].task.place.slept_ns > SLOT_NS);
-	assert_int_equal(vcpus[1].task.place.slept_ns, 0);
+	assert_false(vcpus[0].task.place.is_woken_by_sibling);
+	assert_true(vcpus[1].task.place.is_woken_by_sibling);
 }
 
 static void a_flood_of_interrupts_gains_no_share_and_breaks_no_gang(void **state)
@@ -135,29 +137,18 @@ static void a_request_that_outlasts_its_slot_comes_out_of_the_budget(void **stat
 	struct sim_vm *vm = server_on_a_full_host(ALL_MECHANISMS);
 	struct task *t = &vm->vcpus[0].task;
 
-	while (t->place.state != TASK_RUNNING || !interrupts_gang(t, env_cpu(t->place.cpu))) {
+	while (t->place.state != TASK_RUNNING ||
+	       !urgency_interrupts_gang(t, env_cpu(t->place.cpu))) {
 		if (sim->now % SLOT_NS == SLOT_NS - 10 * STEP_NS &&
-		    t->place.state == TASK_RUNNING && env_cpu(t->place.cpu)->owner == t->facts.vm) {
-			make_urgent(t, CUTS_IN, SLOT_NS + REQUEST_NS);
+		    t->place.state == TASK_RUNNING &&
+		    env_cpu(t->place.cpu)->orders.owner == t->facts.vm) {
+			urgency_set(t, CUTS_IN, SLOT_NS + REQUEST_NS);
 			sim_run(10 * STEP_NS);
 		}
 		sim_run(STEP_NS);
 	}
 	sim_run(SLOT_NS + REQUEST_NS);
 	assert_true(vm->vm.cut_in_at > sim->now);
-}
-
-static void an_interrupt_that_is_accepted_and_posted_counts_once(void **state)
-{
-	struct cpu c = { 0 };
-
-	assert_false(is_echo(&c, 0, true));
-	assert_false(is_echo(&c, 0, false));
-	assert_false(is_echo(&c, 0, false));
-	assert_true(is_echo(&c, 0, true));
-	assert_false(is_echo(&c, 0, true));
-	assert_false(is_echo(&c, 1, false));
-	assert_false(is_echo(&c, 2, true));
 }
 
 static struct sim_thread *add_napper(__u64 rest_ns)
@@ -220,7 +211,7 @@ static void a_waker_goes_where_a_vcpu_only_polls(void **state)
 		add_guest(4, COMPUTES, 100);
 		worker = add_napper(3 * MSEC);
 		sim_run(101 * MSEC);
-		while (worker->runnable || class_of(env_cpu(cpu)->rank) != PLANNED)
+		while (worker->runnable || rank_class(rank_of_running(cpu, sim->now)) != PLANNED)
 			sim_run(STEP_NS);
 		sched_halt(cpu, 200 * USEC, sim->now);
 		sim_wake(worker, NULL);
@@ -234,10 +225,9 @@ int main(void)
 		sim_test(an_interrupt_gets_a_preempted_vcpu_a_cpu),
 		sim_test(an_ipi_passes_a_request_on_and_begins_none),
 		sim_test(a_request_passes_on_where_the_cpu_hides_ipis),
-		sim_test(a_vcpu_that_a_hidden_ipi_wakes_has_not_been_idle),
+		sim_test(a_vcpu_that_a_hidden_ipi_wakes_has_waited_for_its_sibling),
 		sim_test(a_flood_of_interrupts_gains_no_share_and_breaks_no_gang),
 		sim_test(a_request_that_outlasts_its_slot_comes_out_of_the_budget),
-		cmocka_unit_test(an_interrupt_that_is_accepted_and_posted_counts_once),
 		sim_test(a_worker_that_streams_lets_work_pile_up_and_another_does_not),
 		plain_test(a_reader_lets_a_writer_of_its_own_cgroup_end_its_slot),
 		sim_test(a_waker_goes_where_a_vcpu_only_polls),

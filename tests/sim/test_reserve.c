@@ -32,7 +32,7 @@ static void assert_floors_in_each_second(int nr_seconds)
 static void it_holds_in_every_second(void **state)
 {
 	for (unsigned int seed = 1; seed <= 6; seed++) {
-		sim_boot(16, 1 + seed % 2, seed);
+		boot_nodes(16, 1 + seed % 2, seed);
 		if (seed == 6)
 			settings.mechanisms = 0;
 		add_reserved(4, SPINS, 2.5);
@@ -46,8 +46,8 @@ static void it_holds_in_every_second(void **state)
 
 static void most_of_the_host_can_be_reserved(void **state)
 {
-	for (unsigned int nr_caches = 1; nr_caches <= 2; nr_caches++) {
-		sim_boot(16, nr_caches, 1);
+	for (unsigned int nr_nodes = 1; nr_nodes <= 2; nr_nodes++) {
+		boot_nodes(16, nr_nodes, 1);
 		for (int i = 0; i < 6; i++)
 			add_reserved(4, COMPUTES, 2.4);
 		add_heavy(4);
@@ -71,19 +71,19 @@ static void most_of_a_cpuset_can_too(void **state)
 	}
 }
 
-static void it_holds_for_a_vm_that_is_wider_than_a_cache(void **state)
+static void it_holds_for_a_vm_that_is_wider_than_a_node(void **state)
 {
-	sim_boot(16, 2, 1);
+	boot_nodes(16, 2, 1);
 	add_reserved(12, COMPUTES, 6);
 	add_heavy(4);
 	sim_run(SECOND);
 	assert_floors_in_each_second(3);
 }
 
-static void it_holds_against_heavy_vms_that_are_wider_than_a_cache(void **state)
+static void it_holds_against_heavy_vms_that_are_wider_than_a_node(void **state)
 {
 	for (unsigned int seed = 1; seed <= 8; seed++) {
-		sim_boot(32, 4, seed);
+		boot_nodes(32, 4, seed);
 		for (int i = 0; i < 4; i++)
 			add_reserved(4, COMPUTES, 3);
 		while (sim->nr_threads < 96)
@@ -93,20 +93,19 @@ static void it_holds_against_heavy_vms_that_are_wider_than_a_cache(void **state)
 	}
 }
 
-/* Two that start in one cache do not fit there, and neither ever waits of its own accord. */
-static void whole_vcpus_move_to_a_cache_with_room(void **state)
+/* Two that start on one node do not fit there, and neither ever waits of its own accord. */
+static void whole_vcpus_move_to_a_node_with_room(void **state)
 {
 	for (unsigned int seed = 0; seed < 8; seed++) {
-		sim_boot(32, 4, seed);
+		boot_nodes(32, 4, seed);
 		for (int i = 0; i < 3; i++)
 			add_reserved(6, COMPUTES, 6);
 		while (sim->nr_threads < 80)
 			add_guest(draw(1, 8), COMPUTES, seed % 2 ? HEAVY : 100);
 		sim_run(2 * SECOND);
 		sim_measure(SECOND);
-		/* Sharing a cache would cost a third. docs/design.md has what remains. */
 		array_for_each(vm, sim->vms, 3)
-			assert_near(vm_cpus(vm), 6, 0.04);
+			assert_near(vm_cpus(vm), 6, 0.02);
 	}
 }
 
@@ -165,12 +164,12 @@ static void its_vcpus_share_it_within_a_cpuset(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		plain_test(it_holds_in_every_second),
+		sim_test(it_holds_in_every_second),
 		sim_test(most_of_the_host_can_be_reserved),
 		sim_test(most_of_a_cpuset_can_too),
-		sim_test(it_holds_for_a_vm_that_is_wider_than_a_cache),
-		plain_test(it_holds_against_heavy_vms_that_are_wider_than_a_cache),
-		sim_test(whole_vcpus_move_to_a_cache_with_room),
+		sim_test(it_holds_for_a_vm_that_is_wider_than_a_node),
+		sim_test(it_holds_against_heavy_vms_that_are_wider_than_a_node),
+		sim_test(whole_vcpus_move_to_a_node_with_room),
 		sim_test(it_adds_nothing_to_a_larger_share),
 		sim_test(what_it_leaves_goes_to_others),
 		sim_test(its_quota_still_binds),

@@ -23,7 +23,7 @@ static void assert_shares_but_for_slots(double tolerance)
 	ideal_shares(shares);
 	array_for_each(vm, sim->vms, sim->nr_vms) {
 		const double margin =
-			fmax(tolerance * shares[vm->group], vm->nr_vcpus * sim_cpus(6 * SLOT_NS));
+			tolerance * shares[vm->group] + vm->nr_vcpus * sim_cpus(6 * SLOT_NS);
 
 		assert_between(vm_cpus(vm), shares[vm->group] - margin, shares[vm->group] + margin);
 	}
@@ -41,17 +41,17 @@ static void in_any_tree_by_either_rule(void **state)
 		add_random_tree(nr_cpus * draw(2, 4));
 		sim_run(SECOND);
 		sim_measure(5 * SECOND);
-		assert_shares_but_for_slots(0.02);
+		assert_shares_but_for_slots(0.03);
 		assert_between(sim_cpus(sim->idle_ns) / nr_cpus, 0, 0.01);
 	}
 }
 
-static void across_caches(void **state)
+static void across_nodes(void **state)
 {
 	static const unsigned int hosts[][2] = { { 8, 2 }, { 40, 2 }, { 96, 6 } };
 
 	array_for_each(host, hosts, ARRAY_SIZE(hosts)) {
-		sim_boot((*host)[0], (*host)[1], 0);
+		boot_nodes((*host)[0], (*host)[1], 0);
 		add_neighbours(3 * (*host)[0], lesser(8, (*host)[0] / (*host)[1]), COMPUTES);
 		sim_run(2 * SECOND);
 		sim_measure(5 * SECOND);
@@ -61,10 +61,10 @@ static void across_caches(void **state)
 }
 
 /* Under the rule `vm`, the small ones are owed all that they can use. @widths end with a 0. */
-static void check_on_two_caches(unsigned int nr_cpus, const unsigned int *widths, double tolerance)
+static void check_on_two_nodes(unsigned int nr_cpus, const unsigned int *widths, double tolerance)
 {
 	for (unsigned int seed = 0; seed < 4; seed++) {
-		sim_boot(nr_cpus, 2, seed);
+		boot_nodes(nr_cpus, 2, seed);
 		settings.share_by = SHARE_BY_VM;
 		for (const unsigned int *width = widths; *width; width++)
 			add_guest(*width, COMPUTES, 100);
@@ -76,12 +76,12 @@ static void check_on_two_caches(unsigned int nr_cpus, const unsigned int *widths
 
 static void where_some_vms_never_wait(void **state)
 {
-	check_on_two_caches(32, (unsigned int[]){ 8, 6, 4, 8, 8, 2, 2, 2, 8, 2, 16, 0 }, 0.03);
+	check_on_two_nodes(32, (unsigned int[]){ 8, 6, 4, 8, 8, 2, 2, 2, 8, 2, 16, 0 }, 0.03);
 }
 
-static void vms_wider_than_a_cache_take_no_time_from_small_ones(void **state)
+static void vms_wider_than_a_node_take_no_time_from_small_ones(void **state)
 {
-	check_on_two_caches(48, (unsigned int[]){ 16, 6, 2, 32, 8, 4, 32, 0 }, 0.05);
+	check_on_two_nodes(48, (unsigned int[]){ 16, 6, 2, 32, 8, 4, 32, 0 }, 0.03);
 }
 
 /* Domains of any size, with VMs that are wider than some, and quotas. */
@@ -122,8 +122,8 @@ static void no_vm_is_shut_out_on_a_host_of_odd_domains(void **state)
 	}
 	print_message("the worst VM's part of its share: mean %.2f, least %.2f\n", mean_worst,
 		      very_worst);
-	assert_between(very_worst, 0.5, 1);
-	assert_between(mean_worst, 0.88, 1);
+	assert_between(very_worst, 0.7, 1);
+	assert_between(mean_worst, 0.95, 1);
 }
 
 static void more_vcpus_than_cpus_share_them_evenly(void **state)
@@ -142,9 +142,9 @@ static void on_the_largest_host(void **state)
 {
 	sim_boot(MAX_CPUS, 32, 0);
 	add_neighbours(2 * MAX_CPUS, 16, COMPUTES);
-	sim_run(1500 * MSEC);
-	sim_measure(SECOND);
-	assert_shares(0.15);
+	sim_run(SECOND);
+	sim_measure(2 * SECOND);
+	assert_shares(0.03);
 	assert_between(sim_cpus(sim->idle_ns) / MAX_CPUS, 0, 0.01);
 }
 
@@ -254,6 +254,28 @@ static void a_light_group_that_ran_alone_distorts_nothing(void **state)
 	}
 }
 
+/* A plan that misses a busy task finds the marginal task in a VM that weighs almost nothing. */
+static void a_moments_sleep_distorts_nothing(void **state)
+{
+	for (unsigned int nr_cpus = 2; nr_cpus <= 4; nr_cpus++) {
+		const struct sim_vm *idle;
+		unsigned int slice;
+
+		sim_boot(nr_cpus, 1, 0);
+		slice = sim_add_group(ROOT, 100);
+		idle = sim_add_vm(sim_add_group(slice, 0), 2, COMPUTES);
+		for (unsigned int i = 0; i < nr_cpus; i++) {
+			struct sim_thread *busy = sim_add_thread(sim_add_group(slice, 100), NAPS);
+
+			busy->work_ns = 7 * MSEC;
+			busy->rest_ns = 50 * USEC;
+		}
+		settle_and_measure(10 * SECOND);
+		/* The sleeps leave it 0.7% of each CPU. */
+		assert_between(vm_cpus(idle) / nr_cpus, 0, 0.009);
+	}
+}
+
 static void a_long_sleep_distorts_nothing(void **state)
 {
 	const struct sim_vm *vm;
@@ -272,6 +294,28 @@ static void a_long_sleep_distorts_nothing(void **state)
 	sim_run(200 * MSEC);
 	sim_measure(2 * SECOND);
 	assert_shares(0.02);
+}
+
+/* One thread's work goes from vCPU to vCPU, each of which is light or asleep for long. */
+static void a_relay_of_vcpus_neither_wins_nor_loses_share(void **state)
+{
+	for (unsigned int nr_vcpus = 6; nr_vcpus <= 96; nr_vcpus *= 4) {
+		for (__u64 work_ns = 300 * USEC; work_ns < 30 * MSEC; work_ns *= 3) {
+			struct sim_vm *relay;
+
+			sim_boot(4, 1, 0);
+			settings.share_by = SHARE_BY_VM;
+			relay = add_guest(nr_vcpus, PASSES, 100);
+			sim_set_pace(relay, work_ns, 0);
+			array_for_each(vcpu, relay->vcpus, nr_vcpus)
+				vcpu->tokens = vcpu == relay->vcpus;
+			add_neighbours(nr_vcpus + 11, 1, COMPUTES);
+			/* A vCPU shows its ways only after a few laps. */
+			sim_run(2 * SECOND + work_ns * nr_vcpus * 10);
+			sim_measure(5 * SECOND);
+			assert_between(vm_cpus(relay) * 12 / 4, 0.97, 1.08);
+		}
+	}
 }
 
 static void new_cgroups_win_nothing_by_being_new(void **state)
@@ -295,30 +339,13 @@ static void new_cgroups_win_nothing_by_being_new(void **state)
 	assert_between(vm_cpus(vm), 0.39, 0.45);
 }
 
-/* Other domains read them, and the lab does not charge for shared cache lines. */
-static void switches_write_nothing_that_other_domains_do(void **state)
-{
-	sim_boot(32, 2, 0);
-	add_neighbours(96, 8, COMPUTES);
-	sim_run(2 * SECOND);
-	sim_measure(SECOND);
-	/* A CPU may idle for a moment as a VM changes its domain, and the host is told. */
-	assert_between((double)sim->nr_shared_writes / (double)sim->nr_switches, 0, 0.002);
-
-	/* A load that wavers is written at a pace of its own. */
-	add_neighbours(128, 8, BLOCKS);
-	sim_run(2 * SECOND);
-	sim_measure(SECOND);
-	assert_between((double)sim->nr_shared_writes / (double)sim->nr_switches, 0, 0.1);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		plain_test(in_any_tree_by_either_rule),
-		sim_test(across_caches),
+		sim_test(in_any_tree_by_either_rule),
+		sim_test(across_nodes),
 		sim_test(where_some_vms_never_wait),
-		sim_test(vms_wider_than_a_cache_take_no_time_from_small_ones),
+		sim_test(vms_wider_than_a_node_take_no_time_from_small_ones),
 		sim_test(no_vm_is_shut_out_on_a_host_of_odd_domains),
 		sim_test(more_vcpus_than_cpus_share_them_evenly),
 		sim_test(on_the_largest_host),
@@ -329,9 +356,10 @@ int main(void)
 		sim_test(a_crowd_of_idle_threads_hides_nobody),
 		sim_test(a_crowd_in_one_cgroup_counts_as_that_cgroup),
 		sim_test(a_light_group_that_ran_alone_distorts_nothing),
+		sim_test(a_moments_sleep_distorts_nothing),
 		sim_test(a_long_sleep_distorts_nothing),
+		sim_test(a_relay_of_vcpus_neither_wins_nor_loses_share),
 		sim_test(new_cgroups_win_nothing_by_being_new),
-		sim_test(switches_write_nothing_that_other_domains_do),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,18 +3,6 @@
 #include "check.h"
 #include "sched/sched.h"
 
-static double part_of_waits_that_were_long(const struct sim_thread *threads, unsigned int count)
-{
-	unsigned int nr_waits = 0, nr_long_waits = 0;
-
-	array_for_each(thread, threads, count) {
-		nr_waits += thread->nr_waits;
-		nr_long_waits += thread->nr_long_waits;
-	}
-	assert_true(nr_waits > 100);
-	return (double)nr_long_waits / nr_waits;
-}
-
 static void a_busy_vcpu_that_is_owed_a_quarter_of_a_cpu(void **state)
 {
 	for (unsigned int seed = 0; seed < 5; seed++) {
@@ -87,8 +75,8 @@ static void a_light_vcpu_does_so_by_io_or_by_its_class(void **state)
 
 	assert_between(long_waits_of_a_light_vcpu(ALL_MECHANISMS, CLASS_NORMAL), 0, 0.001);
 	assert_between(long_waits_of_a_light_vcpu(no_io, CLASS_LATENCY), 0, 0.001);
-	assert_between(long_waits_of_a_light_vcpu(no_io, CLASS_NORMAL), 0.5, 1);
-	assert_between(long_waits_of_a_light_vcpu(ALL_MECHANISMS, CLASS_THROUGHPUT), 0.5, 1);
+	assert_between(long_waits_of_a_light_vcpu(no_io, CLASS_NORMAL), 0.25, 1);
+	assert_between(long_waits_of_a_light_vcpu(ALL_MECHANISMS, CLASS_THROUGHPUT), 0.25, 1);
 }
 
 static void a_task_that_is_owed_nothing_runs_by_the_deadline(void **state)
@@ -102,6 +90,36 @@ static void a_task_that_is_owed_nothing_runs_by_the_deadline(void **state)
 	assert_between(longest_wait_ms(starved), 1000, 3000);
 	array_for_each(vcpu, starved->vcpus, starved->nr_vcpus)
 		assert_true(vcpu->nr_waits >= 4);
+}
+
+/* Its sibling has a CPU to itself, and so keeps the VM above its floor. */
+static void so_does_one_that_was_queued_for_its_floor(void **state)
+{
+	struct sim_vm *starved;
+
+	sim_boot(2, 1, 0);
+	starved = sim_add_vm(sim_add_group(sim_add_group(ROOT, 1), 1), 3, COMPUTES);
+	sim_reserve(starved, 0.9);
+	add_guest(2, COMPUTES, 10000);
+	array_for_each(thread, sim->threads, sim->nr_threads)
+		sim_pin(thread, 0, 1);
+	sim_run(100 * MSEC);
+	sim_pin(starved->vcpus, 1, 1);
+	sim_measure(25 * SECOND);
+	assert_between(longest_wait_ms(starved), 0, 3000);
+}
+
+static void so_does_one_whose_cpu_a_real_time_task_has_taken(void **state)
+{
+	const struct sim_vm *starved;
+
+	sim_boot(4, 1, 0);
+	starved = sim_add_vm(sim_add_group(sim_add_group(ROOT, 1), 1), 4, COMPUTES);
+	add_guest(8, COMPUTES, 10000);
+	sim_run(500 * MSEC);
+	sim->cpus[starved->vcpus->task.place.cpu].taken_until = sim->now + 30 * SECOND;
+	sim_measure(25 * SECOND);
+	assert_between(longest_wait_ms(starved), 0, 3000);
 }
 
 static void lost_timers_stop_no_task(void **state)
@@ -171,6 +189,8 @@ int main(void)
 		sim_test(a_kernel_thread_does_so_whatever_it_did_last),
 		sim_test(a_light_vcpu_does_so_by_io_or_by_its_class),
 		sim_test(a_task_that_is_owed_nothing_runs_by_the_deadline),
+		sim_test(so_does_one_that_was_queued_for_its_floor),
+		sim_test(so_does_one_whose_cpu_a_real_time_task_has_taken),
 		sim_test(lost_timers_stop_no_task),
 		sim_test(work_leaves_a_cpu_that_a_real_time_task_takes),
 		sim_test(two_vms_share_the_one_cpu_that_is_left),

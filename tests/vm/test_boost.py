@@ -14,7 +14,7 @@ from bench.scheduler import await_probes, kvmsched
 def apart(stage, behaviours, nr_vcpus=2, target=1):
     """A VM whose vCPU 0 has a CPU to itself, while its target shares one with a neighbour."""
     first, second = stage.cpus
-    stage.busy_vm(1, stage.group(cpu_weight=20), f"--pin 0={second}")
+    stage.busy_vm(1, stage.group(cpu_weight=100), f"--pin 0={second}")
     return stage.vm(f"--vcpus {nr_vcpus} --pin 0={first} --pin {target}={second} {behaviours}")
 
 
@@ -65,13 +65,12 @@ def test_a_pending_interrupt_is_a_reason(stage):
         assert main_reason(boosts_after_a_while(stage, vm)) == "interrupt"
 
 
-@pytest.mark.parametrize("sibling", ["busy-user", "pause"])
-def test_a_sibling_that_holds_nothing_is_left_waiting(stage, scheduler, sibling):
+def test_a_sibling_that_holds_nothing_is_left_waiting(stage, scheduler):
     def figures():
         counters = stage.counters(vm)
         return sum(counters["boosts"].values()), counters["misses"]
 
-    vm = together(stage, 2, f"0=pause 1={sibling}")
+    vm = together(stage, 2, "0=pause 1=busy-user")
     await_probes(stage.host)
     boosts, misses = stage.during(1, figures)
     assert boosts < misses / 3
@@ -101,59 +100,20 @@ def test_without_ipi_nobody_is_boosted_for_one(stage):
         assert boosts["ipi"] == boosts["interrupt"] == 0 < stage.counters(vm)["spins"]
 
 
-def test_a_boost_ends_the_receivers_wait(stage):
-    """With all on one CPU, the sender otherwise spins to the end of its turn."""
+def test_a_boost_ends_the_senders_spin(stage):
+    """With both on one CPU, the sender otherwise spins through its turn for each answer."""
     def figures():
-        counters = stage.counters(vm)
-        return counters["spins"], counters["ipis"]
+        sender = stage.host.read(f"/proc/{vm.pid}/task/{vm.tids[0]}/schedstat")
+        return int(sender.split()[0]), stage.counters(vm)["ipis"]
 
-    def spins_per_answer(*args):
+    def spin_for_each_answer(*args):
         with kvmsched(stage.host, *args):
             await_probes(stage.host)
-            spins, answers = stage.during(0.3, figures)
-        return spins / answers
+            spun_ns, answers = stage.during(0.3, figures)
+            return spun_ns / answers
 
-    vm = together(stage, 6, "0=ipi:5 1-5=busy-user")
-    assert spins_per_answer() < spins_per_answer("--disable", "boost") / 2
-
-
-@pytest.mark.parametrize("nr_vcpus, target", [(96, 95),
-                                              pytest.param(300, 299, marks=pytest.mark.long)])
-def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, scheduler, nr_vcpus, target):
-    """vCPU 1 waits in kernel mode, which is all that KVM itself would offer."""
-    vm = apart(stage, f"0=ipi:{target} 1=busy {target}=busy-user --pin 1={stage.cpus[1]}",
-               nr_vcpus, target)
-    assert boosts_after_a_while(stage, vm, 0.5)["ipi"] >= 10
-    assert stage.seen(vm)["vcpus"][target]["boosts"] >= 10
-
-
-@pytest.mark.long
-def test_a_search_goes_on_where_the_last_one_ended(stage, scheduler):
-    """More siblings wait before the lock holder than one search looks at."""
-    pins = pinned(range(1, 48), stage.cpus[1])
-    vm = stage.vm(f"--vcpus 48 --pin 0={stage.cpus[0]} {pins} 0=pause 1-46=busy-user 47=busy")
-    await_probes(stage.host)
-    (boosts,) = stage.during(3, lambda: [stage.seen(vm)["vcpus"][47]["boosts"]])
-    assert boosts >= 100
-
-
-@pytest.mark.long
-def test_a_receiver_is_found_deep_in_a_queue(stage, scheduler):
-    vm = together(stage, 48, "0=ipi:47 1-47=busy-user")
-    await_probes(stage.host)
-    order = [tid for _, tid, running in stage.switches(vm.tids, 10) if running]
-    sender, *_, receiver = vm.tids
-    successors = [then for tid, then in itertools.pairwise(order) if tid == sender != then]
-    assert successors.count(receiver) > 0.7 * len(successors)
-
-
-@pytest.mark.long
-def test_outside_the_plan_a_boost_gives_a_short_turn(stage):
-    with kvmsched(stage.host, "--disable", "cosched"):
-        vm = apart(stage, "0=flood:1 1=busy-user")
-        await_probes(stage.host)
-        turns = stays(stage.switches(vm.tids, 4), vm.tids[1])
-    assert len(turns) > 100 and statistics.median(turns) < 0.002
+    vm = together(stage, 2, "0=ipi:1 1=busy-user")
+    assert 1.5 * spin_for_each_answer() < spin_for_each_answer("--disable", "boost")
 
 
 def test_without_the_spin_probe_kvms_choice_is_boosted(stage):

@@ -11,13 +11,12 @@ from why.timeline import Timeline
 from why.tracefile import Trace
 
 
-def heavy_wakeups(cpus):
-    """A burst of 2 ms is too long to cut in, so it waits for a gang whatever its weight."""
-    busy = (Threads(cpus, "computes"),)
-    vms = {"victim": (Threads(cpus, "bursts", (2000, 2000), (8000, 8000)),), "b": busy, "c": busy}
-    return HostSpec(Topology(cpus), tuple(Group(name, 10000 if name == "victim" else 100)
-                                          for name in vms),
-                    tuple(Tenant(name, "vm", name, threads) for name, threads in vms.items()),
+def a_light_weight(cpus):
+    """Three busy VMs that are as wide as the host, of which one has few turns."""
+    weights = {"victim": 20, "b": 100, "c": 100}
+    return HostSpec(Topology(cpus), tuple(Group(name, weight) for name, weight in weights.items()),
+                    tuple(Tenant(name, "vm", name, (Threads(cpus, "computes"),))
+                          for name in weights),
                     warmup_s=0.3, seconds=0.7)
 
 
@@ -26,12 +25,13 @@ def summary_of(path, tenant, start_s=0):
 
 
 def test_a_described_host_waits_for_the_same_rule_as_in_the_simulator(stage, tmp_path):
-    spec = heavy_wakeups(len(stage.cpus))
+    spec = a_light_weight(len(stage.cpus))
     for path in (record.on_host(stage.host, spec, tmp_path),
                  record.in_simulator(spec, tmp_path / "simulated")):
         summary = summary_of(path, "victim", spec.warmup_s)
         by_rule = summary["tenants"][0]["ms"]
-        assert by_rule["owned"] > 0.8 * sum(by_rule.values()) and not summary["lost_events"]
+        assert by_rule["not_its_turn"] > 0.8 * sum(by_rule.values())
+        assert not summary["lost_events"]
 
 
 def test_a_quota_is_named_and_decisions_are_counted(stage, tmp_path):

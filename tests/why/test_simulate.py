@@ -89,7 +89,7 @@ def test_only_lines_that_another_cpu_holds_count():
 
 @pytest.mark.parametrize("old, new, complaint", [
     ('"format": 1', '"format": 2', "has format 2"), ('"cpus": 8', '"cpus": 7', "divide evenly"),
-    ('"bursts"', '"dances"', 'does cannot be "dances"'), ('"weight"', '"wait"', "wait"),
+    ('"computes"', '"dances"', 'does cannot be "dances"'), ('"weight"', '"wait"', "wait"),
     ('"machine/victim", "threads"', '"nowhere", "threads"', 'no group "nowhere"'),
     ("{", "{{", "not valid JSON")])
 def test_a_bad_host_is_refused(old, new, complaint):

@@ -27,19 +27,15 @@ def host(machine, *tenants, seconds=3, **more):
 
 
 # The victim is the first tenant of each.
-SIBLINGS_FILL_GAPS = host(
-    Topology(4), vm("victim", bursts(4, (50, 150), (25, 75))), vm("heavy", busy(3), weight=400))
+MISFIT = host(Topology(4), vm("victim", busy(4)), vm("heavy", busy(3), weight=400))
 BESIDE_A_WIDE_VM = host(
-    Topology(8, caches=2), vm("victim", bursts(2, 2, 20)), vm("wide1", busy(6)),
-    vm("wide2", busy(6)))
-WEIGHT_BESIDE_WIDE_VMS = host(
-    Topology(16, threads=2, caches=2), vm("victim", busy(8), weight=400), vm("wide1", busy(12)),
-    vm("wide2", busy(12)))
-HEAVY_WAKEUP = host(
-    Topology(2), vm("victim", bursts(2, 2, 8), weight=10000), vm("b", busy(2)), vm("c", busy(2)))
-TWO_RESERVATIONS = host(
-    Topology(4), vm("victim", busy(1), reserve=1), vm("reserved", busy(4), reserve=2),
-    vm("c", busy(4)))
+    Topology(8, caches=2), vm("victim", busy(2)), vm("wide1", busy(6)), vm("wide2", busy(6)))
+WIDER_THAN_A_NODE = host(Topology(8, caches=2, nodes=2), vm("victim", busy(8)), vm("b", busy(4)),
+                         vm("c", busy(4)))
+BESIDE_A_LIGHT_VM = host(Topology(1), vm("victim", busy(1)), vm("light", bursts(1, 0.8, 4)))
+BESIDE_REQUESTS = host(Topology(1), vm("victim", busy(1)), vm("short", bursts(1, 0.2, 2)))
+BESIDE_A_RESERVATION = host(
+    Topology(1), vm("victim", busy(1)), vm("reserved", busy(1), reserve=0.8))
 RAISED_WEIGHT = host(
     Topology(4), vm("victim", busy(2), weight=1), vm("b", busy(4)), vm("c", busy(2)),
     vm("d", busy(2)), changes=(Change(1.5, "machine/victim", "weight", 10000),))

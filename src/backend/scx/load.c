@@ -133,7 +133,8 @@ static int configure_host(struct settings *settings)
 	err = places_from_topology(&topology, &settings->layout);
 	if (err) {
 		log_error("this host is past a limit: it has CPUs numbered %d or higher, or more "
-			  "than %d groups of caches",
+			  "than %d NUMA nodes, where each further 64 CPUs of a node count as one "
+			  "more",
 			  MAX_CPUS, MAX_DOMAINS);
 		return err;
 	}

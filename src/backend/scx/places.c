@@ -2,13 +2,17 @@
 #include "backend/scx/places.h"
 
 #include <errno.h>
+#include <limits.h>
 
 #include "base/array.h"
 
-/* Fewer CPUs than this hold no gang, so smaller caches of one node are joined. */
-#define MIN_DOMAIN_CPUS 4
-/* So are larger ones, down to this many. That leaves room for a remainder on each of 16 nodes. */
-#define JOINED_DOMAINS (MAX_DOMAINS - 16)
+/* Smaller caches of one node count as one, so that a search reads few idle sets. */
+#define MIN_CACHE_CPUS 4
+
+static bool share_node(const struct topology_cpu *a, const struct topology_cpu *b)
+{
+	return a->node == b->node;
+}
 
 /* With sub-NUMA clustering a cache spans nodes. The part in each then counts as one. */
 static bool share_cache(const struct topology_cpu *a, const struct topology_cpu *b)
@@ -32,27 +36,80 @@ static size_t end_of(const struct topology *topology, size_t first,
 	return end;
 }
 
-/* A cache that is too large is split evenly, between cores. */
+/* A node that is too large is split evenly: between caches if it can be, or else between cores. */
 static size_t end_of_domain(const struct topology *topology, size_t first)
 {
-	const size_t least = greater(MIN_DOMAIN_CPUS, (topology->nr_cpus - 1) / JOINED_DOMAINS + 1);
-	size_t end = end_of(topology, first, share_cache), nr_parts;
+	const size_t size = end_of(topology, first, share_node) - first;
+	const size_t nr_parts = (size + DOMAIN_CPUS - 1) / DOMAIN_CPUS;
+	const size_t even = first + (size + nr_parts - 1) / nr_parts;
+	size_t end = end_of(topology, first, share_cache);
 
-	while (end - first < least && end < topology->nr_cpus &&
-	       topology->cpus[end].node == topology->cpus[first].node)
-		end = end_of(topology, end, share_cache);
-	nr_parts = (end - first + DOMAIN_CPUS - 1) / DOMAIN_CPUS;
-	if (nr_parts == 1)
+	if (end - first > DOMAIN_CPUS) {
+		for (end = even;
+		     end > first + 1 && share_core(&topology->cpus[end - 1], &topology->cpus[end]);)
+			end--;
 		return end;
-	end = first + (end - first + nr_parts - 1) / nr_parts;
-	while (end > first + 1 && share_core(&topology->cpus[end - 1], &topology->cpus[end]))
-		end--;
+	}
+	while (end < even) {
+		const size_t next = end_of(topology, end, share_cache);
+
+		if (next - first > DOMAIN_CPUS || (next > even && next - even > even - end))
+			break;
+		end = next;
+	}
 	return end;
 }
 
 static void add_cpu(struct cpu_set *set, unsigned int cpu)
 {
 	set->words[cpu / 64] |= bitmap_bit(cpu);
+}
+
+static void add_caches(const struct topology *topology, size_t first, size_t end,
+		       struct layout *layout)
+{
+	for (size_t from = first, to; from < end; from = to) {
+		__u64 cache = 0;
+
+		for (to = from; to < end && to - from < MIN_CACHE_CPUS;)
+			to = lesser(end_of(topology, to, share_cache), end);
+		array_for_each(cpu, topology->cpus + from, to - from)
+			cache |= layout->places[cpu->cpu].bit;
+		array_for_each(cpu, topology->cpus + from, to - from) {
+			layout->places[cpu->cpu].cache = cache;
+			layout->places[cpu->cpu].first_of_cache = topology->cpus[from].cpu;
+		}
+	}
+}
+
+static unsigned int distance_of(const struct topology *topology, const struct extent *from,
+				const struct extent *to)
+{
+	if (from->node == to->node)
+		return 0;
+	return 1 + (from->node < MAX_NODES && to->node < MAX_NODES
+			    ? topology->distances[from->node][to->node]
+			    : 0);
+}
+
+/* Each ring adds the domains at the next distance. */
+static void add_rings(const struct topology *topology, struct layout *layout, struct extent *extent)
+{
+	unsigned int radius = 0;
+
+	array_for_each(ring, extent->rings, NR_RINGS) {
+		unsigned int next = UINT_MAX;
+
+		array_for_each(other, layout->domains, layout->nr_domains) {
+			const unsigned int distance = distance_of(topology, extent, other);
+
+			if (distance <= radius)
+				*ring |= bitmap_bit(other - layout->domains);
+			else
+				next = lesser(next, distance);
+		}
+		radius = next;
+	}
 }
 
 static void add_domain(const struct topology *topology, size_t first, size_t end,
@@ -82,12 +139,7 @@ static void add_domain(const struct topology *topology, size_t first, size_t end
 		extent->cpu_at[extent->size++] = cpu->cpu;
 		add_cpu(&extent->cpus, cpu->cpu);
 	}
-	array_for_each(other, layout->domains, layout->nr_domains + 1) {
-		if (other->node != extent->node)
-			continue;
-		other->kin |= bitmap_bit(layout->nr_domains);
-		extent->kin |= other->kin;
-	}
+	add_caches(topology, first, end, layout);
 	layout->has_nodes |= extent->node != layout->domains[0].node;
 	layout->nr_domains++;
 }
@@ -106,6 +158,8 @@ int places_from_topology(const struct topology *topology, struct layout *layout)
 		end = end_of_domain(topology, first);
 		add_domain(topology, first, end, layout);
 	}
+	array_for_each(extent, layout->domains, layout->nr_domains)
+		add_rings(topology, layout, extent);
 	return 0;
 }
 

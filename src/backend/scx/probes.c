@@ -150,7 +150,7 @@ void scx_probes_report(const struct scx_probes *probes, const struct sched_bpf *
 		snprintf(probe->name, sizeof(probe->name), "%s", catalogue[i].name);
 		probe->live = probes->links[i];
 		for (__u32 cpu = 0; cpu < sched->rodata->settings.layout.nr_cpu_ids; cpu++)
-			probe->runs += sched->bss->hot.cpus[cpu].probe_runs[i];
+			probe->runs += sched->bss->hot.cpus[cpu].own.probe_runs[i];
 		if (probes->errors[i])
 			snprintf(probe->why_not, sizeof(probe->why_not), "cannot attach to %s: %s",
 				 catalogue[i].hook, strerror(-probes->errors[i]));

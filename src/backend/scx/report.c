@@ -147,7 +147,7 @@ static void read_decisions(const struct sched_bpf *sched, struct sched_report *r
 
 	report->counts_decisions = true;
 	array_for_each(c, sched->bss->hot.cpus, layout->nr_cpu_ids)
-		decisions_add(&report->decisions, &c->decisions);
+		decisions_add(&report->decisions, &c->own.decisions);
 	array_for_each(d, sched->bss->hot.domains, layout->nr_domains)
 		decisions_add(&report->decisions, &d->decisions);
 }

@@ -40,19 +40,14 @@ static const struct {
 						  "gang stands where the "
 						  "sibling that is furthest ahead does." },
 	[RULE_NO_ROOM] = { "no_room", "Too few CPUs were left in the plan for its whole gang." },
-	[RULE_BEHIND_MISFIT] = { "behind_misfit",
-				 "It was not to pass a gang for which the plan had no room." },
-	[RULE_BOOKED] = { "booked",
-			  "Its turn had come, but a VM that is wider than a domain had booked the "
-			  "slot." },
-	[RULE_WIDE] = { "wide", "Its VM is wider than a domain, and had not got this slot in all "
-				"of them." },
+	[RULE_FOLDED] = { "folded", "Its gang had too few CPUs, so it took turns with a sibling." },
+	[RULE_WIDE] = { "wide", "Its VM is spread over several domains, and its turn had not come "
+				"in all of them." },
 	[RULE_OVERDUE] = { "overdue",
 			   "A task that had reached the starvation deadline went first." },
 	[RULE_CUT_IN] = { "cut_in", "A short wake-up or a request went first." },
-	[RULE_OWNED] = { "owned",
-			 "A gang owned the CPU for the slot, and only a task that cuts in may "
-			 "displace a gang." },
+	[RULE_LIGHT] = { "light", "A task that uses under half of its share had just woken." },
+	[RULE_OWNED] = { "owned", "The plan had given the CPU to another task or gang." },
 	[RULE_PROMPT] = { "prompt", "A short wake-up or a boosted vCPU went first." },
 	[RULE_RESERVED] = { "reserved", "A VM that was behind on its reservation went first." },
 	[RULE_SHARE] = { "share", "A task that was further behind its share went first." },

@@ -81,11 +81,11 @@ static struct cpu_set cpus_of(const json_t *list)
 	return cpus;
 }
 
-/* The scheduler knows no distances, and a move to any other node has one price. */
+/* The scheduler ranks nodes by their distances, but a move to any other node has one price. */
 static void boot_machine(json_t *machine, unsigned int seed)
 {
 	int nr_cpus, nr_threads = 1, nr_caches = 1, nr_nodes = 1;
-	json_t *distances;
+	json_t *distances = NULL;
 
 	unpack(machine, "machine", "{s:i, s?i, s?i, s?i, s?o}", "cpus", &nr_cpus, "threads",
 	       &nr_threads, "caches", &nr_caches, "nodes", &nr_nodes, "distances", &distances);
@@ -99,6 +99,11 @@ static void boot_machine(json_t *machine, unsigned int seed)
 		c->place.core = c->place.cpu / nr_threads;
 		c->place.node = c->place.cpu * nr_nodes / nr_cpus;
 	}
+	for (int from = 0; from < nr_nodes; from++)
+		for (int to = 0; to < nr_nodes; to++)
+			sim->distances[from][to] = (unsigned char)number(
+				json_array_get(json_array_get(distances, from), to), "a distance",
+				0, 0, UINT8_MAX);
 	sim_lay_out();
 }
 

@@ -24,6 +24,7 @@ static const struct region {
 } regions[] = {
 	REGION("task", threads, struct task),
 	REGION("cpu", core_cpus, struct cpu),
+	REGION("idle_set", idle_sets, struct idle_set),
 	REGION("domain", domains, struct domain),
 	REGION("plan", plans, struct plan),
 	REGION("group", core_groups, struct group),

@@ -18,7 +18,7 @@ static struct topology host_of(unsigned int nr_cores, unsigned int nr_threads,
 			cpus[nr++] = (struct topology_cpu){ .cpu = core + thread * nr_cores,
 							    .core = core,
 							    .cache = core / cores_per_cache };
-	return (struct topology){ cpus, nr };
+	return (struct topology){ .cpus = cpus, .nr_cpus = nr };
 }
 
 static void assert_chosen(struct topology topology, const char *allowed, unsigned int first,

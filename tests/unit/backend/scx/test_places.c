@@ -2,8 +2,10 @@
 #include <errno.h>
 
 #include "backend/scx/places.h"
+#include "base/array.h"
 #include "fixture.h"
 
+static struct topology topology;
 static struct layout layout;
 
 /* Cores have two threads, which are numbered apart. */
@@ -17,7 +19,9 @@ static int lay_out(unsigned int nr_cpus, unsigned int cache_cpus, unsigned int n
 						 .cache = n / cache_cpus,
 						 .node = n / node_cpus };
 	layout = (struct layout){};
-	return places_from_topology(&(struct topology){ cpus, nr_cpus }, &layout);
+	topology.cpus = cpus;
+	topology.nr_cpus = nr_cpus;
+	return places_from_topology(&topology, &layout);
 }
 
 static void assert_domains(unsigned int nr_cpus, unsigned int cache_cpus, unsigned int node_cpus,
@@ -38,19 +42,40 @@ static void assert_domains(unsigned int nr_cpus, unsigned int cache_cpus, unsign
 	}
 }
 
-static void a_domain_is_a_cache_within_a_node(void **state)
+static void a_domain_is_a_node_or_an_even_part_of_one(void **state)
 {
-	assert_domains(96, 16, 48, 6);
+	assert_domains(96, 16, 48, 2);
 	assert_domains(96, 48, 24, 4);
-}
-
-static void large_caches_are_split_and_small_ones_joined(void **state)
-{
-	assert_domains(128, 128, 128, 2);
+	assert_domains(96, 16, 96, 2);
 	assert_domains(130, 130, 130, 3);
 	assert_domains(344, 172, 172, 6);
-	assert_domains(16, 2, 8, 4);
-	assert_domains(MAX_CPUS, 2, 64, 48);
+	assert_domains(MAX_CPUS, 2, 64, 16);
+}
+
+static void caches_are_known_within_a_domain_and_small_ones_are_joined(void **state)
+{
+	static const unsigned int sizes[][2] = { { 16, 16 }, { 8, 8 }, { 2, 4 }, { 64, 32 } };
+
+	array_for_each(size, sizes, ARRAY_SIZE(sizes)) {
+		assert_int_equal(lay_out(64, (*size)[0], 32), 0);
+		array_for_each(place, layout.places, 64) {
+			assert_int_equal(count_bits(place->cache), (*size)[1]);
+			assert_int_equal(place->cache & place->core, place->core);
+			assert_int_equal(layout.places[place->first_of_cache].cache, place->cache);
+		}
+	}
+}
+
+/* The nodes of a socket are not adjacent in their numbers. */
+static void rings_follow_the_distances_between_nodes(void **state)
+{
+	for (unsigned int a = 0; a < 4; a++)
+		for (unsigned int b = 0; b < 4; b++)
+			topology.distances[a][b] = a == b ? 10 : a % 2 == b % 2 ? 12 : 32;
+	assert_int_equal(lay_out(32, 8, 8), 0);
+	assert_int_equal(layout.domains[1].rings[0], 0x2);
+	assert_int_equal(layout.domains[1].rings[1], 0xa);
+	assert_int_equal(layout.domains[1].rings[2], 0xf);
 }
 
 static void a_cpu_past_the_limit_is_refused(void **state)
@@ -61,8 +86,9 @@ static void a_cpu_past_the_limit_is_refused(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_domain_is_a_cache_within_a_node),
-		cmocka_unit_test(large_caches_are_split_and_small_ones_joined),
+		cmocka_unit_test(a_domain_is_a_node_or_an_even_part_of_one),
+		cmocka_unit_test(caches_are_known_within_a_domain_and_small_ones_are_joined),
+		cmocka_unit_test(rings_follow_the_distances_between_nodes),
 		cmocka_unit_test(a_cpu_past_the_limit_is_refused),
 	};
 

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a CPU shows the others of its task, so that they need not look that up. */
+#pragma once
+
+#include "sched/cores.h"
+
+/* Whoever is displaced by a run of this length is back sooner than it could have moved. */
+#define BRIEF_NS (2 * MOVE_CORE_NS)
+
+SUBPROG int show_task(const struct task *t NONNULL, __u32 cpu, __u64 now)
+{
+	struct cpu *c = env_cpu(cpu);
+	const bool is_of_host = !t->facts.vm && !t->facts.background && !t->facts.is_kthread;
+
+	c->shown.tid = t->tid;
+	c->shown.class = rank_own_class(t, now);
+	c->shown.deadline = t->fair.deadline;
+	c->shown.inverse = t->load.inverse;
+	c->shown.charged_at = now;
+	c->shown.burst_ns = fair_burst_ns(t, t->fair.awake_ns);
+	c->shown.vm = t->facts.is_vcpu ? t->facts.vm : 0;
+	c->shown.group = is_of_host ? t->facts.group + 1 : 0;
+	c->shown.is_background =
+		t->facts.background && !t->facts.reserve &&
+		(!is_contended(cpu) || (__s64)(t->fair.deadline - c->orders.clock) >
+					       to_virtual(CREDIT_NS / 2, c->orders.scale));
+	if (LAYOUT.has_smt)
+		cores_show_seal(t, c);
+	return 0;
+}
+
+INLINE void show_nobody(struct cpu *c)
+{
+	c->shown.tid = c->shown.group = 0;
+	c->shown.vm = 0;
+	c->shown.class = NOBODY;
+}
+
+INLINE void show_switching(struct cpu *c, bool is_switching)
+{
+	c->shown.is_switching = is_switching;
+}
+
+INLINE void show_switched(struct cpu *c, __u64 now)
+{
+	c->shown.switched_at = now;
+	c->shown.polls_until = 0;
+	c->shown.is_switching = false;
+	c->shown.is_tickless = true;
+}
+
+/* A request from another CPU ends a poll too, and so writes this without the lock. */
+INLINE void show_polling(struct cpu *c, __u64 until)
+{
+	c->shown.polls_until = until;
+}
+
+/* The kernel stops the tick only at a switch. Returns whether it is still off. */
+INLINE bool show_keep_tickless(struct cpu *c, bool needs_no_tick)
+{
+	c->shown.is_tickless &= needs_no_tick;
+	return c->shown.is_tickless;
+}
+
+INLINE bool show_is_brief(const struct cpu *c, __u64 now)
+{
+	return c->shown.class == CUTS_IN && c->shown.burst_ns < BRIEF_NS &&
+	       now < c->shown.charged_at + BRIEF_NS;
+}

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Where a task goes when no CPU is idle, and whether it takes that CPU at once.
+ *
+ * It tries its last CPU, those that the plan keeps for its gang, and then the planner's victims:
+ * the CPUs whose tasks are marginal, and so make up for what they lose. That is MAX_CPUS_TRIED in
+ * all, on a host of any size. A task that finds nothing waits for the next plan, which sees all.
+ */
+#pragma once
+
+#include "sched/idle.h"
+#include "sched/place.h"
+#include "sched/show.h"
+
+/* So many tasks that stream may queue behind a brief run. */
+#define BEHIND_MAX 3
+
+/* What a task brings to the CPUs that it tries. */
+struct bid {
+	__s64 rank;
+	__s64 rank_if_owner;
+	__s64 move_margin; /* which a filler must win by, on any CPU but its last */
+	__u64 gang;
+	__u64 scattered_vm;
+	__u64 scatter_bit;
+	struct seal seal;
+	__u32 prev;
+	bool streams;
+	bool is_meek; /* it preempts nothing */
+};
+
+/* What would become of a task on some CPU, from best to worst. */
+enum outcome {
+	OUTCOME_WELCOME,    /* it harms nobody there, or only a marginal task */
+	OUTCOME_INTERRUPTS, /* a marginal gang */
+	OUTCOME_DEFERS,	    /* it streams, and preempts either of those in a moment */
+	OUTCOME_PREEMPTS,   /* a task that is owed all that it runs */
+	OUTCOME_STACKS,	    /* it preempts beside a sibling, or such a task in a moment */
+	OUTCOME_WAITS,
+	OUTCOME_WAITS_STACKED,
+	OUTCOME_TAKEN,
+	OUTCOME_UNTRIED,
+};
+
+INLINE bool wake_is_meek(const struct task *t)
+{
+	return t->place.has_woken && (t->facts.batch || t->facts.background);
+}
+
+/* Whether a task with @rank goes before a CPU's task, and before the @clash on its core. */
+INLINE bool wake_wins(__s64 rank, bool is_meek, __u32 cpu, __s64 clash, __u64 now)
+{
+	const __s64 rival = env_cpu(cpu)->shown.is_background && !is_meek
+				    ? RANK_NOBODY
+				    : rank_of_running(cpu, now);
+
+	return rank_beats(rank, least(rival, clash)) && !(is_meek && rank_class(rank) == FILLER);
+}
+
+SUBPROG bool wake_preempts(const struct task *t NONNULL, __u32 cpu, __u64 now)
+{
+	return wake_wins(rank_of(t, env_cpu(cpu)->orders.owner, now), wake_is_meek(t), cpu,
+			 cores_clash_rank(t, cpu), now);
+}
+
+/* The lower, the better a victim. It is a rank turned round, in which the plan counts for nothing.
+ */
+INLINE __s64 wake_harm(__s64 rival)
+{
+	const __s64 plan = (__s64)(FILLER - PLANNED) << CLASS_SHIFT;
+
+	return -((rival + (rank_class(rival) == PLANNED ? plan : 0)) >> 5);
+}
+
+/* Whether a task with @rank need not preempt: it is next after a poll, or after a brief run. */
+INLINE bool wake_runs_soon(__u32 cpu, __s64 rank, bool holds_back, __u64 now)
+{
+	const struct cpu *c = env_cpu(cpu);
+
+	if (rank_class(rank) >= (c->orders.owner ? PLANNED : FILLER))
+		return false;
+	return (now < c->shown.polls_until && rank_class(c->asked.offer) >= FILLER) ||
+	       (holds_back && c->shown.burst_ns < BRIEF_NS && env_nr_queued(cpu) < BEHIND_MAX);
+}
+
+INLINE enum outcome wake_outcome_of_preempting(__u32 cpu, __s64 rival)
+{
+	const struct cpu *c = env_cpu(cpu);
+
+	if (!c->shown.tid || c->shown.is_background)
+		return OUTCOME_WELCOME;
+	if (!rank_is_marginal(rival, cpu))
+		return OUTCOME_PREEMPTS;
+	return rank_class(rival) == FILLER || c->orders.is_folded ? OUTCOME_WELCOME
+								  : OUTCOME_INTERRUPTS;
+}
+
+/* Returns an outcome in the place of a rank's class, so that the lowest result is the best. */
+SUBPROG __s64 wake_try(const struct bid *bid NONNULL, __u32 cpu, __u64 now)
+{
+	const struct cpu *c = env_cpu(cpu);
+	const bool is_owner = c->orders.owner && c->orders.owner == bid->gang;
+	const bool stacks =
+		bid->scatter_bit && rank_class(bid->rank) == FILLER && !is_owner &&
+		(c->shown.vm == bid->scattered_vm || c->asked.waiting_vms & bid->scatter_bit);
+	const bool holds_back = bid->streams && !is_owner && now < c->shown.switched_at + SHORT_NS;
+	const __s64 clash = cores_have_seals() ? cores_find_clash(&bid->seal, cpu) : RANK_NOBODY;
+	const __s64 rival = rank_of_running(cpu, now);
+	const __s64 rank = is_owner ? bid->rank_if_owner
+				    : bid->rank + (cpu == bid->prev ? 0 : bid->move_margin);
+	enum outcome outcome = OUTCOME_WELCOME;
+
+	if (idle_is_taken(cpu, now))
+		return rank_in((enum class)OUTCOME_TAKEN, 0);
+	if (clash == RANK_NOBODY && wake_runs_soon(cpu, rank, holds_back, now))
+		return rank_in((enum class)outcome, wake_harm(rival));
+	if (c->asked.boosted || !wake_wins(rank, bid->is_meek, cpu, clash, now))
+		return rank_in((enum class)(stacks ? OUTCOME_WAITS_STACKED : OUTCOME_WAITS),
+			       !is_owner);
+	if (holds_back || stacks)
+		outcome = holds_back && rank_is_marginal(rival, cpu) ? OUTCOME_DEFERS
+								     : OUTCOME_STACKS;
+	else if (!is_owner || rank_class(rival) != FILLER)
+		outcome = wake_outcome_of_preempting(cpu, rival);
+	return rank_in((enum class)outcome, wake_harm(least(rival, clash)));
+}
+
+/* A planned vCPU that halts leaves its CPU to whichever sibling wakes next. */
+INLINE void wake_leave_spare(const struct task *t)
+{
+	const __u64 owner = env_cpu(t->place.cpu)->orders.owner;
+	struct vm *vm = owner && owner == gang_of(t) ? vm_of(t) : NULL;
+
+	if (vm)
+		ensure_bits(&part_of(vm, t->place.domain)->spare, index_bit(t->place.cpu));
+}
+
+/* Takes one of @cpus that the plan keeps for the sleeping vCPUs of a gang. Returns its bit. */
+SUBPROG __u64 wake_take_spare(const struct task *t NONNULL, __u64 cpus)
+{
+	struct vm *vm = vm_of(t);
+	struct part *part = vm ? part_of(vm, t->place.domain) : NULL;
+	const __u64 spare = part ? part->spare & cpus : 0;
+	const __u64 bit = bitmap_bit(nearest_index(spare, t->place.cpu, t->facts.vcpu_index));
+
+	if (!part || !spare)
+		return 0;
+	env_and(&part->spare, ~bit);
+	return bit;
+}
+
+/* Looks at one domain: its own, or the one that it should be in, if it is in no hurry. */
+SUBPROG __u32 wake_find_cpu(const struct task *t NONNULL, __u32 prev, __u64 now)
+{
+	const __s64 rank = rank_of(t, 0, now);
+	const __u32 domain = rank_class(rank) == FILLER || place_is_leaving(t, now)
+				     ? t->place.destination
+				     : t->place.domain;
+	const struct domain *d = env_domain(domain);
+	const struct bid bid = {
+		.rank = rank,
+		.rank_if_owner = gang_of(t) ? rank_of(t, t->facts.vm, now) : rank,
+		.move_margin =
+			fair_offset(FETCH_MARGIN_NS, t->load.inverse, env_cpu(prev)->orders.scale),
+		.gang = gang_of(t),
+		.scattered_vm = scattered_vm(t),
+		.scatter_bit = scatter_bit(t),
+		.seal = cores_seal_of(t),
+		.prev = prev,
+		.streams = t->place.has_woken && urgency_streams(t, now),
+		.is_meek = wake_is_meek(t),
+	};
+	const __u32 near = domain == domain_of(prev) ? prev : cpu_at(domain, 0);
+	__u64 untried = domain == t->place.domain ? t->place.allowed : allowed_in(t, domain);
+	__s64 best_result = rank_in((enum class)OUTCOME_UNTRIED, 0);
+	__u32 best = prev, n;
+
+	if (rank_class(rank) == FILLER)
+		untried = untried & ~d->crowded ?: untried;
+	for_range(n, 0, t->facts.stuck ? 0 : MAX_CPUS_TRIED) {
+		__u64 cpus = near == prev ? untried & index_bit(prev) : 0;
+		__s64 result;
+		__u32 cpu;
+
+		/* A wake-up that can have a CPU beside its cache looks no further. */
+		if (t->place.has_woken &&
+		    (enum outcome)rank_class(best_result) <= OUTCOME_INTERRUPTS)
+			untried &= place_of(near)->cache;
+		if (!cpus && t->place.is_planned && domain == t->place.domain)
+			cpus = wake_take_spare(t, untried);
+		if (!cpus && n == 1 && !t->facts.background)
+			cpus = untried & idle_set_of(near)->yielding;
+		if (!cpus && n < MAX_CPUS_TRIED - 1)
+			cpus = untried & d->victims[0];
+		cpus = cpus ?: untried & d->victims[1] ?: untried & d->victims[0] ?: untried;
+		if (!cpus)
+			break;
+		/* Tasks start in different places, or they would all meet on one victim. */
+		cpu = cpu_at(domain, nearest_index(cpus, near, t->tid + n));
+		untried &= ~index_bit(cpu);
+		result = wake_try(&bid, cpu, now);
+		if (result < best_result) {
+			best_result = result;
+			best = cpu;
+		}
+		/* A planned vCPU looks on for a CPU of its gang. */
+		if ((enum outcome)rank_class(result) == OUTCOME_WELCOME &&
+		    (n || !t->place.is_planned || env_cpu(cpu)->orders.owner == t->facts.vm))
+			return cpu;
+		if ((enum outcome)rank_class(result) != OUTCOME_WELCOME &&
+		    (enum outcome)rank_class(result) <= OUTCOME_PREEMPTS && !d->victims[0] &&
+		    !(untried & idle_set_of(near)->yielding) && d->victims[1] & index_bit(cpu))
+			break;
+	}
+	return best;
+}
+
+/*
+ * Wakes an idle CPU to fetch a task that has to queue. In a guest that is one which would wait for
+ * the host, and a short burst that is next in line on a clear vCPU is better off where it is.
+ */
+INLINE void wake_idle_cpu_for(const struct task *t, __u64 now)
+{
+	const __u32 own = t->place.cpu;
+	const bool is_next = settings.hint_role == HINT_READER && !env_nr_queued(own) &&
+			     idle_prospect(own, now) == PROSPECT_CLEAR;
+	__u32 cpu = NO_CPU;
+
+	if (env_cpu(own)->shown.tid || idle_is_taken(own, now) || cores_clash(t, own))
+		cpu = idle_claim_for(t, own, is_next ? PROSPECT_CLEAR : PROSPECT_BLOCKED, now);
+	if (cpu == NO_CPU)
+		return;
+	env_cpu(cpu)->asked.boosted = t->tid;
+	env_wake(cpu);
+}

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The ways in which a VM on an everyday host can lose to its neighbours, each at several sizes. */
+#include "check.h"
+
+#define for_each_size(nr_cpus) for (unsigned int nr_cpus = 4; nr_cpus <= 16; nr_cpus *= 2)
+#define for_each_rule() for (enum share_by rule = SHARE_BY_VM; rule < NR_SHARE_RULES; rule++)
+
+static void let_tick(struct sim_thread *vcpus, unsigned int count)
+{
+	array_for_each(vcpu, vcpus, count) {
+		vcpu->behaviour = HALTS;
+		vcpu->tick_ns = 10 * MSEC;
+		sim_stagger(vcpu);
+	}
+}
+
+static void ticking_vms_take_no_weight_from_a_busy_one_in_their_slice(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		const struct sim_vm *busy;
+		unsigned int slice;
+
+		sim_boot(nr_cpus, 1, 0);
+		settings.share_by = SHARE_BY_VM;
+		slice = sim_add_group(ROOT, 100);
+		busy = sim_add_vm(sim_add_group(slice, 100), nr_cpus, COMPUTES);
+		for (unsigned int i = 0; i < 4 * nr_cpus; i++)
+			let_tick(sim_add_vm(sim_add_group(slice, 100), 4, HALTS)->vcpus, 4);
+		add_threads(sim_add_group(ROOT, 100), nr_cpus);
+		settle_and_measure(2 * SECOND);
+		assert_near(group_cpus(slice), nr_cpus / 2.0, 0.03);
+		assert_between(vm_cpus(busy), 0.9 * group_cpus(slice), nr_cpus);
+	}
+}
+
+static void ticking_vcpus_neither_take_nor_give_weight_to_busy_siblings(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		for_each_rule()
+		{
+			struct sim_vm *vm;
+
+			sim_boot(nr_cpus, 1, 0);
+			settings.share_by = rule;
+			vm = add_guest(6 * nr_cpus, COMPUTES, 100);
+			let_tick(vm->vcpus + nr_cpus / 2, vm->nr_vcpus - nr_cpus / 2);
+			add_guest(nr_cpus, COMPUTES, 100);
+			add_guest(nr_cpus, COMPUTES, 100);
+			sim->long_wait_ns = MSEC;
+			settle_and_measure(2 * SECOND);
+			/* By the rule `vcpu`, a tick adds to the weight for as long as it lasts. */
+			assert_between(vm_cpus(vm) / nr_cpus * (rule == SHARE_BY_VM ? 3 : 5), 0.97,
+				       1.05);
+			assert_between(
+				part_of_waits_that_were_long(vm->vcpus + nr_cpus / 2, nr_cpus), 0,
+				0.01);
+		}
+	}
+}
+
+static void no_vcpu_stalls_while_its_siblings_fill_gaps(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		for (unsigned int seed = 0; seed < 4; seed++) {
+			const struct sim_vm *vm;
+
+			sim_boot(nr_cpus, 1 + (nr_cpus > 4), seed);
+			vm = add_light_vm(nr_cpus, 100 * MSEC, 50 * MSEC, 100);
+			add_guest(nr_cpus - 1, COMPUTES, seed % 2 ? 200 : 100);
+			sim_reserve(add_guest(1, COMPUTES, 100), seed >= 2);
+			settle_and_measure(3 * SECOND);
+			assert_between(longest_wait_ms(vm), 0, 64);
+		}
+	}
+}
+
+static void light_work_does_not_wait_for_a_vm_that_is_wider_than_a_node(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		const struct sim_vm *light;
+
+		boot_nodes(2 * nr_cpus, 2, 0);
+		light = add_light_vm(2, 2 * MSEC, 20 * MSEC, 100);
+		add_guest(3 * nr_cpus / 2, SPINS, 100);
+		add_guest(3 * nr_cpus / 2, SPINS, 100);
+		sim->long_wait_ns = MSEC;
+		settle_and_measure(3 * SECOND);
+		assert_between(part_of_waits_that_were_long(light->vcpus, 2), 0, 0.01);
+	}
+}
+
+static void such_a_vm_overrides_no_weight(void **state)
+{
+	static const unsigned int weights[][2] = { { 400, 100 }, { 100, 0 }, { 100, 100 } };
+
+	for_each_size(nr_cpus)
+	{
+		array_for_each(pair, weights, ARRAY_SIZE(weights)) {
+			const struct sim_vm *vm;
+
+			boot_nodes(2 * nr_cpus, 2, 0);
+			vm = add_guest(nr_cpus, COMPUTES, (*pair)[0]);
+			add_guest(3 * nr_cpus / 2, SPINS, (*pair)[1]);
+			add_guest(3 * nr_cpus / 2, SPINS, (*pair)[1]);
+			settle_and_measure(3 * SECOND);
+			assert_near(vm_cpus(vm), owed_cpus(vm), 0.03);
+		}
+	}
+}
+
+static void on_a_host_that_is_just_full_all_carry_the_overload(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		for (unsigned int nr_nodes = 1; nr_nodes <= 2; nr_nodes++) {
+			if (nr_nodes == 1)
+				sim_boot(2 * nr_cpus, 2, 0);
+			else
+				boot_nodes(2 * nr_cpus, 2, 0);
+			add_guest(nr_cpus / 2, COMPUTES, 100);
+			add_guest(nr_cpus, COMPUTES, 100);
+			add_guest(nr_cpus, COMPUTES, 100);
+			settle_and_measure(5 * SECOND);
+			assert_shares(0.03);
+		}
+	}
+}
+
+static void a_high_weight_hurries_a_long_wake_up(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		const struct sim_vm *vm;
+
+		sim_boot(nr_cpus, 1, 0);
+		vm = add_light_vm(nr_cpus, 2 * MSEC, 8 * MSEC, 10000);
+		add_guest(nr_cpus, SPINS, 100);
+		add_guest(nr_cpus, SPINS, 100);
+		sim->long_wait_ns = MSEC;
+		settle_and_measure(2 * SECOND);
+		assert_between(part_of_waits_that_were_long(vm->vcpus, nr_cpus), 0, 0.01);
+	}
+}
+
+static void reservations_that_do_not_fit_side_by_side_both_hold(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		struct sim_vm *narrow, *wide;
+
+		sim_boot(nr_cpus, 1, 0);
+		narrow = add_guest(nr_cpus / 4, COMPUTES, 100);
+		wide = add_guest(nr_cpus, COMPUTES, 100);
+		add_guest(nr_cpus, COMPUTES, 100);
+		sim_reserve(narrow, nr_cpus / 4.0);
+		sim_reserve(wide, nr_cpus / 2.0);
+		sim_run(500 * MSEC);
+		for (unsigned int second = 0; second < 3; second++) {
+			sim_measure(SECOND);
+			assert_near(vm_cpus(narrow), nr_cpus / 4.0, 0.02);
+			assert_near(vm_cpus(wide), nr_cpus / 2.0, 0.02);
+		}
+	}
+}
+
+static void a_raised_weight_holds_after_50_ms(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		for (unsigned int seed = 0; seed < 4; seed++) {
+			const struct sim_vm *vm;
+
+			sim_boot(nr_cpus, 1, seed);
+			vm = add_guest(nr_cpus / 2, COMPUTES, 1);
+			add_neighbours(3 * nr_cpus, nr_cpus, COMPUTES);
+			sim_run(draw(500, 1000) * MSEC);
+			sim->groups[vm->group].weight = 10000;
+			sim_run(50 * MSEC);
+			sim_measure(50 * MSEC);
+			assert_near(vm_cpus(vm), nr_cpus / 2.0, 0.03);
+		}
+	}
+}
+
+static void a_crowded_cpuset_traps_no_vm_that_may_run_elsewhere(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		const unsigned int pool = (sim_boot(2 * nr_cpus, 1, 0), sim_add_group(ROOT, 10000));
+
+		add_neighbours(2 * nr_cpus, 4, COMPUTES);
+		for (unsigned int i = 0; i < nr_cpus; i++)
+			add_light_vm(2, MSEC, 4 * MSEC, 100);
+		for (unsigned int i = 0; i < 8 * nr_cpus; i++)
+			sim_pin(sim_add_thread(pool, COMPUTES), 0, nr_cpus / 2);
+		settle_and_measure(2 * SECOND);
+		array_for_each(vm, sim->vms, sim->nr_vms)
+			assert_between(longest_wait_ms(vm), 0, 64);
+		assert_near(group_cpus(pool), nr_cpus / 2.0, 0.03);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		sim_test(ticking_vms_take_no_weight_from_a_busy_one_in_their_slice),
+		sim_test(ticking_vcpus_neither_take_nor_give_weight_to_busy_siblings),
+		sim_test(no_vcpu_stalls_while_its_siblings_fill_gaps),
+		sim_test(light_work_does_not_wait_for_a_vm_that_is_wider_than_a_node),
+		sim_test(such_a_vm_overrides_no_weight),
+		sim_test(on_a_host_that_is_just_full_all_carry_the_overload),
+		sim_test(a_high_weight_hurries_a_long_wake_up),
+		sim_test(reservations_that_do_not_fit_side_by_side_both_hold),
+		sim_test(a_raised_weight_holds_after_50_ms),
+		sim_test(a_crowded_cpuset_traps_no_vm_that_may_run_elsewhere),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
