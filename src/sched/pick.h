@@ -271,7 +271,7 @@ SUBPROG bool pick_next(__u32 cpu, __s64 rank, __u64 now)
 	pick_survey(cpu, cpu, false);
 	if (boosted && boosted->place.state == TASK_WAITING) {
 		pick->queue = boosted->place.cpu;
-		pick->nr_seen = lesser(env_nr_queued(pick->queue), MAX_TASKS_WALKED);
+		pick->nr_seen = lesser(env_nr_queued(pick->queue), MAX_BOOST_DEPTH);
 		pick_consider(cpu, boosted, true);
 	}
 	if (c->own.invited && !(pick->tid && pick->tid == pick->chosen))

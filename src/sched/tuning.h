@@ -18,8 +18,7 @@
 
 /* Virtual time; see fair.h. These are run times, which a weight scales. */
 
-/* A clock stands this far behind its marginal task, to tell content tasks from greedy ones. Sweep.
- */
+/* A clock stands this far behind its marginal task, to tell content from greedy. Sweep. */
 #define CREDIT_NS (4 * SLOT_NS)
 /* A marginal task that is owed less than one part in this many of a CPU counts as owed that. */
 #define SCALE_MAX_PACES 8
@@ -36,15 +35,16 @@
 #define SPREAD_MAX_NS (4 * SLOT_NS)
 /* From this wait on, a task moves up in the plan as fast as time passes. Sweep. */
 #define AGING_AFTER_NS (4 * SLOT_NS)
-/* A VM that is less behind on its floor than this lets the tasks at the clock go first. Sweep. */
+/* A VM that is less behind on its floor than this lets the tasks at the clock go first. Assumed. */
 #define RESERVE_URGENT_NS (2 * SLOT_NS)
 /* A CPU stays contended for so many slots after a task has waited for it. Assumed. */
 #define CONTENDED_SLOTS 4
 
 /* Weights; see weight.h. */
 
-/* A task's load is measured this often, and remembered for about this long. Sweep. */
+/* A task's load is measured this often. Sweep. */
 #define WEIGH_EVERY_NS (32 * MSEC)
+/* It is remembered for about this long. Assumed. */
 #define LOAD_MEMORY_NS (96 * MSEC)
 /* A task that runs for this long counts as busy at once, until it sleeps. Sweep. */
 #define BUSY_AFTER_NS (2 * SLOT_NS)
@@ -79,6 +79,7 @@
 #define MAX_CPUS_TRIED 4      /* by a task that finds no CPU idle */
 #define MAX_OFFERS_READ 4     /* by a CPU that has a task to run */
 #define MAX_TASKS_WALKED 16   /* by a CPU that chooses */
+#define MAX_BOOST_DEPTH 64    /* of a queue, by a CPU that fetches a boosted vCPU */
 #define MAX_DOMAINS_VISITED 8 /* for an idle CPU, or for a task to run on one */
 #define SCAN_DEPTH 7	      /* of each run queue, by a choice or a plan */
 

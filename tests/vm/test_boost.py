@@ -116,6 +116,45 @@ def test_a_boost_ends_the_senders_spin(stage):
     assert 1.5 * spin_for_each_answer() < spin_for_each_answer("--disable", "boost")
 
 
+@pytest.mark.parametrize("nr_vcpus, target", [(96, 95),
+                                              pytest.param(300, 299, marks=pytest.mark.long)])
+def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, scheduler, nr_vcpus, target):
+    """vCPU 1 waits in kernel mode, which is all that KVM itself would offer."""
+    vm = apart(stage, f"0=ipi:{target} 1=busy {target}=busy-user --pin 1={stage.cpus[1]}",
+               nr_vcpus, target)
+    assert boosts_after_a_while(stage, vm, 0.5)["ipi"] >= 10
+    assert stage.seen(vm)["vcpus"][target]["boosts"] >= 10
+
+
+@pytest.mark.long
+def test_a_search_goes_on_where_the_last_one_ended(stage, scheduler):
+    """More siblings wait before the lock holder than one search looks at."""
+    pins = pinned(range(1, 48), stage.cpus[1])
+    vm = stage.vm(f"--vcpus 48 --pin 0={stage.cpus[0]} {pins} 0=pause 1-46=busy-user 47=busy")
+    await_probes(stage.host)
+    (boosts,) = stage.during(3, lambda: [stage.seen(vm)["vcpus"][47]["boosts"]])
+    assert boosts >= 100
+
+
+@pytest.mark.long
+def test_a_receiver_is_found_deep_in_a_queue(stage, scheduler):
+    vm = together(stage, 48, "0=ipi:47 1-47=busy-user")
+    await_probes(stage.host)
+    order = [tid for _, tid, running in stage.switches(vm.tids, 10) if running]
+    sender, *_, receiver = vm.tids
+    successors = [then for tid, then in itertools.pairwise(order) if tid == sender != then]
+    assert successors.count(receiver) > 0.7 * len(successors)
+
+
+@pytest.mark.long
+def test_outside_the_plan_a_boost_gives_a_short_turn(stage):
+    with kvmsched(stage.host, "--disable", "cosched"):
+        vm = apart(stage, "0=flood:1 1=busy-user")
+        await_probes(stage.host)
+        turns = stays(stage.switches(vm.tids, 4), vm.tids[1])
+    assert len(turns) > 100 and statistics.median(turns) < 0.002
+
+
 def test_without_the_spin_probe_kvms_choice_is_boosted(stage):
     """A copy of the program asks for a function that this kernel lacks."""
     stage.host.run("sed 's|fentry/kvm_vcpu_on_spin|fentry/kvm_vcpu_no_spin|g' "
