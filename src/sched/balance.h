@@ -198,11 +198,16 @@ SUBPROG int balance(struct plan *plan NONNULL)
 	const __u64 size = d->capacity, other_size = other->capacity;
 	const __s64 surplus = (__s64)(d->load * other_size - other->load * size);
 	__s64 gap = other->contended ? (__s64)(other->price - d->price) : 0;
+	const __s64 lag = most(gap - MAX_MARGINS * margin, 0);
 
-	if (gap > MAX_MARGINS * margin) {
-		d->bias += gap - MAX_MARGINS * margin;
-		gap = MAX_MARGINS * margin;
-	}
+	/*
+	 * Where nobody waits, all tasks are content. The clock catches up, so that they forfeit
+	 * what they cannot use and leave that weight to their relatives elsewhere. Other lag is
+	 * forgotten.
+	 */
+	plan->lag = plan->wanted ? 0 : lag;
+	d->bias += lag - plan->lag;
+	gap -= lag;
 	if (!plan->wanted || plan->nr_leaving || plan->slot - plan->sent_in < BALANCE_EVERY_SLOTS)
 		return 0;
 	if (plan->floor > (__u64)count_bits(plan->floor_cpus) * ONE)

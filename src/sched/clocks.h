@@ -104,7 +104,8 @@ INLINE __s64 clocks_level(struct plan *plan, const struct rivals *rivals)
 {
 	const __s64 marginal = clocks_last_is_marginal(rivals) ? rivals->last : rivals->first;
 	const __s64 step =
-		marginal - to_virtual(CREDIT_NS, clocks_scale(rivals, 0)) - rivals->level;
+		most(marginal - to_virtual(CREDIT_NS, clocks_scale(rivals, 0)) - rivals->level,
+		     plan->wanted ? 0 : plan->lag);
 
 	if (marginal == STANDING_MAX || step <= 0)
 		return rivals->level;

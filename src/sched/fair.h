@@ -151,6 +151,13 @@ INLINE void fair_note_wait(struct task *t, __u64 waited_ns)
 		fair_keep_owed(t, to_virtual(waited_ns, t->load.inverse));
 }
 
+INLINE void fair_forfeit(struct task *t, __s64 credit)
+{
+	weight_note_forfeit(t, credit);
+	t->fair.vtime += credit;
+	t->fair.deadline += credit;
+}
+
 /*
  * For a task that has woken. Sleep repays a lead over the marginal task, but earns nothing, as
  * under the default scheduler. A vCPU that has briefly waited for a sibling has not really slept.
@@ -163,11 +170,17 @@ INLINE void fair_place_sleeper(struct task *t)
 	const __s64 credit = least(t->fair.sleep_lead, level) - most(fair_lead(t), 0);
 
 	fair_place(t);
-	if (credit <= 0 || t->load.awaits_siblings || !is_contended(t->place.cpu))
-		return;
-	weight_note_forfeit(t, credit);
-	t->fair.vtime += credit;
-	t->fair.deadline += credit;
+	if (credit > 0 && !t->load.awaits_siblings && is_contended(t->place.cpu))
+		fair_forfeit(t, credit);
+}
+
+/* A quota saves up what a task has to wait for, so it can let other content tasks go first. */
+INLINE void fair_place_unthrottled(struct task *t)
+{
+	const __s64 level = to_virtual(CREDIT_NS / 4, env_cpu(t->place.cpu)->orders.scale);
+
+	fair_place(t);
+	fair_forfeit(t, most(level - fair_lead(t), 0));
 }
 
 /*

@@ -40,8 +40,8 @@ INLINE __u64 group_weight(const struct group *group)
  * become busy, as its low usage shows, it has no activity to go by. But it can take only a CPU for
  * each task, and its siblings show how much weight a CPU takes, to within their precision.
  */
-INLINE void group_weigh(struct load *load, __u64 weight, const struct load *shown,
-			const struct load *sum)
+SUBPROG int group_weigh(struct load *load NONNULL, __u64 weight, const struct load *shown NONNULL,
+			const struct load *sum NONNULL)
 {
 	const __u64 nominal = excess(sum->nominal, shown->nominal);
 	const __u64 others = greater(excess(sum->weight, shown->weight), MIN_SUM);
@@ -54,6 +54,7 @@ INLINE void group_weigh(struct load *load, __u64 weight, const struct load *show
 				      others * load->activity / greater(FULL - load->activity, 1));
 	if (weight > 2 * nominal && 2 * load->usage < load->tasks && usage)
 		load->weight = lesser(load->weight, most + 2 * most / USAGE_PRECISION);
+	return 0;
 }
 
 /* The errors of many small loads cancel out. */
@@ -89,12 +90,12 @@ INLINE void group_show_to(struct group *group, struct group *parent)
 {
 	for (int attempt = 0; attempt < SHOW_ATTEMPTS; attempt++) {
 		struct load load = group->sum;
-		const __u64 activity = load.activity;
+		const __u64 activity = load.activity, tasks = load.tasks;
 
 		load.activity = lesser(activity, FULL);
 		group_weigh(&load, group_weight(group), &group->shown, &parent->sum);
 		group_show(&group->shown, &load, &parent->sum);
-		if (activity == group->sum.activity && load.tasks == group->sum.tasks)
+		if (activity == group->sum.activity && tasks == group->sum.tasks)
 			break;
 	}
 }

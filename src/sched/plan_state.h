@@ -58,15 +58,14 @@ struct gang {
 	__u16 width;	    /* the CPUs that it needs, which includes the spare ones */
 	__u16 nr_elsewhere; /* the width of its VM in other domains */
 	__u8 class;
-	__u8 rivals;	     /* as all of its members', or NO_RIVALS */
-	bool lives_on_floor; /* its weight gives it less than its reservation */
-	bool is_split;	     /* it did not fit, and its members compete one by one */
-	bool is_away;	     /* balancing has lately sent it here */
-	bool is_linked;	     /* its vCPUs wake each other */
-	bool is_sealed;	     /* it needs whole cores */
-	bool is_apart;	     /* and one for each member */
-	bool is_spread;	     /* over several domains, on purpose */
-	bool is_held;	     /* its turn has not come in all of its domains */
+	__u8 rivals;	/* as all of its members', or NO_RIVALS */
+	bool is_split;	/* it did not fit, and its members compete one by one */
+	bool is_away;	/* balancing has lately sent it here */
+	bool is_linked; /* its vCPUs wake each other */
+	bool is_sealed; /* it needs whole cores */
+	bool is_apart;	/* and one for each member */
+	bool is_spread; /* over several domains, on purpose */
+	bool is_held;	/* its turn has not come in all of its domains */
 };
 
 /* A right to one CPU for the slot. */
@@ -136,6 +135,7 @@ struct plan {
 	__u64 spread_vms[MAX_SPREAD_VMS]; /* lately seen; see wide_recall() */
 	__u64 lately_wanted[2];		  /* in this run of CONTENDED_SLOTS, and in the last */
 
+	__s64 lag;	 /* of its price, which its clock has yet to make up; see balance.h */
 	bool wants_leap; /* of a clock; see clocks.h */
 	bool may_leap;
 	bool is_put_off; /* until throttled tasks are back */

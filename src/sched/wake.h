@@ -29,6 +29,14 @@ struct bid {
 	bool is_meek; /* it preempts nothing */
 };
 
+/* How far a task has come in trying the CPUs of one domain. */
+struct search {
+	__u64 untried;
+	__s64 best_result;
+	__u32 domain;
+	__u32 near; /* its last CPU, if that is in the domain */
+};
+
 /* What would become of a task on some CPU, from best to worst. */
 enum outcome {
 	OUTCOME_WELCOME,    /* it harms nobody there, or only a marginal task */
@@ -48,7 +56,7 @@ INLINE bool wake_is_meek(const struct task *t)
 }
 
 /* Whether a task with @rank goes before a CPU's task, and before the @clash on its core. */
-INLINE bool wake_wins(__s64 rank, bool is_meek, __u32 cpu, __s64 clash, __u64 now)
+SUBPROG bool wake_wins(__s64 rank, bool is_meek, __u32 cpu, __s64 clash, __u64 now)
 {
 	const __s64 rival = env_cpu(cpu)->shown.is_background && !is_meek
 				    ? RANK_NOBODY
@@ -83,7 +91,7 @@ INLINE bool wake_runs_soon(__u32 cpu, __s64 rank, bool holds_back, __u64 now)
 	       (holds_back && c->shown.burst_ns < BRIEF_NS && env_nr_queued(cpu) < BEHIND_MAX);
 }
 
-INLINE enum outcome wake_outcome_of_preempting(__u32 cpu, __s64 rival)
+SUBPROG enum outcome wake_outcome_of_preempting(__u32 cpu, __s64 rival)
 {
 	const struct cpu *c = env_cpu(cpu);
 
@@ -149,67 +157,103 @@ SUBPROG __u64 wake_take_spare(const struct task *t NONNULL, __u64 cpus)
 	return bit;
 }
 
-/* Looks at one domain: its own, or the one that it should be in, if it is in no hurry. */
+SUBPROG int wake_make_bid(struct bid *bid NONNULL, const struct task *t NONNULL, __u32 prev,
+			  __u64 now)
+{
+	bid->rank = rank_of(t, 0, now);
+	bid->rank_if_owner = gang_of(t) ? rank_of(t, t->facts.vm, now) : bid->rank;
+	bid->move_margin =
+		fair_offset(FETCH_MARGIN_NS, t->load.inverse, env_cpu(prev)->orders.scale);
+	bid->gang = gang_of(t);
+	bid->scattered_vm = scattered_vm(t);
+	bid->scatter_bit = scatter_bit(t);
+	bid->seal = cores_seal_of(t);
+	bid->prev = prev;
+	bid->streams = t->place.has_woken && urgency_streams(t, now);
+	bid->is_meek = wake_is_meek(t);
+	return 0;
+}
+
+/* A task looks in its own domain, or in the one that it should be in, if it is in no hurry. */
+SUBPROG int wake_begin_search(struct search *search NONNULL, const struct task *t NONNULL,
+			      const struct bid *bid NONNULL, __u64 now)
+{
+	const bool is_filler = rank_class(bid->rank) == FILLER;
+	const __u32 domain =
+		is_filler || place_is_leaving(t, now) ? t->place.destination : t->place.domain;
+	const __u64 allowed = domain == t->place.domain ? t->place.allowed : allowed_in(t, domain);
+
+	search->untried = is_filler ? allowed & ~env_domain(domain)->crowded ?: allowed : allowed;
+	search->best_result = rank_in((enum class)OUTCOME_UNTRIED, 0);
+	search->domain = domain;
+	search->near = domain == domain_of(bid->prev) ? bid->prev : cpu_at(domain, 0);
+	return 0;
+}
+
+/* The CPU for a task's try number @n, or NO_CPU. */
+SUBPROG __u32 wake_next_cpu(struct search *search NONNULL, const struct task *t NONNULL, __u32 prev,
+			    __u32 n)
+{
+	const struct domain *d = env_domain(search->domain);
+	const __u32 near = search->near;
+	__u64 untried = search->untried, cpus = near == prev ? untried & index_bit(prev) : 0;
+	__u32 index;
+
+	/* A wake-up that can have a CPU beside its cache looks no further. */
+	if (t->place.has_woken &&
+	    (enum outcome)rank_class(search->best_result) <= OUTCOME_INTERRUPTS)
+		untried &= place_of(near)->cache;
+	if (!cpus && t->place.is_planned && search->domain == t->place.domain)
+		cpus = wake_take_spare(t, untried);
+	if (!cpus && n == 1 && !t->facts.background)
+		cpus = untried & idle_set_of(near)->yielding;
+	if (!cpus && n < MAX_CPUS_TRIED - 1)
+		cpus = untried & d->victims[0];
+	cpus = cpus ?: untried & d->victims[1] ?: untried & d->victims[0] ?: untried;
+	if (!cpus)
+		return NO_CPU;
+	/* Tasks start in different places, or they would all meet on one victim. */
+	index = nearest_index(cpus, near, t->tid + n);
+	search->untried = untried & ~bitmap_bit(index);
+	return cpu_at(search->domain, index);
+}
+
+/* Whether the plan has left no better victim than @cpu. */
+INLINE bool wake_is_last_resort(const struct search *search, __u32 cpu)
+{
+	const struct domain *d = env_domain(search->domain);
+
+	return !d->victims[0] && !(search->untried & idle_set_of(search->near)->yielding) &&
+	       d->victims[1] & index_bit(cpu);
+}
+
 SUBPROG __u32 wake_find_cpu(const struct task *t NONNULL, __u32 prev, __u64 now)
 {
-	const __s64 rank = rank_of(t, 0, now);
-	const __u32 domain = rank_class(rank) == FILLER || place_is_leaving(t, now)
-				     ? t->place.destination
-				     : t->place.domain;
-	const struct domain *d = env_domain(domain);
-	const struct bid bid = {
-		.rank = rank,
-		.rank_if_owner = gang_of(t) ? rank_of(t, t->facts.vm, now) : rank,
-		.move_margin =
-			fair_offset(FETCH_MARGIN_NS, t->load.inverse, env_cpu(prev)->orders.scale),
-		.gang = gang_of(t),
-		.scattered_vm = scattered_vm(t),
-		.scatter_bit = scatter_bit(t),
-		.seal = cores_seal_of(t),
-		.prev = prev,
-		.streams = t->place.has_woken && urgency_streams(t, now),
-		.is_meek = wake_is_meek(t),
-	};
-	const __u32 near = domain == domain_of(prev) ? prev : cpu_at(domain, 0);
-	__u64 untried = domain == t->place.domain ? t->place.allowed : allowed_in(t, domain);
-	__s64 best_result = rank_in((enum class)OUTCOME_UNTRIED, 0);
+	struct search search = {};
+	struct bid bid = {};
 	__u32 best = prev, n;
 
-	if (rank_class(rank) == FILLER)
-		untried = untried & ~d->crowded ?: untried;
+	wake_make_bid(&bid, t, prev, now);
+	wake_begin_search(&search, t, &bid, now);
 	for_range(n, 0, t->facts.stuck ? 0 : MAX_CPUS_TRIED) {
-		__u64 cpus = near == prev ? untried & index_bit(prev) : 0;
+		const __u32 cpu = wake_next_cpu(&search, t, prev, n);
+		enum outcome outcome;
 		__s64 result;
-		__u32 cpu;
 
-		/* A wake-up that can have a CPU beside its cache looks no further. */
-		if (t->place.has_woken &&
-		    (enum outcome)rank_class(best_result) <= OUTCOME_INTERRUPTS)
-			untried &= place_of(near)->cache;
-		if (!cpus && t->place.is_planned && domain == t->place.domain)
-			cpus = wake_take_spare(t, untried);
-		if (!cpus && n == 1 && !t->facts.background)
-			cpus = untried & idle_set_of(near)->yielding;
-		if (!cpus && n < MAX_CPUS_TRIED - 1)
-			cpus = untried & d->victims[0];
-		cpus = cpus ?: untried & d->victims[1] ?: untried & d->victims[0] ?: untried;
-		if (!cpus)
+		if (cpu == NO_CPU)
 			break;
-		/* Tasks start in different places, or they would all meet on one victim. */
-		cpu = cpu_at(domain, nearest_index(cpus, near, t->tid + n));
-		untried &= ~index_bit(cpu);
 		result = wake_try(&bid, cpu, now);
-		if (result < best_result) {
-			best_result = result;
+		outcome = (enum outcome)rank_class(result);
+		if (result < search.best_result) {
+			search.best_result = result;
 			best = cpu;
 		}
 		/* A planned vCPU looks on for a CPU of its gang. */
-		if ((enum outcome)rank_class(result) == OUTCOME_WELCOME &&
+		if (outcome == OUTCOME_WELCOME &&
 		    (n || !t->place.is_planned || env_cpu(cpu)->orders.owner == t->facts.vm))
 			return cpu;
-		if ((enum outcome)rank_class(result) != OUTCOME_WELCOME &&
-		    (enum outcome)rank_class(result) <= OUTCOME_PREEMPTS && !d->victims[0] &&
-		    !(untried & idle_set_of(near)->yielding) && d->victims[1] & index_bit(cpu))
+		if (outcome != OUTCOME_WELCOME && outcome <= OUTCOME_PREEMPTS &&
+		    wake_is_last_resort(&search, cpu))
 			break;
 	}
 	return best;

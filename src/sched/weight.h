@@ -26,7 +26,7 @@
 /* A weight that grows by this factor is a new one, and no longer a wavering of the old. */
 #define RISE_FACTOR 2
 #define VM_USAGE_PRECISION 16
-/* Once the marginal task is heavier than its usual wavering, earlier forfeits say nothing. */
+/* Once the marginal task is heavier than its usual wavering, earlier forfeits overstate. */
 #define ONSET_FACTOR (2 * SCALE_MAX_PACES)
 
 INLINE __s64 to_virtual(__u64 ns, __u64 inverse)
@@ -138,6 +138,23 @@ INLINE void weight_measure(struct task *t, __u64 now)
 	load->weighed_at = now;
 }
 
+INLINE void weight_discount_mean(struct averages *mean, __u64 factor)
+{
+	mean->forfeited_ns =
+		excess((mean->served_ns + mean->forfeited_ns) / factor, mean->served_ns);
+}
+
+/*
+ * From now on a task is owed less by @factor than it has lately been. To forget its forfeits
+ * instead would make it seem greedy for a while, and starve a sibling that it far outweighs.
+ */
+INLINE void weight_discount(struct task_load *load, __u64 factor)
+{
+	load->forfeited /= factor;
+	weight_discount_mean(&load->mean, factor);
+	weight_discount_mean(&load->other, factor);
+}
+
 /* A long run is shown in full while it lasts, and so must not count in the averages of short ones.
  */
 INLINE void weight_set_busy(struct task_load *load, bool is_busy)
@@ -201,8 +218,8 @@ SUBPROG int weight_show(struct task *t NONNULL)
 SUBPROG int weight_update(struct task *t NONNULL, bool is_busy, __u64 now)
 {
 	const __u64 scale = env_cpu(t->place.cpu)->orders.scale;
-	const bool is_onset =
-		scale * ONSET_FACTOR < t->load.scale || t->load.weights != t->facts.weights;
+	const bool is_changed = t->load.weights != t->facts.weights;
+	const bool is_onset = is_changed || scale * ONSET_FACTOR < t->load.scale;
 	const bool is_due = is_onset || now >= t->load.weighed_at + WEIGH_EVERY_NS ||
 			    is_busy != t->load.is_busy || t->load.shown_in != t->facts.group;
 
@@ -210,8 +227,10 @@ SUBPROG int weight_update(struct task *t NONNULL, bool is_busy, __u64 now)
 		return 0;
 	if (t->load.shown_in != t->facts.group)
 		weight_withdraw(t);
+	/* A marginal task gets about half of a CPU, so a clock moves by that part of its scale. */
 	if (is_onset)
-		t->load.forfeited = t->load.mean.forfeited_ns = t->load.other.forfeited_ns = 0;
+		weight_discount(&t->load,
+				is_changed ? ~0ULL : t->load.scale / greater(2 * scale, 1));
 	t->load.scale =
 		is_onset ? scale : greater(scale, is_due ? t->load.scale / 2 : t->load.scale);
 	if (is_due) {
