@@ -122,18 +122,20 @@ INLINE void census_note_floor(const struct plan *plan, struct gang *gang, const 
 }
 
 /* A vCPU that a sibling has woken needs a CPU among its gang's, however short its runs are. */
-INLINE enum class census_class(const struct task *t) {
-	const enum class class = urgency_class(t);
+INLINE enum rank_class census_class(const struct task *t)
+{
+	const enum rank_class class = urgency_class(t);
 
-		if (class == CUTS_IN && t->place.is_woken_by_sibling) return LIGHT;
-		return class < PLANNED ? class : FILLER;
+	if (class == CUTS_IN && t->place.is_woken_by_sibling)
+		return LIGHT;
+	return class < PLANNED ? class : FILLER;
 }
 
 /* A short or overdue task is done before its siblings could join it, and is a gang by itself. */
 SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNULL, __s64 standing,
 			  __u32 index)
 {
-	const enum class class = census_class(t);
+	const enum rank_class class = census_class(t);
 	const __u32 found = census_find_gang(plan, class < LIGHT ? 0 : gang_of(t));
 	const __u64 allowed = t->facts.stuck ? bitmap_bit(index) : t->place.allowed;
 	const __u64 load = t->load.weight * t->load.activity / FULL;

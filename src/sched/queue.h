@@ -144,21 +144,20 @@ SUBPROG int queue_choose(struct task *t NONNULL, __u64 now)
 }
 
 /* Returns the class of a task that may be anywhere in its queue, which may now be a higher one. */
-SUBPROG enum class queue_reclassify(struct task *t NONNULL, __u32 nr_queued, bool has_new_weight,
-				    __u64 now) {
+SUBPROG enum rank_class queue_reclassify(struct task *t NONNULL, __u32 nr_queued,
+					 bool has_new_weight, __u64 now)
+{
 	const __u64 limit_ns =
 		lesser(OVERDUE_MIN_NS + nr_queued * OVERDUE_PER_TASK_NS, OVERDUE_MAX_NS);
 
-		if (urgency_class(t) != OVERDUE &&
-		    (has_new_weight || place_stalled_ns(t, now) > limit_ns))
-			urgency_ask(t, OVERDUE, OVERDUE_RUN_NS, now);
-		/* Only the holder of a task's lock may move it, so it runs for a moment and then
-		   goes. */
-		else if (place_is_leaving(t, now) ||
-			 (queue_is_crowded_for(t) &&
-			  now > t->place.since + REVIEW_AFTER_SLOTS * SLOT_NS))
-			urgency_ask(t, OVERDUE, URGENCY_SLACK_NS, now);
-		return rank_own_class(t, now);
+	if (urgency_class(t) != OVERDUE && (has_new_weight || place_stalled_ns(t, now) > limit_ns))
+		urgency_ask(t, OVERDUE, OVERDUE_RUN_NS, now);
+	/* Only the holder of a task's lock may move it, so it runs for a moment and then
+	   goes. */
+	else if (place_is_leaving(t, now) ||
+		 (queue_is_crowded_for(t) && now > t->place.since + REVIEW_AFTER_SLOTS * SLOT_NS))
+		urgency_ask(t, OVERDUE, URGENCY_SLACK_NS, now);
+	return rank_own_class(t, now);
 }
 
 /*
@@ -177,7 +176,7 @@ SUBPROG int queue_review(__u32 cpu, __u64 now)
 		const bool has_new_weight = now > t->place.since + REVIEW_AFTER_SLOTS * SLOT_NS &&
 					    (env_has_new_facts() || weight_has_risen(t));
 		const bool is_at_front = (__s64)(env_key() - c->orders.clock) < -STANDING_MAX / 2;
-		const enum class class = queue_reclassify(t, nr_queued, has_new_weight, now);
+		const enum rank_class class = queue_reclassify(t, nr_queued, has_new_weight, now);
 
 		if (class != OVERDUE && (class != RESERVED || is_at_front))
 			continue;

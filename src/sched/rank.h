@@ -15,7 +15,7 @@
 /* A task that yields lets all pass that are within this much run time of it. */
 #define YIELD_NS (16 * SLOT_NS)
 
-INLINE __s64 rank_in(enum class class, __s64 standing)
+INLINE __s64 rank_in(enum rank_class class, __s64 standing)
 {
 	const __s64 half = 1LL << (CLASS_SHIFT - 1);
 
@@ -23,8 +23,9 @@ INLINE __s64 rank_in(enum class class, __s64 standing)
 	       most(least(standing, 2 * STANDING_MAX), -2 * STANDING_MAX);
 }
 
-INLINE enum class rank_class(__s64 rank) {
-	return (enum class)(rank >> CLASS_SHIFT);
+INLINE enum rank_class rank_class(__s64 rank)
+{
+	return (enum rank_class)(rank >> CLASS_SHIFT);
 }
 
 INLINE __s64 rank_standing(__s64 rank)
@@ -42,7 +43,8 @@ INLINE __s64 rank_penalty(const struct task *t)
  * A task's rank if it had @class. With @is_planned, the plan has given it the CPU in question, and
  * it goes first in that class too. The plan shields no background task from those that wake.
  */
-SUBPROG __s64 rank_as(const struct task *t NONNULL, enum class class, bool is_planned, __u64 now)
+SUBPROG __s64 rank_as(const struct task *t NONNULL, enum rank_class class, bool is_planned,
+		      __u64 now)
 {
 	const __u64 urgency = t->facts.reserve && class > RESERVED ? reserve_urgency(t, now) : 0;
 	__s64 standing = fair_standing(t->fair.deadline, t->place.cpu);
@@ -80,11 +82,11 @@ INLINE __s64 rank_of(const struct task *t, __u64 owner, __u64 now)
 }
 
 /* Its class on a CPU that the plan has not given it. */
-INLINE enum class rank_own_class(const struct task *t, __u64 now) {
-	const enum class class = urgency_class(t);
+INLINE enum rank_class rank_own_class(const struct task *t, __u64 now)
+{
+	const enum rank_class class = urgency_class(t);
 
-		return t->facts.reserve && class > RESERVED &&reserve_urgency(t, now) ? RESERVED
-										      : class;
+	return t->facts.reserve && class > RESERVED && reserve_urgency(t, now) ? RESERVED : class;
 }
 
 /* A task's key in a run queue. It must stay valid while clocks move, and so is no standing. */

@@ -23,7 +23,7 @@ INLINE bool request_is_echo(struct cpu *c, __u32 receiver_id, bool is_posted)
 /* Finds a CPU for a vCPU that has been preempted, and now has a request. */
 INLINE void request_hurry(struct task *t, __u32 sender_cpu, __u64 moment_ns, __u64 now)
 {
-	const enum class class = urgency_within_budget(t, now);
+	const enum rank_class class = urgency_within_budget(t, now);
 	__u64 preempts_at;
 	__u32 cpu;
 	bool wins;

@@ -41,7 +41,7 @@ enum task_state {
 };
 
 /* Tasks run in order of class, and within one, of virtual time; see rank.h. */
-enum class {
+enum rank_class {
 	OVERDUE,  /* it has reached the starvation deadline, or has a new weight to learn */
 	CUTS_IN,  /* a short wake-up or a request */
 	RESERVED, /* its VM is behind on its reservation */

@@ -7,14 +7,14 @@
 /* What is left of a class below this is not worth an alarm. */
 #define URGENCY_SLACK_NS (50 * USEC)
 
-INLINE void urgency_set(struct task *t, enum class class, __u64 ns)
+INLINE void urgency_set(struct task *t, enum rank_class class, __u64 ns)
 {
 	t->urgency.class = class;
 	t->urgency.left_ns = ns;
 }
 
 /* For a task that waits, from anywhere. It takes the class on when it runs. */
-INLINE void urgency_ask(struct task *t, enum class class, __u64 ns, __u64 now)
+INLINE void urgency_ask(struct task *t, enum rank_class class, __u64 ns, __u64 now)
 {
 	t->asked.class = class;
 	t->asked.urgent_ns = ns;
@@ -27,8 +27,9 @@ INLINE bool urgency_is_asked(const struct task *t)
 	       t->asked.class < t->urgency.class;
 }
 
-INLINE enum class urgency_class(const struct task *t) {
-	return (enum class)(urgency_is_asked(t) ? t->asked.class : t->urgency.class);
+INLINE enum rank_class urgency_class(const struct task *t)
+{
+	return (enum rank_class)(urgency_is_asked(t) ? t->asked.class : t->urgency.class);
 }
 
 /* Before a task's wait ends. */
@@ -36,7 +37,7 @@ INLINE void urgency_accept(struct task *t)
 {
 	if (!urgency_is_asked(t))
 		return;
-	urgency_set(t, (enum class)t->asked.class, t->asked.urgent_ns);
+	urgency_set(t, (enum rank_class)t->asked.class, t->asked.urgent_ns);
 	t->asked.urgent_at = 0;
 }
 
@@ -53,7 +54,8 @@ INLINE __u64 *urgency_budget(struct task *t)
 	return vm ? &vm->cut_in_at : &t->urgency.cut_in_at;
 }
 
-INLINE enum class urgency_within_budget(struct task *t, __u64 now) {
+INLINE enum rank_class urgency_within_budget(struct task *t, __u64 now)
+{
 	return *urgency_budget(t) < now + CUT_IN_SAVED_NS ? CUTS_IN : PROMPT;
 }
 

@@ -119,18 +119,18 @@ SUBPROG __s64 wake_try(const struct bid *bid NONNULL, __u32 cpu, __u64 now)
 	enum outcome outcome = OUTCOME_WELCOME;
 
 	if (idle_is_taken(cpu, now))
-		return rank_in((enum class)OUTCOME_TAKEN, 0);
+		return rank_in((enum rank_class)OUTCOME_TAKEN, 0);
 	if (clash == RANK_NOBODY && wake_runs_soon(cpu, rank, holds_back, now))
-		return rank_in((enum class)outcome, wake_harm(rival));
+		return rank_in((enum rank_class)outcome, wake_harm(rival));
 	if (c->asked.boosted || !wake_wins(rank, bid->is_meek, cpu, clash, now))
-		return rank_in((enum class)(stacks ? OUTCOME_WAITS_STACKED : OUTCOME_WAITS),
+		return rank_in((enum rank_class)(stacks ? OUTCOME_WAITS_STACKED : OUTCOME_WAITS),
 			       !is_owner);
 	if (holds_back || stacks)
 		outcome = holds_back && rank_is_marginal(rival, cpu) ? OUTCOME_DEFERS
 								     : OUTCOME_STACKS;
 	else if (!is_owner || rank_class(rival) != FILLER)
 		outcome = wake_outcome_of_preempting(cpu, rival);
-	return rank_in((enum class)outcome, wake_harm(least(rival, clash)));
+	return rank_in((enum rank_class)outcome, wake_harm(least(rival, clash)));
 }
 
 /* A planned vCPU that halts leaves its CPU to whichever sibling wakes next. */
@@ -184,7 +184,7 @@ SUBPROG int wake_begin_search(struct search *search NONNULL, const struct task *
 	const __u64 allowed = domain == t->place.domain ? t->place.allowed : allowed_in(t, domain);
 
 	search->untried = is_filler ? allowed & ~env_domain(domain)->crowded ?: allowed : allowed;
-	search->best_result = rank_in((enum class)OUTCOME_UNTRIED, 0);
+	search->best_result = rank_in((enum rank_class)OUTCOME_UNTRIED, 0);
 	search->domain = domain;
 	search->near = domain == domain_of(bid->prev) ? bid->prev : cpu_at(domain, 0);
 	return 0;
