@@ -188,9 +188,9 @@ class Oracle:
                         for thread in tenant.threads] for name, tenant in run.items()}
         # By tenant and window, for each thread.
         self.busy = {tenant.name: list(zip(*(
-            _steadily_busy(threads, each)
+            _steadily_busy(threads, each[:lives] + [0] * len(each[lives:]))
             for (threads, _), each in zip(tenant.each_thread(), wants[tenant.name]))))
-            for tenant in spec.tenants}
+            for tenant in spec.tenants for lives in [self._windows_alive(tenant)]}
         self.ran: dict[str, list[tuple[float, ...]]] = {
             name: list(zip(*(thread.ran for thread in tenant.threads)))
             for name, tenant in run.items()}
@@ -217,6 +217,10 @@ class Oracle:
 
     def window_of(self, at_s: float) -> int:
         return int((at_s - self.spec.warmup_s) / WINDOW_S + 1e-6)
+
+    def _windows_alive(self, tenant: Tenant) -> int:
+        """A tenant that has been told to end is owed nothing, although it may still be waiting."""
+        return max(0, self.window_of(tenant.end_s or self.spec.end_s))
 
     def _subtract_overruns(self, number: int, rules: Rules) -> float:
         """A rested tenant may outrun its quota for a while. That time is not there for others."""

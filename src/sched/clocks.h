@@ -37,6 +37,7 @@ INLINE void clocks_note_refusal(struct plan *plan, const struct member *member,
 	rivals->first = standing;
 	rivals->inverse = member->inverse;
 	rivals->level = level;
+	rivals->first_lives_on_floor = gang->lives_on_floor;
 }
 
 SUBPROG int clocks_join(struct plan *plan NONNULL, __u32 index)
@@ -64,7 +65,9 @@ SUBPROG int clocks_join(struct plan *plan NONNULL, __u32 index)
 		most(rivals->stride,
 		     to_virtual(LEAP_NS, env_cpu(cpu_at(plan->domain, index))->orders.scale));
 	rivals->pace = greater(rivals->pace, plan->paces[bounded(index, DOMAIN_CPUS)]);
-	if (seat->inverse && seat->standing > rivals->last) {
+	/* A VM that lives on its floor is far ahead, and says nothing by passing only its like. */
+	if (seat->inverse && seat->standing > rivals->last &&
+	    !(rivals->first_lives_on_floor && gang_at(plan, seat->gang)->lives_on_floor)) {
 		rivals->last = seat->standing;
 		rivals->last_inverse = seat->inverse;
 	}

@@ -327,11 +327,15 @@ INLINE void fair_set_yielded(struct task *t, bool has_yielded)
 	t->fair.has_yielded = has_yielded;
 }
 
+/* A long turn is repaid by a long wait, so a task that gets little of a CPU takes a shorter one. */
 INLINE void fair_begin_turn(struct task *t, __u64 now)
 {
-	t->fair.turn_end = fair_turn_ns(t) > SLOT_NS && !t->facts.capped && fair_is_eligible(t)
-				   ? now + fair_turn_ns(t)
-				   : 0;
+	const __u64 usage = t->load.mean.usage;
+
+	t->fair.turn_end = 0;
+	if (fair_turn_ns(t) > SLOT_NS && !t->facts.capped && fair_is_eligible(t))
+		t->fair.turn_end = now + lesser(fair_turn_ns(t),
+						TURN_WAIT_NS * usage / greater(ONE - usage, 1));
 }
 
 INLINE void fair_sleep(struct task *t)

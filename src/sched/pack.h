@@ -53,6 +53,7 @@ SUBPROG int pack_enter(struct plan *plan NONNULL, __u32 index)
 		plan->load = excess(plan->load, gang->load);
 		plan->set_aside += gang->floor;
 		gang->load = 0;
+		gang->lives_on_floor = true;
 	}
 	plan->floor += gang->floor;
 	plan->floor_cpus |= gang->floor ? gang->allowed : 0;

@@ -58,14 +58,15 @@ struct gang {
 	__u16 width;	    /* the CPUs that it needs, which includes the spare ones */
 	__u16 nr_elsewhere; /* the width of its VM in other domains */
 	__u8 class;
-	__u8 rivals;	/* as all of its members', or NO_RIVALS */
-	bool is_split;	/* it did not fit, and its members compete one by one */
-	bool is_away;	/* balancing has lately sent it here */
-	bool is_linked; /* its vCPUs wake each other */
-	bool is_sealed; /* it needs whole cores */
-	bool is_apart;	/* and one for each member */
-	bool is_spread; /* over several domains, on purpose */
-	bool is_held;	/* its turn has not come in all of its domains */
+	__u8 rivals;	     /* as all of its members', or NO_RIVALS */
+	bool lives_on_floor; /* its weight gives it less than its reservation */
+	bool is_split;	     /* it did not fit, and its members compete one by one */
+	bool is_away;	     /* balancing has lately sent it here */
+	bool is_linked;	     /* its vCPUs wake each other */
+	bool is_sealed;	     /* it needs whole cores */
+	bool is_apart;	     /* and one for each member */
+	bool is_spread;	     /* over several domains, on purpose */
+	bool is_held;	     /* its turn has not come in all of its domains */
 };
 
 /* A right to one CPU for the slot. */
@@ -98,6 +99,7 @@ struct rivals {
 	__u32 nr_members;
 	__s64 stride;  /* the longest step of their clock that is no leap */
 	__u32 nr_cpus; /* that follow them */
+	bool first_lives_on_floor;
 	bool is_paced;
 };
 

@@ -143,7 +143,10 @@ SUBPROG int queue_choose(struct task *t NONNULL, __u64 now)
 	return 0;
 }
 
-/* Returns the class of a task that may be anywhere in its queue, which may now be a higher one. */
+/*
+ * Returns the class of a task that may be anywhere in its queue, which may now be a higher one.
+ * Only the holder of a task's lock may move it, so one that has to go runs for a moment first.
+ */
 SUBPROG enum rank_class queue_reclassify(struct task *t NONNULL, __u32 nr_queued,
 					 bool has_new_weight, __u64 now)
 {
@@ -152,8 +155,6 @@ SUBPROG enum rank_class queue_reclassify(struct task *t NONNULL, __u32 nr_queued
 
 	if (urgency_class(t) != OVERDUE && (has_new_weight || place_stalled_ns(t, now) > limit_ns))
 		urgency_ask(t, OVERDUE, OVERDUE_RUN_NS, now);
-	/* Only the holder of a task's lock may move it, so it runs for a moment and then
-	   goes. */
 	else if (place_is_leaving(t, now) ||
 		 (queue_is_crowded_for(t) && now > t->place.since + REVIEW_AFTER_SLOTS * SLOT_NS))
 		urgency_ask(t, OVERDUE, URGENCY_SLACK_NS, now);

@@ -15,6 +15,8 @@
 #define SLICE_NS (4 * SLOT_NS)
 /* vCPUs of one gang that share a CPU take turns of this length. Sweep. */
 #define TURN_NS (500 * USEC)
+/* A longer turn may cost its task a wait of this long, which leaves two slots to the promise. */
+#define TURN_WAIT_NS (6 * SLOT_NS)
 
 /* Virtual time; see fair.h. These are run times, which a weight scales. */
 
