@@ -135,6 +135,20 @@ SUBPROG int clocks_survey(struct plan *plan NONNULL)
 	return 0;
 }
 
+/*
+ * A CPU whose own rivals have held its clock back joins the others only if the last plan found that
+ * too, for the same reason. Until then it keeps its distance.
+ */
+INLINE __s64 clocks_level_of(struct plan *plan, __u32 index, const struct rivals *rivals)
+{
+	const __s64 behind = rivals->level - seat_at(plan, index)->level;
+	const bool joins = behind > to_virtual(SLOT_NS, plan->scale);
+	const bool waits = joins && !(plan->joining & bitmap_bit(index));
+
+	plan->joining = (plan->joining & ~bitmap_bit(index)) | (waits ? bitmap_bit(index) : 0);
+	return clocks_level(plan, rivals) - (waits ? behind : 0);
+}
+
 /* The clock of a CPU that nobody waits for stands still, and is always level with the domain's. */
 INLINE void clocks_set(struct plan *plan, __u32 index, struct cpu_orders *orders)
 {
@@ -143,7 +157,7 @@ INLINE void clocks_set(struct plan *plan, __u32 index, struct cpu_orders *orders
 	const struct rivals *rivals = rivals_at(plan, seat->rivals);
 	const bool is_free = seat->rivals == NO_RIVALS;
 	const __u64 scale = is_free ? plan->scale : clocks_scale(rivals, plan->scale);
-	const __s64 level = is_free ? seat->level : clocks_level(plan, rivals);
+	const __s64 level = is_free ? seat->level : clocks_level_of(plan, index, rivals);
 	const __s64 drift = is_free ? 0 : to_virtual(DRIFT_MAX_NS, greater(scale, plan->scale));
 
 	*pace = is_free ? 0

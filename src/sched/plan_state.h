@@ -138,6 +138,7 @@ struct plan {
 	__u64 lately_wanted[2];		  /* in this run of CONTENDED_SLOTS, and in the last */
 
 	__s64 lag;	 /* of its price, which its clock has yet to make up; see balance.h */
+	__u64 joining;	 /* the CPUs whose clocks have to catch up with their rivals' */
 	bool wants_leap; /* of a clock; see clocks.h */
 	bool may_leap;
 	bool is_put_off; /* until throttled tasks are back */

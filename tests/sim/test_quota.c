@@ -28,6 +28,20 @@ static void a_quota_holds_on_a_free_host_and_a_full_one(void **state)
 	}
 }
 
+/* It comes back with all its vCPUs at once, and the busy VM could not make up for a wait. */
+static void a_capped_vm_takes_nothing_from_one_that_is_owed_whole_cpus(void **state)
+{
+	for (unsigned int nr_cpus = 2; nr_cpus <= 8; nr_cpus *= 2) {
+		const struct sim_vm *busy;
+
+		sim_boot(nr_cpus, 1, 0);
+		busy = add_guest(nr_cpus / 2, COMPUTES, 100);
+		sim_add_vm(capped_group(ROOT, nr_cpus / 4.0), nr_cpus, COMPUTES);
+		settle_and_measure(3 * SECOND);
+		assert_near(vm_cpus(busy), nr_cpus / 2.0, 0.03);
+	}
+}
+
 static void a_quota_below_a_quota(void **state)
 {
 	for (unsigned int nr_cpus = 2; nr_cpus <= 8; nr_cpus *= 2) {
@@ -102,6 +116,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		sim_test(a_quota_holds_on_a_free_host_and_a_full_one),
+		sim_test(a_capped_vm_takes_nothing_from_one_that_is_owed_whole_cpus),
 		sim_test(a_quota_below_a_quota),
 		sim_test(a_rested_group_spends_a_period_at_once),
 		sim_test(no_window_holds_more_than_a_period_and_the_burst),

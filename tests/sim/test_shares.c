@@ -199,6 +199,25 @@ static void pinned_and_unpinned_vms_share_alike(void **state)
 	assert_shares(0.02);
 }
 
+/* A plan can miss a task that is being preempted, and then finds nobody waiting for its CPU. */
+static void wakeups_leave_a_pinned_cpus_clock_alone(void **state)
+{
+	for (unsigned int nr_cpus = 2; nr_cpus <= 4; nr_cpus++) {
+		const struct sim_vm *light, *heavy, *wakers;
+
+		sim_boot(nr_cpus, 1, 0);
+		light = add_guest(1, COMPUTES, 100);
+		heavy = add_guest(1, COMPUTES, 300);
+		wakers = add_light_vm(4, 10 * USEC, MSEC, 100);
+		array_for_each(thread, sim->threads, sim->nr_threads)
+			sim_pin(thread, 0, 1);
+		add_guest(nr_cpus, COMPUTES, 100);
+		settle_and_measure(5 * SECOND);
+		assert_true(vm_cpus(wakers) > 0);
+		assert_near(vm_cpus(heavy) / vm_cpus(light), 3, 0.01);
+	}
+}
+
 static void the_length_of_a_turn_buys_no_share(void **state)
 {
 	sim_boot(4, 1, 0);
@@ -352,6 +371,7 @@ int main(void)
 		sim_test(equal_vms_do_not_swing),
 		sim_test(the_rule_decides_what_more_vcpus_buy),
 		sim_test(pinned_and_unpinned_vms_share_alike),
+		sim_test(wakeups_leave_a_pinned_cpus_clock_alone),
 		sim_test(the_length_of_a_turn_buys_no_share),
 		sim_test(a_crowd_of_idle_threads_hides_nobody),
 		sim_test(a_crowd_in_one_cgroup_counts_as_that_cgroup),

@@ -23,7 +23,9 @@ def test_a_woken_vcpu_does_not_wait_for_the_end_of_a_slot(stage):
 def test_a_clock_that_the_monitor_emulates_makes_no_requests(stage, scheduler):
     """Without Hyper-V's timers, Windows ticks by the real-time clock, which has line 8."""
     def turns(line):
-        vm = stage.vm(f"--vcpus 1 0=busy-user --msi 0 --line {line}")
+        vm = stage.vm(f"--vcpus 1 --pin 0={stage.cpus[0]} 0=busy-user --msi 0 --line {line}")
+        # Beside the vCPU, the monitor would end a turn each time that it wakes.
+        stage.host.run(f"taskset -pc {stage.cpus[1]} {vm.pid}")
         (vcpu,) = stage.scheduled(vm.tids, 1, "sleep 0.3")
         vm.kill()
         return vcpu.count

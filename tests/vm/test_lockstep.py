@@ -185,8 +185,11 @@ class TestWithAGuest:
             rig.rng.seed(seed)
             return sharing.measure("compute", sharing.fixed(mixes.parse(mix)), rig)["rate"]
 
+        # Unpinned, the vCPUs start on two cores, and the default spreads them in its own time.
+        rig.pinning = lambda position, _: 2 * position
         # The first sample comes moments after the guest's boot, and may be short of the others.
         _, second, best = sorted(rate("", seed) for seed in range(3))
+        rig.unpin()
         assert second == pytest.approx(best, rel=0.005)
         # Its placement sticks, so that single samples differ by up to a quarter.
         rates = [rate("4 3 2 2 1", seed) for seed in range(12)]
