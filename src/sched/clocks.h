@@ -141,8 +141,9 @@ SUBPROG int clocks_survey(struct plan *plan NONNULL)
  */
 INLINE __s64 clocks_level_of(struct plan *plan, __u32 index, const struct rivals *rivals)
 {
-	const __s64 behind = rivals->level - seat_at(plan, index)->level;
-	const bool joins = behind > to_virtual(SLOT_NS, plan->scale);
+	const struct seat *seat = seat_at(plan, index);
+	const __s64 behind = rivals->level - seat->level;
+	const bool joins = seat->rivals != REST_RIVALS && behind > to_virtual(SLOT_NS, plan->scale);
 	const bool waits = joins && !(plan->joining & bitmap_bit(index));
 
 	plan->joining = (plan->joining & ~bitmap_bit(index)) | (waits ? bitmap_bit(index) : 0);

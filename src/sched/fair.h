@@ -174,10 +174,10 @@ INLINE void fair_place_sleeper(struct task *t)
 		fair_forfeit(t, credit);
 }
 
-/* A quota saves up what a task has to wait for, so it can let other content tasks go first. */
+/* A quota saves up what a task has to wait for, so it can go behind the marginal task. */
 INLINE void fair_place_unthrottled(struct task *t)
 {
-	const __s64 level = to_virtual(CREDIT_NS / 4, env_cpu(t->place.cpu)->orders.scale);
+	const __s64 level = to_virtual(CREDIT_NS + SLOT_NS, env_cpu(t->place.cpu)->orders.scale);
 
 	fair_place(t);
 	fair_forfeit(t, most(level - fair_lead(t), 0));

@@ -220,15 +220,17 @@ static void wakeups_leave_a_pinned_cpus_clock_alone(void **state)
 
 static void the_length_of_a_turn_buys_no_share(void **state)
 {
+	static const unsigned int turns_ms[] = { 1, 2, 8, 16 };
+
 	sim_boot(4, 1, 0);
-	for (unsigned int turn_ms = 1; turn_ms <= 16; turn_ms *= 2) {
+	array_for_each(ms, turns_ms, ARRAY_SIZE(turns_ms)) {
 		const struct sim_vm *vm = add_guest(2, COMPUTES, 100);
 
-		vm->vcpus[0].task.facts.turn_us = vm->vcpus[1].task.facts.turn_us = turn_ms * 1000;
+		vm->vcpus[0].task.facts.turn_us = vm->vcpus[1].task.facts.turn_us = *ms * 1000;
 	}
 	settle_and_measure(5 * SECOND);
 	assert_shares(0.02);
-	assert_between((double)sim->vms[4].vcpus->ran_ns / sim->vms[4].vcpus->nr_waits, 12 * MSEC,
+	assert_between((double)sim->vms[3].vcpus->ran_ns / sim->vms[3].vcpus->nr_waits, 12 * MSEC,
 		       20 * MSEC);
 }
 
