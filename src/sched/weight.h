@@ -171,7 +171,7 @@ INLINE void weight_set_busy(struct task_load *load, bool is_busy)
 /* Without evidence, a busy task is taken to want all that it is owed, and any other nothing. */
 INLINE __u64 weight_activity(const struct task_load *load)
 {
-	const __u64 served_ns = load->mean.served_ns + (load->is_busy ? LOAD_DOUBT_NS : 1);
+	const __u64 served_ns = greater(load->mean.served_ns, load->is_busy ? LOAD_DOUBT_NS : 1);
 	const __u64 doubt_ns =
 		load->is_busy ? 0 : LOAD_DOUBT_NS * (ONE - load->mean.runnable) / ONE;
 
