@@ -47,13 +47,12 @@ SUBPROG int group_weigh(struct load *load NONNULL, __u64 weight, const struct lo
 	const __u64 others = greater(excess(sum->weight, shown->weight), MIN_SUM);
 	const __u64 usage = excess(sum->usage, shown->usage);
 	const __u64 most = others * load->tasks / greater(usage, 1);
-	const bool is_steady = load->usage >= ONE - ONE / CONTENT_PART;
+	const bool is_steady = load->usage >= ONE - ONE / USAGE_PRECISION;
 
 	load->weight = load->nominal = weight * load->activity / FULL;
-	/* Siblings that have shrunk may grow back at any time, so only a steady child follows them.
-	 */
+	/* Shrunken siblings may grow back at any time, so only a steady child follows them. */
 	if (weight >
-	    (is_steady ? lesser(others, nominal) : nominal) + load->nominal + weight / CONTENT_PART)
+	    load->nominal + (is_steady ? lesser(others, nominal) : nominal + weight / CONTENT_PART))
 		load->weight = lesser(load->weight,
 				      others * load->activity / greater(FULL - load->activity, 1));
 	if (weight > 2 * nominal && 2 * load->usage < load->tasks && usage)
