@@ -191,8 +191,6 @@ INLINE void fair_place_unthrottled(struct task *t)
 SUBPROG int fair_charge_relay(struct task *t NONNULL, __u64 ran_ns, __u64 now)
 {
 	struct vm *vm = vm_of_vcpu(t);
-	const struct cpu_orders *orders = &env_cpu(t->place.cpu)->orders;
-	const __u64 clock = orders->clock - orders->base;
 	__s64 lead = 0, slack;
 	__u64 inverse;
 
@@ -200,12 +198,12 @@ SUBPROG int fair_charge_relay(struct task *t NONNULL, __u64 ran_ns, __u64 now)
 		return 0;
 	inverse = t->load.inverse / greater(vm->activity * ONE / FULL, ONE) * ONE;
 	slack = fair_beyond_margin(t, 0) + to_virtual(LEAD_MAX_NS, inverse);
-	if (vm->relay_domain == t->place.domain && now < vm->relay_at + LIGHT_AFTER_NS)
-		lead = most((__s64)(vm->relay_vtime - clock), 0);
+	if (domain_of(vm->relay_cpu) == t->place.domain && now < vm->relay_at + LIGHT_AFTER_NS)
+		lead = most((__s64)(vm->relay_vtime - env_cpu(vm->relay_cpu)->orders.clock), 0);
 	lead = least(lead + to_virtual(ran_ns - ran_ns / RELAY_TOLERANCE, inverse),
 		     fair_lead_max(t) + slack);
-	vm->relay_vtime = clock + lead;
-	vm->relay_domain = t->place.domain;
+	vm->relay_vtime = env_cpu(t->place.cpu)->orders.clock + lead;
+	vm->relay_cpu = t->place.cpu;
 	vm->relay_at = now;
 	t->fair.is_overdrawn = lead > slack;
 	if (t->fair.is_overdrawn)

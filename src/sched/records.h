@@ -47,8 +47,8 @@ struct vm {
 	__u32 nr_vcpus;
 	__u32 id_limit;	   /* above every vCPU id */
 	__u8 home;	   /* the domain in which they gather, plus one */
-	__u8 relay_domain; /* whose clock the account below goes by */
-	__u8 padding[2];
+	__u8 padding;
+	__u16 relay_cpu; /* whose clock the account below goes by, as pins make them differ */
 
 	__u64 relay_vtime; /* see fair.h */
 	__u64 relay_at;
