@@ -160,7 +160,8 @@ INLINE void fair_forfeit(struct task *t, __s64 credit)
 
 /*
  * For a task that has woken. Sleep repays a lead over the marginal task, but earns nothing, as
- * under the default scheduler. A vCPU that has briefly waited for a sibling has not really slept.
+ * under the default scheduler. Nor does it make a debt, if a heavier task has become marginal and
+ * so stands nearer to the clock. A vCPU that has briefly waited for a sibling has not really slept.
  */
 INLINE void fair_place_sleeper(struct task *t)
 {
@@ -169,6 +170,8 @@ INLINE void fair_place_sleeper(struct task *t)
 		to_virtual(CREDIT_NS, scale) - fair_offset(SLOT_NS, t->load.inverse, scale);
 	const __s64 credit = least(t->fair.sleep_lead, level) - most(fair_lead(t), 0);
 
+	if (!t->fair.slept_in_debt)
+		t->fair.vtime -= most(fair_lead(t) - fair_beyond_margin(t, 0), 0);
 	fair_place(t);
 	if (credit > 0 && !t->load.awaits_siblings && is_contended(t->place.cpu))
 		fair_forfeit(t, credit);
@@ -342,4 +345,5 @@ INLINE void fair_sleep(struct task *t)
 	t->fair.bursts_ns[0] = lesser(t->fair.awake_ns, VIRTUAL_MAX_NS);
 	t->fair.awake_ns = 0;
 	t->fair.sleep_lead = fair_lead(t);
+	t->fair.slept_in_debt = fair_lead(t) > fair_beyond_margin(t, 0);
 }

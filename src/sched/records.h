@@ -45,8 +45,8 @@ struct vm {
 	__u64 split_until; /* its vCPUs do not gather until then */
 	__u32 pid;
 	__u32 nr_vcpus;
-	__u32 id_limit;	   /* above every vCPU id */
-	__u8 home;	   /* the domain in which they gather, plus one */
+	__u32 id_limit; /* above every vCPU id */
+	__u8 home;	/* the domain in which they gather, plus one */
 	__u8 padding;
 	__u16 relay_cpu; /* whose clock the account below goes by, as pins make them differ */
 

@@ -115,6 +115,7 @@ struct task_fair {
 	__u64 turn_end;	    /* of a turn that is longer than a slot */
 	__u32 bursts_ns[2]; /* run between its last two pairs of sleeps */
 	bool is_overdrawn;  /* its VM is, by the short runs of many vCPUs */
+	bool slept_in_debt; /* it was ahead of the marginal task then */
 	bool has_yielded;
 };
 
