@@ -190,6 +190,7 @@ INLINE void fair_place_unthrottled(struct task *t)
  * A vCPU that runs briefly and seldom shows little load or none, and so weighs too much. Many that
  * take turns would exceed their VM's share. So such runs are also charged to the VM, at the weight
  * of all its threads, and a vCPU is moved up to where that account has come beyond its slack.
+ * Where pins have drawn the CPUs' clocks apart, the account goes by the one that is ahead.
  */
 SUBPROG int fair_charge_relay(struct task *t NONNULL, __u64 ran_ns, __u64 now)
 {
@@ -202,7 +203,9 @@ SUBPROG int fair_charge_relay(struct task *t NONNULL, __u64 ran_ns, __u64 now)
 	inverse = t->load.inverse / greater(vm->activity * ONE / FULL, ONE) * ONE;
 	slack = fair_beyond_margin(t, 0) + to_virtual(LEAD_MAX_NS, inverse);
 	if (domain_of(vm->relay_cpu) == t->place.domain && now < vm->relay_at + LIGHT_AFTER_NS)
-		lead = most((__s64)(vm->relay_vtime - env_cpu(vm->relay_cpu)->orders.clock), 0);
+		lead = most(fair_standing(vm->relay_vtime, vm->relay_cpu) -
+				    most(fair_level(vm->relay_cpu), fair_level(t->place.cpu)),
+			    0);
 	lead = least(lead + to_virtual(ran_ns - ran_ns / RELAY_TOLERANCE, inverse),
 		     fair_lead_max(t) + slack);
 	vm->relay_vtime = env_cpu(t->place.cpu)->orders.clock + lead;

@@ -48,7 +48,7 @@ struct vm {
 	__u32 id_limit; /* above every vCPU id */
 	__u8 home;	/* the domain in which they gather, plus one */
 	__u8 padding;
-	__u16 relay_cpu; /* whose clock the account below goes by, as pins make them differ */
+	__u16 relay_cpu; /* on which the account below was last charged */
 
 	__u64 relay_vtime; /* see fair.h */
 	__u64 relay_at;
