@@ -15,6 +15,8 @@
 #define PACE_SLOTS 16
 /* A clock leaps if it moves by more than this much of its last marginal task's run time. */
 #define LEAP_NS (6 * CREDIT_NS)
+/* So many plans in a row must ask for a leap. Beside many wake-ups, two agree by chance. */
+#define LEAP_PLANS 6
 #define STEP_MAX (1LL << (63 - INVERSE_SHIFT))
 /* For contended CPUs that no task waits for at this moment. */
 #define REST_RIVALS (DOMAIN_CPUS + MAX_SETS)
@@ -99,7 +101,7 @@ INLINE __u64 clocks_scale(const struct rivals *rivals, __u64 otherwise)
 }
 
 /*
- * A clock goes back only to join rivals that are further behind. It leaps only if the last plan
+ * A clock goes back only to join rivals that are further behind. It leaps only if the last plans
  * wanted a leap too. A census can miss a task that is being switched, and then finds a marginal
  * one far ahead. All others would forfeit that distance, and pass for content.
  */
@@ -113,7 +115,8 @@ INLINE __s64 clocks_level(struct plan *plan, const struct rivals *rivals)
 	if (marginal == STANDING_MAX || step <= 0)
 		return rivals->level;
 	plan->wants_leap |= step > rivals->stride;
-	return rivals->level + (plan->may_leap || step <= rivals->stride ? step : 0);
+	return rivals->level +
+	       (plan->leaps_wanted + 1 >= LEAP_PLANS || step <= rivals->stride ? step : 0);
 }
 
 /* Sets plan->step, which is by how much the domain's clock moves, and so every standing drops. */
@@ -123,7 +126,7 @@ SUBPROG int clocks_survey(struct plan *plan NONNULL)
 
 	plan->rivals[REST_RIVALS] = census_new_rivals(0);
 	plan->count = 0;
-	plan->may_leap = plan->wants_leap;
+	plan->leaps_wanted = plan->wants_leap ? lesser(plan->leaps_wanted + 1, LEAP_PLANS) : 0;
 	plan->wants_leap = false;
 	for_range(index, 0, extent_of(plan->domain)->size)
 		clocks_join(plan, index);

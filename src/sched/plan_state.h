@@ -137,11 +137,11 @@ struct plan {
 	__u64 spread_vms[MAX_SPREAD_VMS]; /* lately seen; see wide_recall() */
 	__u64 lately_wanted[2];		  /* in this run of CONTENDED_SLOTS, and in the last */
 
-	__s64 lag;	 /* of its price, which its clock has yet to make up; see balance.h */
-	__u64 joining;	 /* the CPUs whose clocks have to catch up with their rivals' */
-	bool wants_leap; /* of a clock; see clocks.h */
-	bool may_leap;
-	bool is_put_off; /* until throttled tasks are back */
+	__s64 lag;	   /* of its price, which its clock has yet to make up; see balance.h */
+	__u64 joining;	   /* the CPUs whose clocks have to catch up with their rivals' */
+	bool wants_leap;   /* of a clock; see clocks.h */
+	__u8 leaps_wanted; /* by the plans before this one, in a row */
+	bool is_put_off;   /* until throttled tasks are back */
 
 	/* The census. */
 	__u64 usable; /* the CPUs that no real-time task has */

@@ -191,6 +191,14 @@ def test_a_mended_fault_stays_away(path):
         assert not (lab.harmed_on([spec])[0] if path.stem.endswith("-harms") else broken_on(spec))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_tasks_that_a_plan_misses_give_an_idle_vm_no_weight(seed):
+    """Many wake-ups hide the busy VM's vCPUs from some plans, and the idle VM seems marginal."""
+    spec = hostfile.load(Path(__file__).with_name("mended") / "idle-gang-holds-clock.json")
+    run = simulator.simulate(replace(spec, seed=seed)).run
+    assert run["vm11"].cpus < 0.01 * run["vm6"].cpus
+
+
 def test_a_host_is_drawn_again_as_a_search_of_small_machines_drew_it(monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["hunt", "draw", "0", "--cpus", "8"])
     assert main() == 0
