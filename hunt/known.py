@@ -35,6 +35,7 @@ class Fault(NamedTuple):
 # docs/hunt.md describes each.
 FAULTS = (
     Fault("floors-fill-a-node", "wait", 3),
+    Fault("pins-crowd-a-node", "share", 11),
 )
 
 
