@@ -106,7 +106,7 @@ class Everyday:
         clients = {index: server.ask(rig, rig.guests[index], LEAD_S, seconds)
                    for index, server in self.servers.items()}
         (window,), _ = rig.watch(len(rig.guests), seconds)
-        return {"busy": 1 - window.idle / rig.cpus} | {
+        return window.of_host(rig.cpus) | {
             f"{self.servers[index].name}.{metric}": value for index, client in clients.items()
             for metric, value in (finish(client) | {"cpus": window.guests[index]}).items()}
 

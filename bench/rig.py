@@ -46,6 +46,10 @@ class Window(NamedTuple):
     guests: list[float]
     neighbours: list[float]
     idle: float
+    lost_to_moves: float
+
+    def of_host(self, cpus: int) -> Metrics:
+        return {"busy": 1 - self.idle / cpus, "moves": self.lost_to_moves / cpus}
 
 
 class Neighbour(NamedTuple):
@@ -175,7 +179,7 @@ class Rig:
         """Shuffles, warms up, and samples CPU time, and the stacking of the first guests."""
         groups = [*(guest.cgroup for guest in self.guests[:nr_guests]),
                   *(each.process.group for each in self.neighbours)]
-        sources = groups + [f"idle:{cpu}" for cpu in self.host.guest_cpus]
+        sources = [*groups, *(f"idle:{cpu}" for cpu in self.host.guest_cpus), "moves"]
         command = (f"cputime --warmup {WARMUP_S} --seconds {seconds} --windows {windows} "
                    + " ".join(sources))
         if stacking:
@@ -186,7 +190,8 @@ class Rig:
 
         def window(number: int) -> Window:
             length = raw.pop(f"seconds.{number}")
-            used = [raw.pop(f"used.{number}.{n}") / length for n in range(len(sources))]
-            return Window(used[:nr_guests], used[nr_guests:len(groups)], sum(used[len(groups):]))
+            *used, lost = [raw.pop(f"used.{number}.{n}") / length for n in range(len(sources))]
+            return Window(used[:nr_guests], used[nr_guests:len(groups)], sum(used[len(groups):]),
+                          lost)
 
         return [window(number) for number in range(windows)], raw

@@ -79,7 +79,7 @@ def measure(workload: str, neighbours: Neighbours, rig: Rig, nr_guests: int = 1,
     (window,), metrics = rig.watch(nr_guests, rig.seconds, stacking=stacking)
     for job in jobs:
         job.signal(signal.SIGTERM)
-    metrics |= [finish(job) for job in jobs][0] | {"busy": 1 - window.idle / rig.cpus}
+    metrics |= [finish(job) for job in jobs][0] | window.of_host(rig.cpus)
     return with_shares(metrics, rig, [*(Vm(guest.spec.vcpus) for guest in guests), *mix],
                        window.guests + window.neighbours)
 
@@ -134,6 +134,19 @@ def judge_neighbours(results: Results, report: Report, names: Iterable[str]) -> 
     for case in names:
         report.target(f"{case}: worst neighbour's part of its fair share", PERCENT,
                       mean(results.series(KVMSCHED, case, "neighbour")), at_least=0.97)
+
+
+def judge_moves(results: Results, report: Report, names: Iterable[str]) -> None:
+    """Only the emulator counts this loss, and only where moves have a price."""
+    table = report.table("lost to moves, of the host", DEFAULT, KVMSCHED)
+    for case in names:
+        theirs, ours = (results.series(side, case, "moves") for side in (DEFAULT, KVMSCHED))
+        if not any(ours.values()):
+            continue
+        table.row(case, PERCENT, mean(theirs), mean(ours))
+        report.target(f"{case}: lost to moves, beyond the default's", PERCENT,
+                      mean({key: ours[key] - theirs[key] for key in ours.keys() & theirs.keys()}),
+                      at_most=0.01)
 
 
 def judge_no_loss(results: Results, report: Report, names: Iterable[str], at_least: float) -> None:

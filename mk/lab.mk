@@ -3,7 +3,8 @@
 
 LAB_BIN := $(BUILD)/lab/bin
 LAB_SOURCES := lab/agent.c $(wildcard bench/workloads/*.c tests/vm/tools/*.c)
-LAB_HEADERS := $(wildcard bench/workloads/*.h tests/vm/tools/*.h) lab/lockstep/burn.h src/tinyvm/burn.h
+LAB_HEADERS := $(wildcard bench/workloads/*.h tests/vm/tools/*.h) lab/lockstep/burn.h \
+	       lab/lockstep/moves.h src/tinyvm/burn.h
 LAB_LINKAGE := -static
 LAB_LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) -I. $(LAB_LINKAGE) -pthread -s -o $@ $< -lm
 

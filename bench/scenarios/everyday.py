@@ -76,6 +76,7 @@ def _judge(has_smt: bool, results: Results, report: Report) -> None:
     shared = [f"{name}-{load:g}" for name in BARRIERS for load in LOADS]
     sharing.tabulate(results, report, [*(f"{name}-{ALONE}" for name in BARRIERS), *shared])
     sharing.judge_no_loss(results, report, shared, 0.98)
+    sharing.judge_moves(results, report, [*(f"requests-{load:g}" for load in LOADS), *shared])
     _judge_others(results, report)
 
 

@@ -39,6 +39,7 @@ def _judge(cases: Sequence[str], results: Results, report: Report) -> None:
                           at_least=least)
     sharing.judge_no_loss(results, report, (case for case in cases if case not in shared), 0.99)
     sharing.judge_neighbours(results, report, shared)
+    sharing.judge_moves(results, report, shared)
 
 
 def _boot(workloads: Iterable[str], hosts: Iterable[str] = HOSTS, prefix: str = "",

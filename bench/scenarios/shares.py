@@ -43,7 +43,7 @@ def _against_ideal(rig: Rig, tenants: Sequence[Tenant], seconds: float = SECONDS
     owed = max_min_shares(rig.cpus, [
         Claim(weight * (vcpus if rig.weighs_vcpus else 1), min(vcpus, quota or vcpus))
         for vcpus, weight, quota in tenants])
-    return {"busy": 1 - window.idle / rig.cpus, "first_cpus": window.neighbours[0],
+    return {**window.of_host(rig.cpus), "first_cpus": window.neighbours[0],
             "error": max(abs(got / share - 1) for got, share in zip(window.neighbours, owed))}
 
 

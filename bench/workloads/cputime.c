@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Samples CPU time in fixed windows. A source is a process id, a cgroup's directory, or idle:CPU.
+ * Samples CPU time in fixed windows. A source is a process id, a cgroup's directory, idle:CPU, or
+ * "moves", which is the work that the lab's vCPUs lose to cold caches.
  *
  * Prints seconds.W, the true length of window W, and used.W.N, the CPU-seconds of the Nth source
  * in it. Printing waits until the end, so that no reader wakes while this measures.
  */
 #include "program.h"
 
-#define USAGE "cputime [--warmup S] [--seconds WINDOW] [--windows N] PID|/CGROUP|idle:CPU..."
+#include "lab/lockstep/moves.h"
+
+#define USAGE "cputime [--warmup S] [--seconds WINDOW] [--windows N] PID|/CGROUP|idle:CPU|moves..."
 
 struct source {
 	double (*read_s)(const struct source *self);
@@ -49,6 +52,17 @@ static double idle_s(const struct source *source)
 	return nth_figure(source, 4) / (double)sysconf(_SC_CLK_TCK);
 }
 
+static double moves_s(const struct source *source)
+{
+	uint64_t ns = 0;
+
+	(void)source;
+#ifdef __x86_64__
+	__asm__ volatile("pause" : "+c"(ns) : "a"(MOVE_LOSS_MAGIC));
+#endif
+	return (double)ns / 1e9;
+}
+
 static struct source source_open(const char *name)
 {
 	struct source source = { 0 };
@@ -64,6 +78,8 @@ static struct source source_open(const char *name)
 			 parse_cpu(name + strlen("idle:")));
 		source.fd = open_or_die("/proc/stat");
 		source.read_s = idle_s;
+	} else if (strcmp(name, "moves") == 0) {
+		source.read_s = moves_s;
 	} else {
 		errno = clock_getcpuclockid((pid_t)parse_number(name), &source.clock);
 		if (errno)

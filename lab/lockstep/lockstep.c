@@ -55,6 +55,7 @@ static struct lane *lanes;    /* By cpu_index, in which the threads of a core ar
 static struct lane **present; /* The lanes that have a CPU. */
 static int64_t nr_present = 1;
 static GHashTable *vcpus;
+static uint64_t move_loss_ns;
 static int64_t exit_ns, refill_ns, move_permille, smt_quantum;
 static int64_t threads, lanes_per_cache, lanes_per_node;
 
@@ -103,6 +104,8 @@ void lockstep_pause(CPUState *cpu, uint64_t rax, uint64_t *rcx)
 	if (rax == BURN_MAGIC) {
 		lane->burn_ns = rcx;
 		cpu->exit_request = true;
+	} else if (rax == MOVE_LOSS_MAGIC) {
+		*rcx = move_loss_ns;
 	} else {
 		/* Nothing can change for the host's spin within a turn, and it counts no PAUSEs. */
 		bool idles = !lane->vcpu && lane->has_paused;
@@ -160,12 +163,18 @@ static enum move_distance distance_moved(const struct vcpu *vcpu, const struct l
 	return from == to && lane->last_vcpu == vcpu ? MOVE_NONE : MOVE_SAME_CORE;
 }
 
+static void repay(struct vcpu *vcpu, uint64_t ns)
+{
+	vcpu->debt_ns -= ns;
+	move_loss_ns += ns;
+}
+
 /* Returns what the lane's vCPU has lost to its debt in the instructions since the last call. */
 static int64_t settle(struct lane *lane, int64_t retired)
 {
 	uint64_t lost = move_loss_in_work(lane->vcpu->debt_ns, MAX(retired - lane->settled, 0));
 
-	lane->vcpu->debt_ns -= lost;
+	repay(lane->vcpu, lost);
 	lane->settled = retired;
 	return (int64_t)lost;
 }
@@ -225,7 +234,7 @@ static void burn(struct lane *lane, uint64_t credit)
 	if (lane->vcpu) {
 		const uint64_t lost = move_loss_in_run(lane->vcpu->debt_ns, credit);
 
-		lane->vcpu->debt_ns -= lost;
+		repay(lane->vcpu, lost);
 		credit -= lost;
 	}
 	*lane->burn_ns -= credit;

@@ -8,6 +8,12 @@
 #include <stdint.h>
 
 /* From the CPU on which a vCPU last ran to the one on which it runs now. */
+/*
+ * With this in RAX, a PAUSE of the emulated host sets RCX to the nanoseconds of work that all vCPUs
+ * have lost to moves. Anywhere but in lockstep, RCX stays as it was.
+ */
+#define MOVE_LOSS_MAGIC 0x4d4f56454c4f5353ULL
+
 enum move_distance {
 	MOVE_NONE,	  /* the same CPU, which has run no other vCPU since */
 	MOVE_SAME_CORE,	  /* the same CPU after another vCPU, or an SMT sibling */

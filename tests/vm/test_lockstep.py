@@ -134,6 +134,16 @@ class TestMoves:
             assert lost == pytest.approx(factor * price, abs=4, rel=0.03)
             assert max(losses) == pytest.approx(min(factor * price, BURST_US), abs=8)
 
+    def test_the_emulator_adds_up_what_moves_cost(self, stage):
+        def lost_us(meanwhile):
+            return 1e6 * finish(stage.host.start(
+                f"{{ sleep 0.05; {meanwhile}; }} & cputime --seconds 0.6 moves; wait"))["used.0.0"]
+
+        vm = stage.vm(f"--vcpus 1 --pin 0=1 0=work:{BURST_US}:1000")
+        stage.sleep(0.05)
+        assert lost_us("true") == 0
+        assert lost_us(to_and_fro(vm, 5)) == pytest.approx(NR_MOVES * 150, abs=2)
+
     def test_taking_turns_on_one_cpu_costs_the_least_price(self, stage):
         vm = stage.vm(f"--vcpus 1 --pin 0=1 0=work:{BURST_US}:1000")
         stage.sleep(0.05)
