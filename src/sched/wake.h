@@ -174,13 +174,14 @@ SUBPROG int wake_make_bid(struct bid *bid NONNULL, const struct task *t NONNULL,
 	return 0;
 }
 
-/* A task looks in its own domain, or in the one that it should be in, if it is in no hurry. */
+/* A task looks in the domain that it should be in. One in a hurry stays, if its memory is here. */
 SUBPROG int wake_begin_search(struct search *search NONNULL, const struct task *t NONNULL,
 			      const struct bid *bid NONNULL, __u64 now)
 {
 	const bool is_filler = rank_class(bid->rank) == FILLER;
-	const __u32 domain =
-		is_filler || place_is_leaving(t, now) ? t->place.destination : t->place.domain;
+	const bool goes = is_filler || place_is_leaving(t, now) ||
+			  (t->place.has_woken && idle_memory_elsewhere(t, t->place.cpu));
+	const __u32 domain = goes ? t->place.destination : t->place.domain;
 	const __u64 allowed = domain == t->place.domain ? t->place.allowed : allowed_in(t, domain);
 
 	search->untried = is_filler ? allowed & ~env_domain(domain)->crowded ?: allowed : allowed;
