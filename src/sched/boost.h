@@ -91,9 +91,8 @@ INLINE void boost_propose(struct task *target, __u32 cpu, bool is_due, __u64 now
 	env_cpu(cpu)->asked.boosted = target->tid;
 }
 
-/* Whether a boosted vCPU may take its own CPU: from a marginal filler, or a sibling that it helps.
- */
-INLINE bool boost_may_run_beside(const struct task *target, bool waits, __u64 now)
+/* Whether a boosted vCPU may take its own CPU: from a marginal filler, or at need a sibling. */
+INLINE bool boost_may_run_beside(const struct task *target, bool may_replace, __u64 now)
 {
 	const __u32 cpu = target->place.cpu;
 	const struct cpu *there = env_cpu(cpu);
@@ -102,7 +101,7 @@ INLINE bool boost_may_run_beside(const struct task *target, bool waits, __u64 no
 	if (!there->shown.tid || rank_class(rival) < PLANNED || cores_clash(target, cpu))
 		return false;
 	if (there->shown.vm == target->facts.vm)
-		return !waits;
+		return !may_replace;
 	return rank_class(rival) == FILLER &&
 	       (there->orders.owner == target->facts.vm || there->shown.is_background ||
 		rank_is_marginal_at(rival, cpu, fair_level(cpu)));
@@ -117,18 +116,19 @@ SUBPROG enum boost_result boost(struct task *donor NONNULL, struct task *target 
 {
 	struct vm *vm = vm_of(donor);
 	struct vcpu *vcpu;
-	bool is_beside;
+	bool may_replace, is_beside;
 
 	if (!vm || target->facts.vm != donor->facts.vm || target->place.state != TASK_WAITING ||
 	    boost_is_under_way(target, now))
 		return BOOST_FAILED;
+	may_replace = waits && target->place.domain == donor->place.domain &&
+		      may_run_on(target, donor->place.cpu);
 	is_beside = target->place.cpu != donor->place.cpu && boost_is_due(target, donor, now) &&
-		    boost_may_run_beside(target, waits, now);
+		    boost_may_run_beside(target, may_replace, now);
 	if (is_beside) {
 		boost_propose(target, target->place.cpu, true, now);
 		env_preempt(target->place.cpu);
-	} else if (waits && target->place.domain == donor->place.domain &&
-		   may_run_on(target, donor->place.cpu)) {
+	} else if (may_replace) {
 		boost_propose(target, donor->place.cpu, boost_is_due(target, donor, now), now);
 		boost_give_way(donor);
 		boost_stay_in_spin(donor, now);

@@ -128,22 +128,29 @@ def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, scheduler, nr_vcpus, 
 
 @pytest.mark.long
 def test_a_search_goes_on_where_the_last_one_ended(stage, scheduler):
-    """More siblings wait before the lock holder than one search looks at."""
+    """More siblings wait before the lock holder than one search looks at.
+
+    A search that always began anew would never boost it. Its share of one CPU allows few boosts.
+    """
     pins = pinned(range(1, 48), stage.cpus[1])
     vm = stage.vm(f"--vcpus 48 --pin 0={stage.cpus[0]} {pins} 0=pause 1-46=busy-user 47=busy")
     await_probes(stage.host)
     (boosts,) = stage.during(3, lambda: [stage.seen(vm)["vcpus"][47]["boosts"]])
-    assert boosts >= 100
+    assert boosts >= 10
 
 
 @pytest.mark.long
 def test_a_receiver_is_found_deep_in_a_queue(stage, scheduler):
+    """The receiver is busy, so its share allows it only about every second turn that it is offered.
+
+    By chance, it would follow the sender once in 47 times.
+    """
     vm = together(stage, 48, "0=ipi:47 1-47=busy-user")
     await_probes(stage.host)
     order = [tid for _, tid, running in stage.switches(vm.tids, 10) if running]
     sender, *_, receiver = vm.tids
     successors = [then for tid, then in itertools.pairwise(order) if tid == sender != then]
-    assert successors.count(receiver) > 0.7 * len(successors)
+    assert successors.count(receiver) > 0.4 * len(successors)
 
 
 @pytest.mark.long
