@@ -12,6 +12,8 @@ from bench.scheduler import kvmsched
 
 FIGURES = ("wait", "tail_wait_ms", "stacked", "spins_per_s", "cpu_share", "together")
 SHORT = "kvmsched trial --duration 14s"
+# Enough for six pairs, of which each also loads the scheduler. The emulator takes 5 s for that.
+WHOLE_S = 72
 
 
 @pytest.mark.machine(partitioned=True)
@@ -33,7 +35,8 @@ def test_the_sides_really_alternate(stage):
     """The probe asks the kernel which scheduler it runs."""
     stage.busy_vm(1)
     probe = "grep -c disabled /sys/kernel/sched_ext/state || true"
-    text = stage.host.run(f"kvmsched trial --duration 40s --probe '{probe}'", timeout=600).stdout
+    text = stage.host.run(f"kvmsched trial --duration {WHOLE_S}s --probe '{probe}'",
+                          timeout=900).stdout
     assert "scx backend: 6 of 6 pairs" in text and "-1.00 [-1.00, -1.00] better" in text
     assert "Verdict: better\n" in text and "Next:    kvmsched run\n" in text
     assert not stage.ask("status")["active"]
@@ -75,8 +78,9 @@ def test_it_keeps_its_time_and_its_verdict_is_that_of_the_guests_work(stage, arr
 
     began = uptime()
     report = json.loads(stage.host.run(
-        "kvmsched trial --json --duration 48s --config /tmp/trial.conf", timeout=900).stdout)
-    assert 44 < uptime() - began < 49
+        f"kvmsched trial --json --duration {WHOLE_S}s --config /tmp/trial.conf",
+        timeout=900).stdout)
+    assert WHOLE_S - 4 < uptime() - began < WHOLE_S + 1
     assert {entry["pid"]: entry["verdict"] for entry in report["vms"]}[vm.pid] == verdict
     assert report["verdict"] == verdict
 
