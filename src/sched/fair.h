@@ -177,13 +177,17 @@ INLINE void fair_place_sleeper(struct task *t)
 		fair_forfeit(t, credit);
 }
 
-/* A quota saves up what a task has to wait for, so it can go behind the marginal task. */
+/*
+ * A quota saves up what a task has to wait for, so it can go behind the marginal task. It saves for
+ * only one period, and at the end of a long queue the planner would not see it for longer.
+ */
 INLINE void fair_place_unthrottled(struct task *t)
 {
 	const __s64 level = to_virtual(CREDIT_NS + SLOT_NS, env_cpu(t->place.cpu)->orders.scale);
 
 	fair_place(t);
-	fair_forfeit(t, most(level - fair_lead(t), 0));
+	if (env_nr_queued(t->place.cpu) < SCAN_DEPTH)
+		fair_forfeit(t, most(level - fair_lead(t), 0));
 }
 
 /*

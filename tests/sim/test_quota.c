@@ -42,6 +42,24 @@ static void a_capped_vm_takes_nothing_from_one_that_is_owed_whole_cpus(void **st
 	}
 }
 
+/* Its weight would give it more, and it finds a long queue each time that it is let go. */
+static void a_capped_vm_gets_its_quota_among_many_on_one_cpu(void **state)
+{
+	for (unsigned int nr_others = 3; nr_others <= 24; nr_others *= 2) {
+		const struct sim_vm *capped;
+		unsigned int group;
+
+		sim_boot(1, 1, 0);
+		group = sim_add_group(ROOT, 40 * nr_others);
+		sim_set_quota(group, 0.2, 0);
+		capped = sim_add_vm(group, 2, COMPUTES);
+		for (unsigned int n = 0; n < nr_others; n++)
+			add_guest(2, COMPUTES, 100);
+		settle_and_measure(4 * SECOND);
+		assert_near(vm_cpus(capped), 0.2, 0.03);
+	}
+}
+
 static void a_quota_below_a_quota(void **state)
 {
 	for (unsigned int nr_cpus = 2; nr_cpus <= 8; nr_cpus *= 2) {
@@ -117,6 +135,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sim_test(a_quota_holds_on_a_free_host_and_a_full_one),
 		sim_test(a_capped_vm_takes_nothing_from_one_that_is_owed_whole_cpus),
+		sim_test(a_capped_vm_gets_its_quota_among_many_on_one_cpu),
 		sim_test(a_quota_below_a_quota),
 		sim_test(a_rested_group_spends_a_period_at_once),
 		sim_test(no_window_holds_more_than_a_period_and_the_burst),
