@@ -17,6 +17,7 @@ SUBPROG int run_settle(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 	struct cpu *c = env_cpu(cpu);
 	const bool pays_for_core = LAYOUT.has_smt && t->facts.whole_cores;
 
+	show_charge(c, now);
 	bill_run(t, ran_ns, c->own.nr_ipis);
 	c->own.nr_ipis = 0;
 	c->own.busy_ns += ran_ns;

@@ -29,6 +29,15 @@ SUBPROG int show_task(const struct task *t NONNULL, __u32 cpu, __u64 now)
 	return 0;
 }
 
+/*
+ * Before a task is charged. The planner adds the time since then to its virtual time, and would
+ * otherwise count a slice twice, and move the clock past the task.
+ */
+INLINE void show_charge(struct cpu *c, __u64 now)
+{
+	c->shown.charged_at = now;
+}
+
 INLINE void show_nobody(struct cpu *c)
 {
 	c->shown.tid = c->shown.group = 0;
