@@ -41,7 +41,7 @@ FAULTS = (
     Fault("ended-floor-leaves-debt", "share", 5),
     Fault("wait-among-bursts", "wait", 3),
     Fault("idle-groups-wait", "wait", 5),
-    Fault("weight-wavers-across-nodes", "wait", 4),
+    Fault("wait-on-a-crowded-node", "wait", 2),
     Fault("floors-fill-a-node", "wait", 3),
     Fault("new-weight-is-slow", "weight", 6),
     Fault("floor-among-bursts", "floor", 3),

@@ -103,13 +103,16 @@ INLINE __u64 clocks_scale(const struct rivals *rivals, __u64 otherwise)
 /*
  * A clock goes back only to join rivals that are further behind. It leaps only if the last plans
  * wanted a leap too. A census can miss a task that is being switched, and then finds a marginal
- * one far ahead. All others would forfeit that distance, and pass for content.
+ * one far ahead. All others would forfeit that distance, and pass for content. So it also stands
+ * still for one plan when a far lighter task turns up as marginal.
  */
 INLINE __s64 clocks_level(struct plan *plan, const struct rivals *rivals)
 {
 	const __s64 marginal = clocks_last_is_marginal(rivals) ? rivals->last : rivals->first;
+	const __u64 scale = clocks_scale(rivals, 0);
+	const bool is_lighter = to_virtual(LEAP_NS, scale) > RISE_FACTOR * rivals->stride;
 	const __s64 step =
-		most(marginal - to_virtual(CREDIT_NS, clocks_scale(rivals, 0)) - rivals->level,
+		most(is_lighter ? 0 : marginal - to_virtual(CREDIT_NS, scale) - rivals->level,
 		     plan->wanted ? 0 : plan->lag);
 
 	if (marginal == STANDING_MAX || step <= 0)
