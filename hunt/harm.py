@@ -9,6 +9,7 @@ from .model import HostSpec, Tenant
 from .oracle import Oracle
 from .run import Finding, Run, TenantRun, ThreadRun
 
+LOW_SHARE = "harmed-share"
 SHARE_PART = 0.95
 LIGHT_PART = 0.5  # Of its share. A tenant that wants less is judged by its wake-ups.
 WAKEUP_FACTOR, WAKEUP_MS = 2, 4
@@ -22,7 +23,7 @@ def _share(oracle: Oracle, tenant: Tenant, default: TenantRun) -> Iterator[Findi
     cpus = oracle.run[tenant.name].cpus
     if cpus < SHARE_PART * default.cpus and (short := oracle.shortfall(tenant.name, SHARE_PART)):
         got, owed = short
-        yield Finding("harmed-share", tenant.name,
+        yield Finding(LOW_SHARE, tenant.name,
                       (1 - max(got / owed, cpus / default.cpus)) / (1 - SHARE_PART),
                       f"gets {cpus:.2f} CPUs for the default's {default.cpus:.2f}; while busy, "
                       f"it gets {got:.2f} and is owed {owed:.2f}")

@@ -10,17 +10,26 @@ from bench.scheduler import await_probes, is_enabled, kvmsched, times_loaded
 from lab import Host, Job, LabError, boot
 from lab.process import TinyVm
 
-from .harm import harms, may_harm
+from .harm import LOW_SHARE, harms, may_harm
 from .lab import CONFIG, deploy, kernel_set_to, machine_for
 from .model import HostSpec, Kernel, Topology
 from .run import Finding, Run
 
 REPEATS = 2  # A suspect must be harmed in the same way in so many further runs.
+# The default's shares vary so much that a third of all pairs of runs can look like harm. So a low
+# share must also show in each of so many runs against each of as many under the default.
+SHARE_RUNS = 4
 EJECTED = "ejected"
 
 
 def _is_ejection(findings: Sequence[Finding]) -> bool:
     return any(finding.check == EJECTED for finding in findings)
+
+
+def _in_both(some: Sequence[Finding], others: Sequence[Finding]) -> list[Finding]:
+    """Each at its mildest."""
+    return [first if first.severity < second.severity else second
+            for first in some for second in others if first.is_like(second)]
 
 
 class Lab:
@@ -113,6 +122,21 @@ class Lab:
                 findings.append([])
         return findings
 
+    def _confirm_shares(self, spec: HostSpec, findings: list[Finding]) -> list[Finding]:
+        shares = [finding for finding in findings if finding.check == LOW_SHARE]
+        if not shares:
+            return findings
+        defaults = [self._run(spec, is_ours=False) for _ in range(SHARE_RUNS)]
+        for _ in range(SHARE_RUNS):
+            ours = self._run_ours(spec)
+            if isinstance(ours, Finding):
+                return [ours]
+            for default in defaults:
+                shares = _in_both(shares, harms(spec, default, ours))
+            if not shares:
+                break
+        return [finding for finding in findings if finding.check != LOW_SHARE] + shares
+
     def harmed_on(self, specs: Sequence[HostSpec]) -> list[list[Finding]]:
         """For each host, the harms that every run has, each at its mildest, or else an ejection.
 
@@ -123,7 +147,5 @@ class Lab:
         for _ in range(REPEATS):
             suspects = [n for n, found in enumerate(findings) if found and not _is_ejection(found)]
             for n, again in zip(suspects, self.compare([specs[n] for n in suspects])):
-                findings[n] = again if _is_ejection(again) else [
-                    first if first.severity < second.severity else second
-                    for first in findings[n] for second in again if first.is_like(second)]
-        return findings
+                findings[n] = again if _is_ejection(again) else _in_both(findings[n], again)
+        return [self._confirm_shares(spec, found) for spec, found in zip(specs, findings)]

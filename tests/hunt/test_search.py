@@ -121,6 +121,20 @@ def test_a_suspect_is_reported_only_if_each_repeat_has_it(monkeypatch):
                      fluke=[[LATE], [LATE], []], sound=[[]]) == [[milder], [], []]
 
 
+@pytest.mark.parametrize("defaults, ours, is_reported", [
+    ([5, 6, 7, 5], [4, 3, 4, 4], True),
+    ([5, 6, 7, 4], [4, 3, 6, 3], False),  # Each pair by itself looks like harm.
+    ([5, 5, 5, 5], [4, 4, 4, 5], False)])
+def test_a_low_share_must_be_below_all_of_the_defaults(monkeypatch, defaults, ours, is_reported):
+    low, lab = Finding("harmed-share", "vm1", 2, "gets little"), Lab()
+    runs = {False: iter(defaults), True: iter(ours)}
+    monkeypatch.setattr(lab, "compare", lambda specs, **_: [[LATE, low] for _ in specs])
+    monkeypatch.setattr(lab, "_run", lambda spec, is_ours: next(runs[is_ours]))
+    monkeypatch.setattr(lab, "_run_ours", lambda spec: next(runs[True]))
+    monkeypatch.setattr("hunt.lockstep.harms", lambda spec, theirs, mine: [low] * (mine < theirs))
+    assert lab.harmed_on(["host"]) == [[LATE] + [low] * is_reported]
+
+
 def test_one_ejection_is_enough(monkeypatch):
     ejected = [Finding("ejected", "", math.inf, "is ejected")]
     assert harmed_on(monkeypatch, first=[ejected], later=[[LATE], ejected]) == [ejected, ejected]
