@@ -91,7 +91,10 @@ INLINE void boost_propose(struct task *target, __u32 cpu, bool is_due, __u64 now
 	env_cpu(cpu)->asked.boosted = target->tid;
 }
 
-/* Whether a boosted vCPU may take its own CPU: from a marginal filler, or at need a sibling. */
+/*
+ * Whether a boosted vCPU may take its own CPU. It takes that from a marginal filler, and from a
+ * sibling unless it @may_replace the donor instead.
+ */
 INLINE bool boost_may_run_beside(const struct task *target, bool may_replace, __u64 now)
 {
 	const __u32 cpu = target->place.cpu;

@@ -179,7 +179,7 @@ INLINE void fair_place_sleeper(struct task *t)
 
 /*
  * A quota saves up what a task has to wait for, so it can go behind the marginal task. It saves for
- * only one period, and at the end of a long queue the planner would not see it for longer.
+ * only one period, though, and at the end of a long queue the task would wait unseen beyond that.
  */
 INLINE void fair_place_unthrottled(struct task *t)
 {

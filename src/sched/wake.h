@@ -174,7 +174,10 @@ SUBPROG int wake_make_bid(struct bid *bid NONNULL, const struct task *t NONNULL,
 	return 0;
 }
 
-/* A task looks in the domain that it should be in. One in a hurry stays, if its memory is here. */
+/*
+ * A task looks in the domain that it should be in. One in a hurry looks in its own, unless it has
+ * been sent away, or has woken far from its memory.
+ */
 SUBPROG int wake_begin_search(struct search *search NONNULL, const struct task *t NONNULL,
 			      const struct bid *bid NONNULL, __u64 now)
 {

@@ -130,7 +130,8 @@ def test_the_receiver_is_chosen_in_a_vm_of_any_size(stage, scheduler, nr_vcpus, 
 def test_a_search_goes_on_where_the_last_one_ended(stage, scheduler):
     """More siblings wait before the lock holder than one search looks at.
 
-    A search that always began anew would never boost it. Its share of one CPU allows few boosts.
+    A search that always began anew would never boost it. Boosts are few, because a spinner that
+    keeps its CPU exits only some twenty times a second.
     """
     pins = pinned(range(1, 48), stage.cpus[1])
     vm = stage.vm(f"--vcpus 48 --pin 0={stage.cpus[0]} {pins} 0=pause 1-46=busy-user 47=busy")
