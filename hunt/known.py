@@ -35,13 +35,11 @@ class Fault(NamedTuple):
 # docs/hunt.md describes each.
 FAULTS = (
     Fault("barrier-takes-from-busy-vm", "share", 5),
-    Fault("leftover-goes-to-cousins", "share", 10),
     Fault("pinned-vm-keeps-weight", "share", 11),
     Fault("pins-crowd-a-node", "share", 3),
     Fault("ended-floor-leaves-debt", "share", 5),
     Fault("wait-among-bursts", "wait", 3),
     Fault("idle-groups-wait", "wait", 5),
-    Fault("wait-on-a-crowded-node", "wait", 2),
     Fault("floors-fill-a-node", "wait", 3),
     Fault("new-weight-is-slow", "weight", 6),
     Fault("floor-among-bursts", "floor", 3),

@@ -131,6 +131,17 @@ INLINE enum rank_class census_class(const struct task *t)
 	return class < PLANNED ? class : FILLER;
 }
 
+/*
+ * A content task can be marginal by chance, as after a sleep. At its full weight it would pull the
+ * clock up to the greedy tasks, so it counts only for the part that it uses.
+ */
+INLINE __u64 census_scale(const struct task *t)
+{
+	const __u64 used = t->load.inverse * ONE / greater(t->load.activity * ONE / FULL, 1);
+
+	return greater(t->load.inverse, lesser(used, env_cpu(t->place.cpu)->orders.scale));
+}
+
 /* A short or overdue task is done before its siblings could join it, and is a gang by itself. */
 SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNULL, __s64 standing,
 			  __u32 index)
@@ -152,6 +163,7 @@ SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNUL
 				 .standing = standing,
 				 .key = standing - aging,
 				 .inverse = t->load.inverse,
+				 .scale = census_scale(t),
 				 .tid = t->tid,
 				 .next = gang->first,
 				 .gang = found,

@@ -37,7 +37,7 @@ INLINE void clocks_note_refusal(struct plan *plan, const struct member *member,
 	if (standing >= rivals->first)
 		return;
 	rivals->first = standing;
-	rivals->inverse = member->inverse;
+	rivals->inverse = member->scale;
 	rivals->level = level;
 	rivals->first_lives_on_floor = gang->lives_on_floor;
 }
@@ -73,6 +73,8 @@ SUBPROG int clocks_join(struct plan *plan NONNULL, __u32 index)
 		rivals->last = seat->standing;
 		rivals->last_inverse = seat->inverse;
 	}
+	rivals->serves_floor |=
+		plan->claimed & bitmap_bit(index) && gang_at(plan, seat->gang)->behind_ns;
 	if (++rivals->nr_cpus > plan->count) {
 		plan->count = rivals->nr_cpus;
 		plan->best = seat->rivals;
@@ -80,9 +82,11 @@ SUBPROG int clocks_join(struct plan *plan NONNULL, __u32 index)
 	return 0;
 }
 
+/* In a slot that floors take, the last to run may be content, and the first to wait is not. */
 INLINE bool clocks_last_is_marginal(const struct rivals *rivals)
 {
-	return rivals->last_inverse && rivals->last < rivals->first;
+	return rivals->last_inverse && rivals->last < rivals->first &&
+	       (!rivals->serves_floor || rivals->first_lives_on_floor);
 }
 
 /*

@@ -22,6 +22,8 @@
 
 /* Loads are estimates, so one part in so many of short runs is not charged to their VM. */
 #define RELAY_TOLERANCE 16
+/* The leads of greedy tasks differ by less than a shift by this. */
+#define FRONT_SHIFT 2
 
 INLINE __s64 fair_standing(__u64 vtime, __u32 cpu)
 {
@@ -48,6 +50,16 @@ INLINE __s64 fair_beyond_margin(const struct task *t, __u64 ns)
 INLINE __s64 fair_lead_max(const struct task *t)
 {
 	return fair_beyond_margin(t, LEAD_MAX_NS);
+}
+
+/*
+ * Whether a task with this @lead on @cpu can make up for a delay. One that always runs is marginal
+ * too if those that wait are far lighter, and is then far behind the last that a plan admits.
+ */
+INLINE bool fair_is_greedy(__s64 lead, __u32 cpu)
+{
+	return lead > most(to_virtual(CREDIT_NS / 2, env_cpu(cpu)->orders.scale),
+			   env_domain(domain_of(cpu))->front >> FRONT_SHIFT);
 }
 
 /* Whether it is not, or hardly, ahead of its share. */
@@ -151,6 +163,12 @@ INLINE void fair_note_wait(struct task *t, __u64 waited_ns)
 		fair_keep_owed(t, to_virtual(waited_ns, t->load.inverse));
 }
 
+/* Takes a task back to the marginal one. */
+INLINE void fair_forgive(struct task *t)
+{
+	t->fair.vtime -= most(fair_lead(t) - fair_beyond_margin(t, 0), 0);
+}
+
 INLINE void fair_forfeit(struct task *t, __s64 credit)
 {
 	weight_note_forfeit(t, credit);
@@ -171,7 +189,7 @@ INLINE void fair_place_sleeper(struct task *t)
 	const __s64 credit = least(t->fair.sleep_lead, level) - most(fair_lead(t), 0);
 
 	if (!t->fair.slept_in_debt)
-		t->fair.vtime -= most(fair_lead(t) - fair_beyond_margin(t, 0), 0);
+		fair_forgive(t);
 	fair_place(t);
 	if (credit > 0 && !t->load.awaits_siblings && is_contended(t->place.cpu))
 		fair_forfeit(t, credit);
@@ -183,7 +201,8 @@ INLINE void fair_place_sleeper(struct task *t)
  */
 INLINE void fair_place_unthrottled(struct task *t)
 {
-	const __s64 level = to_virtual(CREDIT_NS + SLOT_NS, env_cpu(t->place.cpu)->orders.scale);
+	const __s64 level =
+		to_virtual(CREDIT_NS + 2 * SLOT_NS, env_cpu(t->place.cpu)->orders.scale);
 
 	fair_place(t);
 	if (env_nr_queued(t->place.cpu) < SCAN_DEPTH)
@@ -221,21 +240,28 @@ SUBPROG int fair_charge_relay(struct task *t NONNULL, __u64 ran_ns, __u64 now)
 	return 0;
 }
 
+/* Bursts that recur within a weighing are better shown by their average than one by one. */
+INLINE bool fair_is_busy(const struct task *t)
+{
+	const __u64 usual_ns = fair_usual_burst_ns(t);
+
+	return (t->load.is_busy && t->fair.awake_ns) || usual_ns > WEIGH_EVERY_NS / 2 ||
+	       t->fair.awake_ns > greater(BUSY_AFTER_NS, 2 * usual_ns);
+}
+
 /*
- * For a task that competes. If an operator has changed its weight, it keeps its lead in run time.
- * If that has just risen by much, so does the part beyond the marginal task, which was overcharged.
+ * For a task that competes. If an operator has changed its terms, it keeps its lead in run time, as
+ * far as the marginal task. If its weight has just risen by much, it does so for the part beyond
+ * that task, which was overcharged.
  */
 INLINE void fair_weigh(struct task *t, bool is_busy, __u64 now)
 {
-	const bool is_changed = t->load.weights != t->facts.weights;
+	const bool is_changed = weight_is_changed(t);
 	const __s64 lead = fair_lead(t) - (is_changed ? 0 : fair_beyond_margin(t, 0));
 	const __u64 weight = t->load.weight, inverse = t->load.inverse;
 	const __u64 brief_ns = t->load.is_busy ? 0 : t->load.ran_ns;
 
-	weight_update(t,
-		      is_busy || (t->load.is_busy && t->fair.awake_ns) ||
-			      greater(t->fair.awake_ns, fair_usual_burst_ns(t)) > BUSY_AFTER_NS,
-		      now);
+	weight_update(t, is_busy || fair_is_busy(t), now);
 	t->fair.owed = least((__s64)t->fair.owed, to_virtual(OWED_MAX_NS, t->load.inverse));
 	if (lead > 0 && (is_changed || t->load.weight > RISE_FACTOR * weight))
 		t->fair.vtime +=
@@ -243,6 +269,8 @@ INLINE void fair_weigh(struct task *t, bool is_busy, __u64 now)
 					   VIRTUAL_SHIFT,
 				   t->load.inverse) -
 			lead;
+	if (is_changed)
+		fair_forgive(t);
 	if (t->load.is_busy)
 		t->fair.is_overdrawn = false;
 	else if (t->load.weighed_at == now)

@@ -37,7 +37,7 @@ INLINE __u64 group_weight(const struct group *group)
 /*
  * What a child counts for, if it has @weight and the rest of @load. No child is owed more than the
  * whole group, so one that outweighs its siblings counts only for its part of that. If it has just
- * become busy, as its low usage shows, it has no activity to go by. But it can take only a CPU for
+ * become busy, it has no activity to go by. But it can take only a CPU for
  * each task, and its siblings show how much weight a CPU takes, to within their precision.
  */
 SUBPROG int group_weigh(struct load *load NONNULL, __u64 weight, const struct load *shown NONNULL,
@@ -55,7 +55,7 @@ SUBPROG int group_weigh(struct load *load NONNULL, __u64 weight, const struct lo
 	    load->nominal + (is_steady ? lesser(others, nominal) : nominal + weight / CONTENT_PART))
 		load->weight = lesser(load->weight,
 				      others * load->activity / greater(FULL - load->activity, 1));
-	if (weight > 2 * nominal && 2 * load->usage < load->tasks && usage)
+	if (weight > 2 * nominal && 2 * load->untried > load->tasks && usage)
 		load->weight = lesser(load->weight, most + 2 * most / USAGE_PRECISION);
 	return 0;
 }
@@ -85,6 +85,7 @@ SUBPROG bool group_show(struct load *shown NONNULL, const struct load *load NONN
 	changed |= group_show_one(&shown->activity, load->activity, &sum->activity, precision);
 	changed |= group_show_one(&shown->tasks, load->tasks, &sum->tasks, precision);
 	changed |= group_show_one(&shown->usage, load->usage, &sum->usage, USAGE_PRECISION);
+	changed |= group_show_one(&shown->untried, load->untried, &sum->untried, USAGE_PRECISION);
 	return changed;
 }
 

@@ -47,8 +47,9 @@ SUBPROG int pack_enter(struct plan *plan NONNULL, __u32 index)
 		gang->behind_ns = reserve_behind_ns(vm, width, plan->now);
 		gang->floor = lesser(vm->reserve / greater(width, 1), ONE) * gang->size;
 	}
-	if (gang->floor && gang->lead > to_virtual(CREDIT_NS, plan->scale) +
-						to_virtual(SPREAD_MAX_NS, gang->inverse)) {
+	if (gang->floor && (!vm || reserve_is_all(vm, plan->now)) &&
+	    gang->lead >
+		    to_virtual(CREDIT_NS, plan->scale) + to_virtual(SPREAD_MAX_NS, gang->inverse)) {
 		/* It lives on its floor, and so is no part of what weights divide. */
 		plan->load = excess(plan->load, gang->load);
 		plan->set_aside += gang->floor;

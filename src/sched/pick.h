@@ -31,12 +31,15 @@ INLINE __s64 pick_rank(const struct cpu *c, const struct task *t, __u64 now)
 }
 
 /* Why a CPU leaves a filler in another's queue although it would win, or NR_RULES. */
-INLINE enum rule pick_rule_of_leaving(const struct cpu *c, const struct task *t)
+INLINE enum rule pick_rule_of_leaving(const struct cpu *c, const struct task *t, __s64 rank)
 {
 	const struct cpu_orders *there = &env_cpu(t->place.cpu)->orders;
 
 	if (there->chosen == t->tid && (__u32)timer_slot_at(t->place.since) != there->slot)
 		return RULE_ABOUT_TO_RUN;
+	/* Shares come first, or one vCPU would fill all gaps while its siblings starve. */
+	if (rank + to_virtual(2 * SLOT_NS, t->load.inverse) <= c->own.pick.rank)
+		return NR_RULES;
 	if (c->asked.waiting_vms & scatter_bit(t) || (scatter_bit(t) && c->shown.vm == t->facts.vm))
 		return RULE_SCATTER;
 	return NR_RULES;
@@ -68,7 +71,7 @@ SUBPROG int pick_consider(__u32 cpu, const struct task *t NONNULL, bool is_invit
 				     rank_rule_of_defeat(t, rank, pick->rank),
 				     pick->tid ?: c->shown.tid);
 	if (is_stranger && rank_class(rank) > PLANNED) {
-		const enum rule rule = pick_rule_of_leaving(c, t);
+		const enum rule rule = pick_rule_of_leaving(c, t, rank);
 
 		if (rule != NR_RULES)
 			return trace_refusal(t->tid, t->place.cpu, cpu, rule, c->shown.tid);

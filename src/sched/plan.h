@@ -106,15 +106,13 @@ INLINE const struct gang *plan_gang_on(struct plan *plan, __u32 index)
 	return gang && gang->is_sealed ? gang : NULL;
 }
 
-/* Wakers should go where a gap is filled or a light task is about to sleep, or to a marginal one.
- */
-INLINE bool plan_is_victim(const struct seat *seat, const struct gang *gang, __s64 level,
-			   __u64 scale)
+/* Wakers should go where a gap is filled or a light task is about to sleep, or to a greedy one. */
+INLINE bool plan_is_victim(const struct seat *seat, const struct gang *gang, __s64 level, __u32 cpu)
 {
 	if (!gang || gang->class == LIGHT)
 		return true;
 	return (gang->width == 1 || gang->is_split) && !gang->behind_ns &&
-	       seat->standing - most(level, 0) > to_virtual(CREDIT_NS / 2, scale);
+	       fair_is_greedy(seat->standing - most(level, 0), cpu);
 }
 
 SUBPROG int plan_instruct(struct plan *plan NONNULL, __u32 index)
@@ -147,8 +145,7 @@ SUBPROG int plan_instruct(struct plan *plan NONNULL, __u32 index)
 	c->asked.offered_vm = 0;
 	c->asked.waiting_vms = seat->waiting_vms;
 	if (is_usable &&
-	    plan_is_victim(seat, gang, seat->level + (__s64)(orders->clock - old_clock),
-			   orders->scale))
+	    plan_is_victim(seat, gang, seat->level + (__s64)(orders->clock - old_clock), cpu))
 		plan->victims |= bitmap_bit(index);
 	trace(TRACE_SLOT, trace_pid_of(orders->owner), cpu, 0, plan->slot);
 	if (chooses && is_usable)
@@ -234,6 +231,7 @@ INLINE void plan_make(struct plan *plan NONNULL, __u64 wanted)
 	plan_note_contention(plan, wanted);
 	plan->nr_exported = plan->nr_forecasts = 0;
 	plan->victims = plan->claimed = 0;
+	plan->front = 0;
 	pack(plan);
 	for_range(n, 0, plan->nr_members)
 		plan_settle_member(plan, n);
@@ -242,6 +240,7 @@ INLINE void plan_make(struct plan *plan NONNULL, __u64 wanted)
 			plan_settle_gang(plan, gang_at(plan, n));
 	}
 	clocks_survey(plan);
+	env_domain(plan->domain)->front = plan->front - plan->step;
 	for_range(n, 0, extent_of(plan->domain)->size)
 		plan_instruct(plan, n);
 }

@@ -17,6 +17,7 @@ struct member {
 	__s64 standing;
 	__s64 key;     /* the same, less what its wait has earned */
 	__u64 inverse; /* of its weight */
+	__u64 scale;   /* that its CPU gets if it is marginal */
 	__u32 tid;
 	__u16 next; /* in its gang, or NO_MEMBER */
 	__u16 gang;
@@ -93,13 +94,14 @@ struct rivals {
 	__s64 first;   /* the lowest standing of those that go without */
 	__s64 last;    /* the highest of those that run on these CPUs */
 	__s64 level;   /* of the clock that the first has */
-	__u64 inverse; /* of the first's weight */
+	__u64 inverse; /* the first's scale */
 	__u64 last_inverse;
 	__u64 pace; /* the highest of its CPUs' */
 	__u32 nr_members;
 	__s64 stride;  /* the longest step of their clock that is no leap */
 	__u32 nr_cpus; /* that follow them */
 	bool first_lives_on_floor;
+	bool serves_floor; /* one of its CPUs does */
 	bool is_paced;
 };
 
@@ -113,7 +115,7 @@ struct seat {
 	__u64 cache;
 	__s64 level;	/* of its clock */
 	__s64 standing; /* of the task that it will run */
-	__u64 inverse;	/* of that task's weight; 0 if that says nothing of its clock */
+	__u64 inverse;	/* that task's scale; 0 if that says nothing of its clock */
 	__s64 offer;
 	__u64 waiting_vms;
 	__u32 running; /* a task */
@@ -169,6 +171,7 @@ struct plan {
 	__u64 claimed; /* the seated ones */
 	__u64 victims;
 	__u64 choosers; /* the CPUs that are yet to be told */
+	__s64 front;	/* as in struct domain */
 	__s64 step;	/* of the domain's clock */
 	__u32 nr_exported;
 	__u32 nr_forecasts;

@@ -119,8 +119,7 @@ INLINE bool rank_beats(__s64 rank, __s64 other)
 /* Whether a task with this rank is marginal on @cpu, if the clock there is at @level. */
 INLINE bool rank_is_marginal_at(__s64 rank, __u32 cpu, __s64 level)
 {
-	return rank_class(rank) >= PLANNED &&
-	       rank_standing(rank) - level > to_virtual(CREDIT_NS / 2, env_cpu(cpu)->orders.scale);
+	return rank_class(rank) >= PLANNED && fair_is_greedy(rank_standing(rank) - level, cpu);
 }
 
 /* Whether it can make up for a wait: it is marginal both on @cpu and in the domain. */

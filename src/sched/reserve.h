@@ -16,7 +16,7 @@
 #define CATCH_UP_PARTS 4  /* of the time that it needs to catch up, one counts as arrears */
 #define MIN_SPARE_PART 64 /* of a CPU */
 /* What a VM got by its weight more than so many of its turns ago does not count any more. */
-#define RESERVE_MEMORY_TURNS 3
+#define RESERVE_MEMORY_TURNS 2
 
 /* The time in which a VM's floor gives each of its vCPUs a slot. */
 INLINE __u64 reserve_turn_ns(const struct vm *vm, __u64 reserve)
@@ -77,13 +77,19 @@ INLINE __u64 reserve_behind_ns(const struct vm *vm, __u32 width, __u64 now)
 	return greater(arrears_ns, arrears_ns * vm->reserve / spare / CATCH_UP_PARTS);
 }
 
-/* Whether a task's VM has had no more than its floor, but for the turn that it may be taking. */
+/* Whether a VM has had no more than its floor, but for the turn that it may be taking. */
+INLINE bool reserve_is_all(const struct vm *vm, __u64 now)
+{
+	const __u64 reserve = vm->reserve;
+
+	return reserve && vm->reserved_until < now + SLOT_NS + reserve_turn_ns(vm, reserve);
+}
+
 SUBPROG bool reserve_covers(const struct task *t NONNULL, __u64 now)
 {
-	const struct vm *vm = vm_of(t);
+	const struct vm *vm = t->facts.reserve ? vm_of(t) : NULL;
 
-	return vm && t->facts.reserve &&
-	       vm->reserved_until < now + SLOT_NS + reserve_turn_ns(vm, t->facts.reserve);
+	return vm && reserve_is_all(vm, now);
 }
 
 /* Not 0 if a task has the class RESERVED. Among the threads of one VM, the longest waiter is first.

@@ -71,7 +71,9 @@ SUBPROG int seat_take(struct plan *plan NONNULL, struct claim *claim NONNULL, __
 	member->is_seated = true;
 	seat->chosen = member->tid;
 	seat->standing = member->standing;
-	seat->inverse = gang->behind_ns ? 0 : member->inverse;
+	seat->inverse = gang->behind_ns ? 0 : member->scale;
+	if (!gang->behind_ns)
+		plan->front = most(plan->front, member->standing - most(seat->level, 0));
 	if (index == member->index)
 		return 0;
 	seat->chosen_from = member->index;

@@ -184,6 +184,7 @@ struct domain {
 	__u64 clock OWN_LINE;
 	__u64 victims[2]; /* the CPUs that a waker should try, and its last resort */
 	__u64 crowded;	  /* all that the tasks may use whose queue is too long for a plan to see */
+	__s64 front;	  /* the lead of the task that the plan has admitted last */
 	__u64 planned_at;
 	__u32 slot;   /* of the plan in force */
 	bool is_busy; /* tasks were waiting as the slot began */

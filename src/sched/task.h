@@ -126,6 +126,7 @@ struct load {
 	__u64 activity; /* the part of what it is owed that it takes */
 	__u64 tasks;	/* that are runnable */
 	__u64 usage;	/* in CPUs */
+	__u64 untried;	/* of the tasks, those that are busy and have not been so for long */
 };
 
 /* Over about LOAD_MEMORY_NS, while others waited. */
@@ -146,7 +147,7 @@ struct task_load {
 	__u64 shown_to_vm; /* its activity */
 	__u64 usage_shown_to_vm;
 	__u64 siblings_usage; /* of its VM's other vCPUs */
-	__u64 weights;	      /* facts.weights, as of then */
+	__u64 terms;	      /* see weight_terms() */
 	__u64 weighed_at;
 	__u64 flattened_at;
 	__u64 listed_at; /* among the sleepers */

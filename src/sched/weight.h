@@ -28,6 +28,8 @@
 #define VM_USAGE_PRECISION 16
 /* Once the marginal task is heavier than its usual wavering, earlier forfeits overstate. */
 #define ONSET_FACTOR (2 * SCALE_MAX_PACES)
+/* That task is then taken to get one part in this many of a CPU. The hunt has chosen it. */
+#define ONSET_PART 4
 
 INLINE __s64 to_virtual(__u64 ns, __u64 inverse)
 {
@@ -67,6 +69,17 @@ INLINE __u64 weight_uncapped_activity(const struct task *t)
 	return greater(t->load.activity * weight_flatten(t) /
 			       greater(group_flatten(t->load.shown_in, &t->load, 0), 1),
 		       1);
+}
+
+INLINE __u64 weight_terms(const struct task *t)
+{
+	return digest_add(t->facts.weights, t->facts.reserve);
+}
+
+/* Whether an operator has changed what it is owed since it was weighed. */
+INLINE bool weight_is_changed(const struct task *t)
+{
+	return t->load.terms != weight_terms(t);
 }
 
 /* Whether a task that has waited for long would weigh far more now, as its relatives have left. */
@@ -138,21 +151,26 @@ INLINE void weight_measure(struct task *t, __u64 now)
 	load->weighed_at = now;
 }
 
-INLINE void weight_discount_mean(struct averages *mean, __u64 factor)
+/*
+ * The marginal task takes a CPU at most, which bounds what a task can have been owed in @span_ns.
+ * More stems from when a lighter one was marginal, and would make a greedy task seem content.
+ */
+INLINE void weight_limit_forfeits(struct task_load *load, __u64 span_ns, __u64 scale)
 {
-	mean->forfeited_ns =
-		excess((mean->served_ns + mean->forfeited_ns) / factor, mean->served_ns);
+	const __u64 owed_ns = span_ns * lesser(scale * ONE / load->inverse, ONE * FULL) / ONE;
+
+	load->mean.forfeited_ns =
+		lesser(load->mean.forfeited_ns, excess(owed_ns, load->mean.served_ns));
+	load->other.forfeited_ns =
+		lesser(load->other.forfeited_ns, excess(owed_ns, load->other.served_ns));
 }
 
-/*
- * From now on a task is owed less by @factor than it has lately been. To forget its forfeits
- * instead would make it seem greedy for a while, and starve a sibling that it far outweighs.
- */
-INLINE void weight_discount(struct task_load *load, __u64 factor)
+/* What a task took, and how long it waited, under other terms says nothing of its activity now. */
+INLINE void weight_forget(struct task_load *load)
 {
-	load->forfeited /= factor;
-	weight_discount_mean(&load->mean, factor);
-	weight_discount_mean(&load->other, factor);
+	load->mean = (struct averages){ .runnable = load->mean.usage, .usage = load->mean.usage };
+	load->other = load->mean;
+	load->forfeited = 0;
 }
 
 /* A long run is shown in full while it lasts, and so must not count in the averages of short ones.
@@ -191,7 +209,7 @@ SUBPROG int weight_show(struct task *t NONNULL)
 	struct load load = { .activity = weight_uncapped_activity(t) };
 
 	t->load.shown_in = t->facts.group;
-	t->load.weights = t->facts.weights;
+	t->load.terms = weight_terms(t);
 	t->load.own_weight = (__u64)t->facts.nice_weight * ONE;
 	if (vm && t->facts.is_vcpu) {
 		group_show_one(&t->load.usage_shown_to_vm, t->load.mean.usage, &vm->usage,
@@ -207,6 +225,7 @@ SUBPROG int weight_show(struct task *t NONNULL)
 		return 0;
 	load.tasks = t->load.is_busy ? ONE : greater(t->load.mean.runnable, 1);
 	load.usage = t->load.mean.usage;
+	load.untried = t->load.is_busy ? ONE - t->load.mean.runnable : 0;
 	group_weigh(&load, t->load.own_weight, &t->load.shown, &group->sum);
 	return group_show(&t->load.shown, &load, &group->sum);
 }
@@ -218,7 +237,7 @@ SUBPROG int weight_show(struct task *t NONNULL)
 SUBPROG int weight_update(struct task *t NONNULL, bool is_busy, __u64 now)
 {
 	const __u64 scale = env_cpu(t->place.cpu)->orders.scale;
-	const bool is_changed = t->load.weights != t->facts.weights;
+	const bool is_changed = weight_is_changed(t);
 	const bool is_onset = is_changed || scale * ONSET_FACTOR < t->load.scale;
 	const bool is_due = is_onset || now >= t->load.weighed_at + WEIGH_EVERY_NS ||
 			    is_busy != t->load.is_busy || t->load.shown_in != t->facts.group;
@@ -227,14 +246,19 @@ SUBPROG int weight_update(struct task *t NONNULL, bool is_busy, __u64 now)
 		return 0;
 	if (t->load.shown_in != t->facts.group)
 		weight_withdraw(t);
-	/* A marginal task gets about half of a CPU, so a clock moves by that part of its scale. */
-	if (is_onset)
-		weight_discount(&t->load,
-				is_changed ? ~0ULL : t->load.scale / greater(2 * scale, 1));
 	t->load.scale =
 		is_onset ? scale : greater(scale, is_due ? t->load.scale / 2 : t->load.scale);
 	if (is_due) {
+		const __u64 span_ns =
+			LOAD_MEMORY_NS + lesser(excess(now, t->load.weighed_at), SECOND);
+
+		if (is_changed)
+			weight_forget(&t->load);
 		weight_measure(t, now);
+		/* Where nobody waits, the clock may follow another domain's marginal task. */
+		if (is_onset || env_domain(t->place.domain)->is_busy)
+			weight_limit_forfeits(&t->load, is_onset ? span_ns / ONSET_PART : span_ns,
+					      scale);
 		weight_set_busy(&t->load, is_busy);
 		t->load.activity = weight_activity(&t->load);
 	}

@@ -20,7 +20,7 @@ def install_driver(host):
     trees = [plain.root.tree, plain.kernel.tree]
     with tarfile.open(fileobj=packed, mode="w:gz") as tar:
         for path in (*PROJECT.glob("lab/*.*"), *PROJECT.glob("lab/lockstep/*"),
-                     *PROJECT.glob("bench/**/*.py")):
+                     *PROJECT.glob("bench/**/*.py"), *PROJECT.glob("hunt/*.py")):
             tar.add(path, path.relative_to(PROJECT))
         for path in (path for tree in trees for path in tree.parent.iterdir() if path.is_file()):
             tar.add(path, "cache" / path.relative_to(cache.directory()))
