@@ -206,7 +206,7 @@ struct task_asked {
 	__u64 urgent_ns;      /* for so long */
 	__u64 request_until;  /* see request.h */
 	__u64 interrupted_at; /* by a request */
-	__u64 paced_at;	      /* see urgency_pace() */
+	__s64 haste_ns;	      /* see urgency_pace() */
 	__u64 away_until;     /* it is to be in `domain` until then */
 	__u8 class;
 	__u8 domain;

@@ -64,9 +64,10 @@
 /* A VM that is not light may interrupt gangs for one part in this many of the time. Assumed. */
 #define CUT_IN_PART 16
 #define CUT_IN_SAVED_NS (CUT_IN_PART * REQUEST_NS)
-/* A task streams if it keeps waking more often than this. Assumed. */
-#define PACE_NS (2 * SHORT_NS)
-#define PACE_SAVED_NS (8 * PACE_NS)
+/* A task streams if more work keeps coming so soon that to wait for SHORT_NS gathers a batch. */
+#define STREAM_GAP_NS (SHORT_NS / 4)
+/* After a rest, it takes this many gaps at least to show that. Assumed. */
+#define STREAM_GAPS 8
 
 /* Moves. The prices are those of docs/lab.md, which has the measurement behind them. */
 

@@ -71,15 +71,22 @@ INLINE void urgency_note_interruption(struct task *t, bool interrupts)
 	t->urgency.spends_budget |= interrupts && !t->urgency.is_light;
 }
 
-/* Notes a wake-up, or an interrupt that stands for one. */
+/*
+ * Notes a wake-up, or an interrupt that stands for one, by how soon it follows the last run. A long
+ * run is a batch already, and counts as a gap.
+ */
 INLINE void urgency_pace(struct task *t, __u64 now)
 {
-	t->asked.paced_at = lesser(greater(t->asked.paced_at, now - PACE_SAVED_NS), now) + PACE_NS;
+	const __s64 gap_ns =
+		(__s64)(excess(now, t->place.last_ran_at) + excess(t->fair.bursts_ns[0], SHORT_NS));
+
+	t->asked.haste_ns = most(least(t->asked.haste_ns, 0) + (__s64)STREAM_GAP_NS - gap_ns,
+				 -(__s64)(STREAM_GAPS * STREAM_GAP_NS));
 }
 
-INLINE bool urgency_streams(const struct task *t, __u64 now)
+INLINE bool urgency_streams(const struct task *t)
 {
-	return t->asked.paced_at > now;
+	return t->asked.haste_ns > 0;
 }
 
 INLINE void urgency_wake(struct task *t, __u64 now)
@@ -167,5 +174,5 @@ INLINE __u64 urgency_may_preempt_at(const struct task *t, const struct cpu *c, _
 	/* One that polls is about to make way, and would otherwise have to run again to do so. */
 	if (now < c->shown.polls_until)
 		return now + URGENCY_SLACK_NS;
-	return urgency_streams(t, now) ? c->shown.switched_at + SHORT_NS : 0;
+	return urgency_streams(t) ? c->shown.switched_at + SHORT_NS : 0;
 }

@@ -169,7 +169,7 @@ SUBPROG int wake_make_bid(struct bid *bid NONNULL, const struct task *t NONNULL,
 	bid->scatter_bit = scatter_bit(t);
 	bid->seal = cores_seal_of(t);
 	bid->prev = prev;
-	bid->streams = t->place.has_woken && urgency_streams(t, now);
+	bid->streams = t->place.has_woken && urgency_streams(t);
 	bid->is_meek = wake_is_meek(t);
 	return 0;
 }
@@ -200,19 +200,23 @@ SUBPROG __u32 wake_next_cpu(struct search *search NONNULL, const struct task *t 
 {
 	const struct domain *d = env_domain(search->domain);
 	const __u32 near = search->near;
+	const __u64 cache = place_of(near)->cache;
+	/* Another cache would cost it more than its whole run costs any task in its own. */
+	const bool is_short = t->urgency.class == CUTS_IN;
 	__u64 untried = search->untried, cpus = near == prev ? untried & index_bit(prev) : 0;
 	__u32 index;
 
 	/* A wake-up that can have a CPU beside its cache looks no further. */
-	if (t->place.has_woken &&
-	    (enum outcome)rank_class(search->best_result) <= OUTCOME_INTERRUPTS)
-		untried &= place_of(near)->cache;
+	if (t->place.has_woken && (enum outcome)rank_class(search->best_result) <=
+					  (is_short ? OUTCOME_PREEMPTS : OUTCOME_INTERRUPTS))
+		untried &= cache;
 	if (!cpus && t->place.is_planned && search->domain == t->place.domain)
 		cpus = wake_take_spare(t, untried);
 	if (!cpus && n == 1 && !t->facts.background)
 		cpus = untried & idle_set_of(near)->yielding;
 	if (!cpus && n < MAX_CPUS_TRIED - 1)
-		cpus = untried & d->victims[0];
+		cpus = is_short ? untried & d->victims[0] & cache ?: untried & cache
+				: untried & d->victims[0];
 	cpus = cpus ?: untried & d->victims[1] ?: untried & d->victims[0] ?: untried;
 	if (!cpus)
 		return NO_CPU;

@@ -204,6 +204,26 @@ static void a_crowded_cpuset_traps_no_vm_that_may_run_elsewhere(void **state)
 	}
 }
 
+/* One cache is full of tasks that are owed all that they run, and the other has a greedy VM. */
+static void a_short_wake_up_stays_in_its_cache(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		const struct sim_vm *light;
+
+		sim_boot(2 * nr_cpus, 2, 0);
+		for (unsigned int i = 0; i < nr_cpus; i++)
+			sim_pin(add_guest(1, COMPUTES, 1000)->vcpus, 0, nr_cpus);
+		light = add_light_vm(1, 100 * USEC, 2 * MSEC, 100);
+		sim_pin(light->vcpus, 0, nr_cpus);
+		add_guest(2 * nr_cpus, COMPUTES, 10);
+		sim_run(500 * MSEC);
+		sim_pin(light->vcpus, 0, 2 * nr_cpus);
+		settle_and_measure(SECOND);
+		assert_in_range(light->vcpus->task.place.last_cpu, 0, nr_cpus - 1);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -215,6 +235,7 @@ int main(void)
 		sim_test(on_a_host_that_is_just_full_all_carry_the_overload),
 		sim_test(a_high_weight_hurries_a_long_wake_up),
 		sim_test(reservations_that_do_not_fit_side_by_side_both_hold),
+		sim_test(a_short_wake_up_stays_in_its_cache),
 		sim_test(a_raised_weight_holds_after_50_ms),
 		sim_test(a_crowded_cpuset_traps_no_vm_that_may_run_elsewhere),
 	};

@@ -176,7 +176,8 @@ static double part_of_wakeups_that_wait(__u64 rest_ns)
 static void a_worker_that_streams_lets_work_pile_up_and_another_does_not(void **state)
 {
 	assert_between(part_of_wakeups_that_wait(100 * USEC), 0.75, 1);
-	assert_between(part_of_wakeups_that_wait(3 * MSEC), 0, 0.05);
+	/* Here a wait would gather nothing, as with a server that answers each request. */
+	assert_between(part_of_wakeups_that_wait(500 * USEC), 0, 0.05);
 }
 
 static __u64 wait_for_a_message(bool from_own_cgroup)
