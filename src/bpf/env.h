@@ -48,6 +48,7 @@ const volatile struct settings settings;
 struct hint_reader reader SEC(".data");
 /* The daemon raises it after it has changed any process's terms, nodes or hint page. */
 __u32 terms_serial SEC(".data");
+bool has_service_floors SEC(".data");
 
 /* All of .bss, which is shared like a map. Unlike a map's entries, these need no lookup. */
 struct {
@@ -61,13 +62,15 @@ struct {
 /* Only an array that can be mapped starts on a cache line. The daemon sizes the plans. */
 MAP(groups, ARRAY, __u32, struct group, MAX_GROUPS + MAX_AUTOGROUPS, BPF_F_MMAPABLE);
 MAP(plans, ARRAY, __u32, struct plan, 1, 0);
-MAP(timers, ARRAY, __u32, struct timer, MAX_DOMAINS, 0);
+MAP(timers, ARRAY, __u32, struct timer, MAX_TIMERS, 0);
 MAP(alarms, ARRAY, __u32, struct timer, MAX_CPUS, 0);
 MAP(threads, TASK_STORAGE, int, struct thread, 0, BPF_F_NO_PREALLOC);
 /* By the address of the struct kvm. */
 MAP(vms, HASH, __u64, struct vm, MAX_VMS, BPF_F_NO_PREALLOC);
 MAP(vcpus, HASH, struct vcpu_key, struct vcpu, 64 * MAX_VMS, BPF_F_NO_PREALLOC);
 MAP(buckets, HASH, __u32, struct bucket, MAX_GROUPS, BPF_F_NO_PREALLOC);
+/* By the id of a cgroup in the unified hierarchy. The daemon makes the entries. */
+MAP(service_floors, HASH, __u64, struct floor, MAX_SERVICES, BPF_F_NO_PREALLOC);
 /*
  * The kernel pins these for us since 6.13: by the VMM on a host, by the daemon in a guest. The map
  * exists only if we have a role, and nothing else refers to it.
@@ -129,6 +132,11 @@ INLINE struct group *env_group(__u32 id)
 INLINE struct bucket *env_bucket(__u32 id)
 {
 	return bpf_map_lookup_elem(&buckets, &id);
+}
+
+INLINE struct floor *env_service_floor(__u64 id)
+{
+	return bpf_map_lookup_elem(&service_floors, &id);
 }
 
 INLINE struct vm *env_vm(__u64 key)
@@ -275,9 +283,9 @@ INLINE void start_timer(struct timer *timer, __u64 at)
 				BPF_F_TIMER_ABS | (stays ? BPF_F_TIMER_CPU_PIN : 0));
 }
 
-INLINE void env_start_timer(__u32 domain, __u64 at)
+INLINE void env_start_timer(__u32 number, __u64 at)
 {
-	start_timer(bpf_map_lookup_elem(&timers, &domain), at);
+	start_timer(bpf_map_lookup_elem(&timers, &number), at);
 }
 
 INLINE void env_start_alarm(__u32 cpu, __u64 at)

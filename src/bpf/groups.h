@@ -156,12 +156,27 @@ SUBPROG int groups_refresh(struct task *t NONNULL, __u64 task_group, __u32 nr_cp
 {
 	task_group = group_within_limits(task_group);
 	t->facts.group = group_id(as_task_group(task_group));
-	t->facts.capped = false;
+	t->facts.capped = t->facts.limited;
 	bpf_repeat(MAX_DEPTH) {
 		if (!as_task_group(task_group)->parent)
 			break;
 		group_update(t, task_group, nr_cpus);
 		task_group = (__u64)BPF_CORE_READ(as_task_group(task_group), parent);
+	}
+	return 0;
+}
+
+/* The id of the nearest cgroup from @address up that has a floor, or 0. It needs no controller. */
+SUBPROG __u64 find_service(__u64 address)
+{
+	const struct cgroup *cgroup = (void *)address;
+
+	bpf_repeat(MAX_DEPTH) {
+		const __u64 id = BPF_CORE_READ(cgroup, kn, id);
+
+		if (!id || env_service_floor(id))
+			return id;
+		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
 	}
 	return 0;
 }

@@ -54,7 +54,7 @@ INLINE void vm_join(struct task *t, __u64 key, struct vm *vm, enum thread_role r
 INLINE void vm_part(struct task *t)
 {
 	t->facts.vm = t->facts.mechanisms = t->facts.memory = t->facts.reserve = 0;
-	t->facts.whole_cores = false;
+	t->facts.whole_cores = t->facts.limited = false;
 }
 
 INLINE void vm_forget(__u64 key, const struct vm *vm)
@@ -84,7 +84,7 @@ SUBPROG int vm_leave(struct thread *thread NONNULL)
 	if (vm && __sync_fetch_and_add(&vm->nr_vcpus, -1) == 1)
 		vm_forget(key.vm, vm);
 	vm_part(t);
-	thread->kvm_vcpu = t->facts.turn_us = 0;
+	thread->kvm_vcpu = t->facts.turn_us = t->facts.baseline = 0;
 	t->facts.vm_class = CLASS_NORMAL;
 	t->facts.is_vcpu = t->facts.hinted = false;
 	return 0;
@@ -255,11 +255,14 @@ INLINE void task_refresh(struct task_struct *p, struct thread *thread, __u64 now
 			traits = traits_of(p);
 			helper_adopt(t, &traits);
 		}
+		if (!t->facts.vm && (has_service_floors || t->facts.service))
+			facts_take_service(
+				t, find_service((__u64)BPF_CORE_READ(p, cgroups, dfl_cgrp)));
 		memory_refresh_other(t, p->tgid);
 		t->facts.is_kthread = p->flags & PF_KTHREAD && !t->facts.vm;
 		trace_identity(p, t);
 	}
-	if (t->facts.capped)
+	if (facts_may_hold_back(t))
 		t->facts.exempt = is_dying(p) || t->facts.is_kthread;
 	guess_stoppable(p, t);
 	read_cookie(p, t);

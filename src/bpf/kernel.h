@@ -148,6 +148,10 @@ struct cgroup {
 	struct cgroup_subsys_state *subsys[1];
 };
 
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
 struct cpuset {
 	struct cpumask effective_cpus[1];
 };
@@ -241,6 +245,7 @@ struct task_struct {
 	struct sched_entity se;
 	struct sched_ext_entity scx;
 	unsigned long core_cookie;
+	struct css_set *cgroups;
 	struct task_group *sched_task_group;
 	struct hlist_head preempt_notifiers;
 	int nr_cpus_allowed;

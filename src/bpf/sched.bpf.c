@@ -37,7 +37,8 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 	thread->task.facts.stuck = false;
 	cpu = sched_select_idle(&thread->task, prev_cpu, waker_cpu, now);
 	if (cpu != NO_CPU) {
-		scx_bpf_dsq_insert(p, DSQ_LOCAL, SLICE_NS, ENQ_OR_HAND_BACK);
+		scx_bpf_dsq_insert(p, DSQ_LOCAL, SLICE_NS,
+				   ENQ_OR_HAND_BACK | (env_host()->has_spare ? ENQ(PREEMPT) : 0));
 	} else {
 		task_refresh(p, thread, now);
 		cpu = sched_select_busy(&thread->task, prev_cpu, waker_cpu,
@@ -73,6 +74,9 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	else if (verdict == TO_THROTTLE)
 		scx_bpf_dsq_insert_vtime(p, throttled_queue(t->place.domain), SLICE_NS,
 					 t->quota.throttled_until, 0);
+	else if (verdict == TO_SPARE)
+		scx_bpf_dsq_insert_vtime(p, spare_queue(t->place.domain), SLICE_NS, t->spare.key,
+					 0);
 	else
 		scx_bpf_dsq_insert_vtime(p, t->place.cpu, SLICE_NS, rank_queue_key(t, now), 0);
 }
@@ -87,7 +91,7 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 
 	if (!may_move())
 		return;
-	sched_unthrottle(cpu, now);
+	sched_release(cpu, now);
 	thread = prev && prev->scx.flags & TASK_QUEUED ? thread_of(prev) : NULL;
 	if (!thread) {
 		sched_dispatch(cpu, NULL, 0, now);
@@ -209,9 +213,9 @@ __s32 BPF_PROG(kvmsched_init_task, struct task_struct *p, struct scx_init_task_a
 	return 0;
 }
 
-static int timer_ring(void *map, __u32 *domain, struct timer *timer)
+static int timer_ring(void *map, __u32 *number, struct timer *timer)
 {
-	sched_timer(*domain, bpf_ktime_get_ns());
+	sched_timer(*number, bpf_ktime_get_ns());
 	return 0;
 }
 
@@ -230,14 +234,14 @@ INLINE void connect_timers(void)
 	__u32 n;
 
 	timers_are_connected = true;
-	bpf_for(n, 0, lesser(scx_bpf_nr_cpu_ids(), MAX_CPUS)) {
+	bpf_for(n, 0, greater(lesser(scx_bpf_nr_cpu_ids(), MAX_CPUS), MAX_TIMERS)) {
 		__u32 index = n;
 		struct timer *timer = bpf_map_lookup_elem(&alarms, &index);
 
-		if (timer)
+		if (timer && index < scx_bpf_nr_cpu_ids())
 			bpf_timer_set_callback(&timer->timer, alarm_ring);
 		timer = bpf_map_lookup_elem(&timers, &index);
-		if (timer && index < LAYOUT.nr_domains)
+		if (timer && index % MAX_DOMAINS < LAYOUT.nr_domains)
 			bpf_timer_set_callback(&timer->timer, timer_ring);
 	}
 }
@@ -327,7 +331,8 @@ __s32 BPF_PROG(kvmsched_init)
 		if (init_queue_and_timer(n, &alarms, n))
 			return -ENOMEM;
 	bpf_for(n, 0, LAYOUT.nr_domains)
-		if (init_queue_and_timer(throttled_queue(n), &timers, n))
+		if (init_queue_and_timer(throttled_queue(n), &timers, n) ||
+		    init_queue_and_timer(spare_queue(n), &timers, spare_timer(n)))
 			return -ENOMEM;
 	return 0;
 }

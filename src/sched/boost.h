@@ -122,7 +122,7 @@ SUBPROG enum boost_result boost(struct task *donor NONNULL, struct task *target 
 	bool may_replace, is_beside;
 
 	if (!vm || target->facts.vm != donor->facts.vm || target->place.state != TASK_WAITING ||
-	    boost_is_under_way(target, now))
+	    target->spare.is_on || donor->spare.is_on || boost_is_under_way(target, now))
 		return BOOST_FAILED;
 	may_replace = waits && target->place.domain == donor->place.domain &&
 		      may_run_on(target, donor->place.cpu);

@@ -113,11 +113,11 @@ INLINE __s64 census_aging(const struct plan *plan, const struct task *t, __s64 l
 /* For a task by itself. What a gang is owed of its reservation follows from its width. */
 INLINE void census_note_floor(const struct plan *plan, struct gang *gang, const struct task *t)
 {
-	const struct vm *vm = t->facts.reserve ? vm_of(t) : NULL;
+	const struct floor *floor = reserve_floor(reserve_key_of(t));
 
-	gang->behind_ns = vm ? reserve_behind_ns(vm, vm->nr_vcpus, plan->now) : 0;
-	gang->floor = vm && t->facts.is_vcpu
-			      ? lesser(t->facts.reserve / greater(vm->nr_vcpus, 1), ONE)
+	gang->behind_ns = floor ? reserve_behind_ns(floor, floor->width, plan->now) : 0;
+	gang->floor = floor && (t->facts.is_vcpu || !t->facts.vm)
+			      ? lesser(t->facts.reserve / greater(floor->width, 1), ONE)
 			      : 0;
 }
 
@@ -333,7 +333,7 @@ INLINE void census_measure_width(const struct plan *plan, struct gang *gang, str
 	part->pins[0] |= gang->pins;
 	gang->pins = gang->pins ? part->pins[0] | part->pins[1] : 0;
 	gang->allowed |= gang->pins;
-	gang->spare = (gang->pins ?: part->seats) & ~gang->homes;
+	gang->kept = (gang->pins ?: part->seats) & ~gang->homes;
 	usual = greater(greater(part->samples[0], part->samples[1]), part->samples[2]);
 	gang->width = greater(greater(gang->size, usual), count_bits(gang->pins));
 	part->width = lesser(gang->width, DOMAIN_CPUS);

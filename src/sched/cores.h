@@ -116,7 +116,7 @@ SUBPROG int cores_tell_siblings(__u32 cpu)
 		const struct cpu *other = env_cpu(sibling);
 
 		if (!other->shown.tid && env_domain(domain_of(cpu))->wanted)
-			env_wake(sibling);
+			wake_cpu(sibling);
 		else if (other->shown.tid && c->shown.tid &&
 			 !cores_may_share(&c->core.seal, &other->core.seal))
 			cores_evict(sibling);

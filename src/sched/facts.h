@@ -7,6 +7,7 @@
 
 #include "sched/bill.h"
 #include "sched/cores.h"
+#include "sched/quota.h"
 
 /* How stale a running task's weights, quotas and VM may be. */
 #define REFRESH_NS (32 * MSEC)
@@ -45,8 +46,13 @@ INLINE void facts_take_terms(struct task *t, struct vm *vm, const struct terms *
 {
 	t->facts.mechanisms = terms->opted_out ? 0 : ALL_MECHANISMS;
 	t->facts.reserve = terms->reserve;
-	if (vm->reserve != terms->reserve)
-		vm->reserve = terms->reserve;
+	if (vm->floor.reserve != terms->reserve || vm->floor.width != vm->nr_vcpus) {
+		vm->floor.reserve = terms->reserve;
+		vm->floor.width = vm->nr_vcpus;
+	}
+	quota_set_limit(vm, terms->limit);
+	t->facts.limited = terms->limit;
+	t->facts.capped |= t->facts.limited;
 	t->facts.whole_cores = terms->whole_cores;
 	cores_note_seal(t);
 	t->facts.memory = memory;
@@ -55,5 +61,23 @@ INLINE void facts_take_terms(struct task *t, struct vm *vm, const struct terms *
 	if (t->facts.role == ROLE_VCPU) {
 		t->facts.vm_class = terms->class;
 		t->facts.turn_us = terms->turn_us;
+		t->facts.baseline = terms->baseline;
+		if (terms->class == CLASS_SPARE && !env_host()->has_spare)
+			env_host()->has_spare = true;
 	}
+}
+
+/* For a task that is no VM's. @service is the nearest cgroup above it that has a floor, or 0. */
+INLINE void facts_take_service(struct task *t, __u64 service)
+{
+	const struct floor *floor = service ? env_service_floor(service) : NULL;
+
+	t->facts.service = service;
+	t->facts.reserve = floor ? floor->reserve : 0;
+}
+
+/* Whether facts.exempt can matter to it. */
+INLINE bool facts_may_hold_back(const struct task *t)
+{
+	return t->facts.capped || t->facts.vm_class == CLASS_SPARE;
 }

@@ -47,6 +47,12 @@ INLINE __s64 fair_beyond_margin(const struct task *t, __u64 ns)
 	       to_virtual(ns, t->load.inverse);
 }
 
+/* A lead at which a task lets the marginal one go first, also if that has just had a slot. */
+INLINE __s64 fair_behind_margin(const struct task *t)
+{
+	return to_virtual(CREDIT_NS + 2 * SLOT_NS, env_cpu(t->place.cpu)->orders.scale);
+}
+
 INLINE __s64 fair_lead_max(const struct task *t)
 {
 	return fair_beyond_margin(t, LEAD_MAX_NS);
@@ -201,12 +207,15 @@ INLINE void fair_place_sleeper(struct task *t)
  */
 INLINE void fair_place_unthrottled(struct task *t)
 {
-	const __s64 level =
-		to_virtual(CREDIT_NS + 2 * SLOT_NS, env_cpu(t->place.cpu)->orders.scale);
-
 	fair_place(t);
 	if (env_nr_queued(t->place.cpu) < SCAN_DEPTH)
-		fair_forfeit(t, most(level - fair_lead(t), 0));
+		fair_forfeit(t, most(fair_behind_margin(t) - fair_lead(t), 0));
+}
+
+/* For a task whose virtual time has stood still. */
+INLINE void fair_place_afresh(struct task *t)
+{
+	t->fair.vtime = env_cpu(t->place.cpu)->orders.clock + fair_behind_margin(t);
 }
 
 /*
@@ -261,6 +270,9 @@ INLINE void fair_weigh(struct task *t, bool is_busy, __u64 now)
 	const __u64 weight = t->load.weight, inverse = t->load.inverse;
 	const __u64 brief_ns = t->load.is_busy ? 0 : t->load.ran_ns;
 
+	/* Not in weight_update(), for the sake of BPF's stack. */
+	if (t->load.shown_in != t->facts.group)
+		weight_withdraw(t);
 	weight_update(t, is_busy || fair_is_busy(t), now);
 	t->fair.owed = least((__s64)t->fair.owed, to_virtual(OWED_MAX_NS, t->load.inverse));
 	if (lead > 0 && (is_changed || t->load.weight > RISE_FACTOR * weight))

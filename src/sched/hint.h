@@ -22,7 +22,7 @@ SUBPROG int hint_write(struct hint_page *page NONNULL, const struct task *t NONN
 	struct allowance allowance = {};
 
 	if (t->place.state == TASK_ASLEEP && t->facts.capped)
-		buckets_visit(t->facts.group, false, 0, now, &allowance);
+		buckets_visit(t, false, 0, now, &allowance);
 	vcpu.throttled |= allowance.closed_until > now;
 	vcpu.has_idle_cpu = t->place.state == TASK_ASLEEP && (frees_cpu || idle_any_for(t));
 	vcpu.others_wait = vcpu.running && env_nr_queued(t->place.cpu);

@@ -19,6 +19,7 @@ struct wish {
 	bool whole_core;
 	bool claims; /* a CPU that is claimed must then be given a task, or woken */
 	bool fast;
+	bool is_spare; /* so a CPU that is lent will not do */
 };
 
 /* In a guest, what the host says of a CPU. Elsewhere, and without a heartbeat, all are alike. */
@@ -121,7 +122,8 @@ SUBPROG __u32 idle_find_in(const struct task *t NONNULL, const struct wish *wish
 		cpus &= t->place.allowed;
 	for_range(n, 0, cpus ? DOMAIN_CPUS : 0) {
 		__u32 cpu = cpu_at(domain, nearest_index(cpus, near, place_of(wish->near)->index));
-		const __u64 idle = cpus & idle_beside(cpu, wish->whole_core);
+		const __u64 idle = cpus & idle_beside(cpu, wish->whole_core) &
+				   ~(wish->is_spare ? idle_set_of(cpu)->lent : 0);
 
 		if (idle) {
 			cpu = cpu_at(domain,
@@ -203,7 +205,7 @@ SUBPROG __u32 idle_claim_for(const struct task *t NONNULL, __u32 near, enum pros
 {
 	const __u64 home = idle_memory_elsewhere(t, near);
 	const bool is_slow = LAYOUT.has_slow && extent_of(domain_of(near))->slow & index_bit(near);
-	struct wish wish = { home, near, prospect, DISTANCE_NODE, true, true, true };
+	struct wish wish = { home, near, prospect, DISTANCE_NODE, true, true, true, false };
 	__u32 cpu;
 
 	if (t->facts.stuck || !env_host()->has_idle)

@@ -182,10 +182,30 @@ INLINE __u64 scatter_bit(const struct task *t)
 	return scattered_vm(t) ? bitmap_bit(hash_of(t->facts.vm)) : 0;
 }
 
-/* Each CPU has a run queue, and each domain a queue of throttled tasks. */
+/* Each CPU has a run queue, and each domain one for throttled tasks and one for spare ones. */
 INLINE __u64 throttled_queue(__u32 domain)
 {
 	return MAX_CPUS + domain;
+}
+
+INLINE __u64 spare_queue(__u32 domain)
+{
+	return MAX_CPUS + MAX_DOMAINS + domain;
+}
+
+/* Each domain has a timer for its plans, which has its number, and one for its spare queue. */
+INLINE __u32 spare_timer(__u32 domain)
+{
+	return MAX_DOMAINS + domain;
+}
+
+/* Makes a CPU choose if it has no ordinary task. */
+INLINE void wake_cpu(__u32 cpu)
+{
+	if (env_host()->has_spare && !env_cpu(cpu)->shown.tid)
+		env_preempt(cpu);
+	else
+		env_wake(cpu);
 }
 
 INLINE void contend_for(struct domain *d, __u64 cpus, __u64 now)

@@ -41,13 +41,13 @@ SUBPROG int pack_enter(struct plan *plan NONNULL, __u32 index)
 		wide_consult(plan, gang, vm);
 	if (!gang->size && (!gang->nr_elsewhere || gang->is_held))
 		return 0;
-	if (vm && vm->reserve) {
+	if (vm && vm->floor.reserve) {
 		const __u32 width = gang->size + gang->nr_elsewhere;
 
-		gang->behind_ns = reserve_behind_ns(vm, width, plan->now);
-		gang->floor = lesser(vm->reserve / greater(width, 1), ONE) * gang->size;
+		gang->behind_ns = reserve_behind_ns(&vm->floor, width, plan->now);
+		gang->floor = lesser(vm->floor.reserve / greater(width, 1), ONE) * gang->size;
 	}
-	if (gang->floor && (!vm || reserve_is_all(vm, plan->now)) &&
+	if (gang->floor && (!vm || reserve_is_all(&vm->floor, plan->now)) &&
 	    gang->lead >
 		    to_virtual(CREDIT_NS, plan->scale) + to_virtual(SPREAD_MAX_NS, gang->inverse)) {
 		/* It lives on its floor, and so is no part of what weights divide. */
@@ -102,16 +102,16 @@ SUBPROG int pack_admit_gang(struct plan *plan NONNULL, __u32 index, __u32 width)
 	for_each_member(member, plan, gang, n)
 		pack_claim_for(plan, plan->member_at, is_counted);
 	for_range(n, gang->size, width) {
-		const __u32 home = lowest_bit(gang->spare ?: gang->homes);
+		const __u32 home = lowest_bit(gang->kept ?: gang->homes);
 
-		gang->spare &= gang->spare - 1;
+		gang->kept &= gang->kept - 1;
 		pack_claim(plan, (struct claim){ .allowed = gang->allowed,
 						 .member = NO_MEMBER,
 						 .gang = index,
 						 .home = home,
 						 .is_counted = is_counted });
 	}
-	gang->spare = 0;
+	gang->kept = 0;
 	return is_counted ? 0 : seat_claims(plan, first);
 }
 
@@ -135,7 +135,7 @@ SUBPROG int pack_dissolve(struct plan *plan NONNULL, __u32 index, __s64 key, __u
 	__u32 n;
 
 	gang->is_split = true;
-	gang->spare = 0;
+	gang->kept = 0;
 	for_each_member(member, plan, gang, n)
 		heap_push(plan, key + ((member->key - gang->rear) >> bounded(shift, 64)), index,
 			  plan->member_at);

@@ -63,7 +63,9 @@ SUBPROG int place_account(struct task *t NONNULL, enum task_state state, __u64 n
 {
 	const __u64 spent_ns = excess(now, t->place.since);
 
-	if (t->place.is_waiting) {
+	if (t->place.is_waiting && t->spare.is_on) {
+		bill_wait(t, spent_ns);
+	} else if (t->place.is_waiting) {
 		bill_wait(t, spent_ns);
 		weight_note_wait(t, spent_ns);
 		fair_note_wait(t, spent_ns);

@@ -49,7 +49,7 @@ SUBPROG int plan_export(struct plan *plan NONNULL, __u32 tid)
 	if (cpu == NO_CPU)
 		return 0;
 	env_cpu(cpu)->asked.boosted = tid;
-	env_wake(cpu);
+	wake_cpu(cpu);
 	return 0;
 }
 
@@ -85,7 +85,7 @@ SUBPROG int plan_settle_gang(struct plan *plan NONNULL, const struct gang *gang 
 	if (gang->seats) {
 		part->planned_in = plan->slot;
 		part->seats = gang->seats;
-		part->spare = gang->spare | gang->unused;
+		part->kept = gang->kept | gang->unused;
 	}
 	if (LAYOUT.nr_domains > 1) {
 		wide_forecast(plan, gang, part);
@@ -245,7 +245,7 @@ INLINE void plan_make(struct plan *plan NONNULL, __u64 wanted)
 		plan_instruct(plan, n);
 }
 
-SUBPROG int sched_timer(__u32 domain, __u64 now)
+SUBPROG int plan_slot(__u32 domain, __u64 now)
 {
 	struct domain *d = env_domain(domain);
 	const __u64 waiting = d->waiting, wanted = d->wanted, exports = d->exports;

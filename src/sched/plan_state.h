@@ -43,7 +43,7 @@ struct gang {
 	__u64 allowed;	    /* by any of them */
 	__u64 homes;	    /* the CPUs that they are on */
 	__u64 pins;	    /* those that are a member's only choice */
-	__u64 spare;	    /* the CPUs for its sleeping vCPUs: first as wanted, then as seated */
+	__u64 kept;	    /* the CPUs for its sleeping vCPUs: first as wanted, then as seated */
 	__u64 seats;	    /* all that it has got */
 	__u64 cores;	    /* the threads of those CPUs' cores */
 	__u64 caches;	    /* and of their caches */
@@ -56,7 +56,7 @@ struct gang {
 	__u16 first;	    /* member */
 	__u16 bucket;	    /* in plan.buckets */
 	__u16 size;	    /* its members */
-	__u16 width;	    /* the CPUs that it needs, which includes the spare ones */
+	__u16 width;	    /* the CPUs that it needs, which includes the kept ones */
 	__u16 nr_elsewhere; /* the width of its VM in other domains */
 	__u8 class;
 	__u8 rivals;	     /* as all of its members', or NO_RIVALS */

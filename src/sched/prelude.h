@@ -16,6 +16,7 @@
 #define MAX_CPUS 1024
 #define MAX_VMS 4096
 #define MAX_VCPU_IDS 4096 /* KVM's ids are sparse: up to four for each of 1024 vCPUs */
+#define MAX_SERVICES 1024 /* with a floor */
 #define MAX_GROUPS 65536
 #define MAX_DEPTH 16
 

@@ -85,7 +85,7 @@ SUBPROG int queue_announce(const struct task *t NONNULL, __u64 now)
 	if (t->place.is_planned)
 		c->asked.offered_vm = t->facts.vm;
 	if (!c->shown.tid)
-		env_wake(cpu);
+		wake_cpu(cpu);
 	else if (LAYOUT.has_nohz_full && c->shown.is_tickless)
 		env_preempt(cpu);
 	else if (c->shown.vm && c->shown.vm == gang_of(t))
@@ -188,37 +188,12 @@ SUBPROG int queue_review(__u32 cpu, __u64 now)
 	return 0;
 }
 
-/* The plan follows at once, and finds it a CPU if none is idle. */
+/* For a task that has been throttled or spare. The plan finds it a CPU if none is idle. */
 INLINE void queue_resume(struct task *t, __u64 now)
 {
-	quota_resume(t);
-	place_set_state(t, TASK_WAITING, now);
 	fair_weigh(t, false, now);
 	fair_place_unthrottled(t);
 	place_consult_plan(t, now);
 	wake_idle_cpu_for(t, now);
 	queue_announce(t, now);
-}
-
-/* All throttled tasks that are due go at once, each with a grant, so siblings resume together. */
-SUBPROG int queue_unthrottle(__u32 domain, __u64 now)
-{
-	struct task *t;
-
-	for_each_queued(t, throttled_queue(domain)) {
-		__u64 until;
-
-		if (env_key() > now)
-			break;
-		env_refresh(now);
-		until = quota_throttled_until(t, now);
-		if (until) {
-			cores_clear_for(t, env_own_cpu(), until);
-			env_requeue(throttled_queue(domain), greater(until, now + 1));
-			continue;
-		}
-		queue_resume(t, now);
-		env_requeue(t->place.cpu, rank_queue_key(t, now));
-	}
-	return 0;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * cpu.max, as a bucket that fills at the quota's rate and holds one period's quota and the burst.
+ * A VM's limit is one more bucket above each of its threads.
  *
  * A bucket is kept as the time at which it was, or will be, empty, so drawing from it is one atomic
  * addition. Tasks draw less at a time as it empties, and it then closes for all of them for a short
@@ -11,6 +12,7 @@
 #include "sched/fair.h"
 
 #define RATE_SHIFT 20
+#define LIMIT_PERIOD_NS (100 * MSEC)
 #define PAUSE_NS (10 * MSEC)
 #define MIN_GRANT_NS (200 * USEC)
 /* The kernel's watchdog knows no quotas, so a task gets a grant this often, whatever the debt. */
@@ -62,13 +64,34 @@ INLINE void bucket_close(struct bucket *bucket, __u64 now)
 	bucket->throttled_ns += excess(until, greater(before, now));
 }
 
+SUBPROG int bucket_visit(struct bucket *bucket NONNULL, bool closes, __u64 draw_ns, __u64 now,
+			 struct allowance *ret NONNULL)
+{
+	if (bucket->empty_at + bucket->depth_ns < now)
+		bucket->empty_at = now - bucket->depth_ns;
+	if (draw_ns)
+		env_add(&bucket->empty_at, bucket_fill_time(bucket, draw_ns));
+	else if (closes && bucket->empty_at >= now && bucket->closed_until <= bucket->empty_at)
+		bucket_close(bucket, now);
+	ret->closed_until = greater(ret->closed_until, bucket->closed_until);
+	ret->runtime_ns =
+		lesser(ret->runtime_ns, excess(now, bucket->empty_at) * bucket->rate >> RATE_SHIFT);
+	ret->debt_ns = greater(ret->debt_ns,
+			       lesser(excess(bucket->empty_at, now), 8 * SECOND) * bucket->rate >>
+				       RATE_SHIFT);
+	return 0;
+}
+
 /* With @closes, an empty bucket is closed. Otherwise @draw_ns is drawn from each. */
-SUBPROG int buckets_visit(__u32 id, bool closes, __u64 draw_ns, __u64 now,
+SUBPROG int buckets_visit(const struct task *t NONNULL, bool closes, __u64 draw_ns, __u64 now,
 			  struct allowance *ret NONNULL)
 {
-	__u32 level;
+	struct vm *vm = t->facts.limited ? vm_of(t) : NULL;
+	__u32 id = t->facts.group, level;
 
 	*ret = (struct allowance){ .runtime_ns = SECOND };
+	if (vm && vm->limit)
+		bucket_visit(&vm->bucket, closes, draw_ns, now, ret);
 	for_range(level, 0, MAX_DEPTH) {
 		const struct group *group = env_group(id);
 		struct bucket *bucket = group && group->quota.quota_ns ? env_bucket(id) : NULL;
@@ -76,25 +99,21 @@ SUBPROG int buckets_visit(__u32 id, bool closes, __u64 draw_ns, __u64 now,
 		if (!group)
 			break;
 		id = group->parent;
-		if (!bucket)
-			continue;
-		if (bucket->empty_at + bucket->depth_ns < now)
-			bucket->empty_at = now - bucket->depth_ns;
-		if (draw_ns)
-			env_add(&bucket->empty_at, bucket_fill_time(bucket, draw_ns));
-		else if (closes && bucket->empty_at >= now &&
-			 bucket->closed_until <= bucket->empty_at)
-			bucket_close(bucket, now);
-		ret->closed_until = greater(ret->closed_until, bucket->closed_until);
-		ret->runtime_ns =
-			lesser(ret->runtime_ns,
-			       excess(now, bucket->empty_at) * bucket->rate >> RATE_SHIFT);
-		ret->debt_ns =
-			greater(ret->debt_ns,
-				lesser(excess(bucket->empty_at, now), 8 * SECOND) * bucket->rate >>
-					RATE_SHIFT);
+		if (bucket)
+			bucket_visit(bucket, closes, draw_ns, now, ret);
 	}
 	return 0;
+}
+
+/* A VM's limit is a quota with the kernel's usual period. */
+INLINE void quota_set_limit(struct vm *vm, __u32 limit)
+{
+	const struct quota quota = { limit * LIMIT_PERIOD_NS / RESERVE_CPU, LIMIT_PERIOD_NS, 0 };
+
+	if (vm->limit == limit)
+		return;
+	bucket_configure(&vm->bucket, &quota);
+	vm->limit = limit;
 }
 
 INLINE bool quota_is_spent(const struct task *t)
@@ -110,7 +129,7 @@ SUBPROG bool quota_draw(struct task *t NONNULL, __u64 now)
 	struct allowance found = {};
 	__u64 grant_ns = 0;
 
-	buckets_visit(t->facts.group, true, 0, now, &found);
+	buckets_visit(t, true, 0, now, &found);
 	if (found.closed_until <= now || t->quota.may_draw) {
 		grant_ns = found.runtime_ns / GRANT_PARTS /
 			   greater(vm ? vm->nr_vcpus : 0, GRANT_PARTS);
@@ -120,7 +139,7 @@ SUBPROG bool quota_draw(struct task *t NONNULL, __u64 now)
 		grant_ns = greater(grant_ns, MIN_GRANT_NS);
 	}
 	if (owed_ns + grant_ns)
-		buckets_visit(t->facts.group, false, owed_ns + grant_ns, now, &found);
+		buckets_visit(t, false, owed_ns + grant_ns, now, &found);
 	t->quota.runtime_ns = (__s64)grant_ns;
 	t->quota.may_draw = false;
 	return grant_ns;
@@ -134,7 +153,7 @@ SUBPROG __u64 quota_throttled_until(struct task *t NONNULL, __u64 now)
 
 	if (!quota_is_spent(t))
 		return 0;
-	buckets_visit(t->facts.group, false, 0, now, &found);
+	buckets_visit(t, false, 0, now, &found);
 	if (found.closed_until <= now ||
 	    (is_throttled && excess(now, t->place.last_ran_at) >= GRANT_AFTER_NS))
 		return 0;

@@ -22,10 +22,10 @@ struct settings {
 	struct layout layout;
 };
 
-/* What one domain's planner remembers of a VM. Only that planner writes it, but for `spare`. */
+/* What one domain's planner remembers of a VM. Only that planner writes it, but for `kept`. */
 struct part {
 	__u64 seats;   /* the CPUs that it last had */
-	__u64 spare;   /* those of them that are kept for sleepers, until a waker takes one */
+	__u64 kept;    /* those of them that are kept for sleepers, until a waker takes one */
 	__u64 pins[2]; /* the CPUs of its pinned vCPUs, as seen lately and before that */
 	__u32 seen_in; /* a slot */
 	__u32 planned_in;
@@ -35,8 +35,36 @@ struct part {
 	__u32 forecast_in;   /* the last slot after which its turn was forecast */
 };
 
+struct quota {
+	__u64 quota_ns;
+	__u64 period_ns;
+	__u64 burst_ns;
+};
+
+/* Of a cgroup with cpu.max, or of a VM with a limit; see quota.h. */
+struct bucket {
+	__u64 cgroup_id;
+	__u64 nr_throttled;
+	__u64 throttled_ns;
+	__u64 rate;
+	__u64 depth_ns;
+	__u64 pause_ns;
+	__u64 empty_at;
+	__u64 closed_until;
+};
+
+/* The account of a VM's or a service's reservation; see reserve.h. */
+struct floor {
+	__u64 until;	  /* up to when it has had its floor */
+	__u64 nr_running; /* of a service's threads */
+	__u32 reserve;
+	__u32 width; /* the CPUs that it may take at once */
+};
+
 /* Any of a VM's threads may write this. What changes often has lines of its own. */
 struct vm {
+	struct floor floor; /* first, as the verifier allows no offset from what may be NULL */
+	__u64 floor_padding[5];
 	__u64 born_at; /* tells it from an earlier VM with the same key */
 	__u64 mm;
 	__u64 memory;	   /* the domains on the nodes that hold it; 0 for any */
@@ -56,11 +84,13 @@ struct vm {
 	__u64 usage;	      /* of its vCPUs, in CPUs */
 	__u64 cut_in_at;      /* see urgency.h */
 	__u64 request_until;  /* of its latest request, if IPIs are hidden */
-	__u64 reserved_until; /* see reserve.h */
+	__u64 baseline_until; /* these two are for spare.h */
+	__u64 spare_vtime;
+	struct bucket bucket;
 	__u64 hint_due;
 	__u32 hint_cursor;
 	__u32 heartbeat;
-	__u32 reserve;
+	__u32 limit; /* for which the bucket is set */
 	__u32 more_padding;
 	struct vm_counters counters;
 
@@ -89,24 +119,6 @@ struct hint_reader {
 	__u32 pid; /* that holds the page */
 	struct hint_key keys[MAX_CPUS];
 	__u32 padding;
-};
-
-struct quota {
-	__u64 quota_ns;
-	__u64 period_ns;
-	__u64 burst_ns;
-};
-
-/* Of a cgroup with cpu.max; see quota.h. */
-struct bucket {
-	__u64 cgroup_id;
-	__u64 nr_throttled;
-	__u64 throttled_ns;
-	__u64 rate;
-	__u64 depth_ns;
-	__u64 pause_ns;
-	__u64 empty_at;
-	__u64 closed_until;
 };
 
 /* With which the guard against core scheduling ends the scheduler. */

@@ -5,6 +5,7 @@
 #include "sched/fold.h"
 #include "sched/hint.h"
 #include "sched/pick.h"
+#include "sched/spare.h"
 #include "sched/speed.h"
 
 #define SLICE_ENDLESS (~0ULL)
@@ -24,6 +25,7 @@ SUBPROG int run_settle(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 	quota_charge(t, ran_ns);
 	fair_charge(t, ran_ns + (pays_for_core ? cores_take_vacancy(cpu, now) : 0), now);
 	urgency_charge(t, ran_ns, now);
+	spare_charge_baseline(t, ran_ns, now);
 	if (c->asked.reserved_for)
 		reserve_charge(cpu, now);
 	return 0;
@@ -33,8 +35,8 @@ SUBPROG int run_settle(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 INLINE bool run_needs_no_tick(const struct task *t)
 {
 	return LAYOUT.has_nohz_full && place_of(t->place.cpu)->nohz_full && !t->facts.capped &&
-	       !hint_is_written_for(t) && settings.hint_role != HINT_READER &&
-	       !env_nr_queued(t->place.cpu);
+	       t->facts.vm_class != CLASS_SPARE && !hint_is_written_for(t) &&
+	       settings.hint_role != HINT_READER && !env_nr_queued(t->place.cpu);
 }
 
 /* Slices end only at a tick, so what must be exact has an alarm. Returns the time until that. */
@@ -84,7 +86,7 @@ SUBPROG __s64 run_defend(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 
 	run_settle(t, exec_ns, now);
 	/* The kernel stops and starts the tick only at a switch. */
-	if (quota_check(t, now) || c->asked.evicted == t->tid ||
+	if (quota_check(t, now) || spare_applies(t, now) || c->asked.evicted == t->tid ||
 	    c->shown.is_tickless !=
 		    (run_needs_no_tick(t) && (c->shown.is_tickless || !is_contended(t->place.cpu))))
 		return RANK_NOBODY;

@@ -7,6 +7,7 @@
  * their weights (weight.h). While any of them waits, each domain cuts time into slots, and gives
  * whole VMs its CPUs for one slot at a time (plan.h). A CPU runs what the plan has chosen, and
  * fills the gaps (pick.h). Light and short wake-ups cut in (wake.h). All of it is charged alike.
+ * Cores that are left over go to the spare class (spare.h).
  *
  * This compiles unchanged into BPF and into the tests' simulator. Each gives it an env.h.
  */
@@ -24,6 +25,7 @@ enum arrival {
 enum verdict {
 	TO_QUEUE,    /* that of t->place.cpu, by rank_queue_key() */
 	TO_THROTTLE, /* its domain's queue, by t->quota.throttled_until */
+	TO_SPARE,    /* its domain's other queue, by t->spare.key */
 	TO_PREEMPT,  /* its CPU's task, at once */
 };
 
@@ -111,7 +113,7 @@ SUBPROG __u32 sched_select_idle(struct task *t NONNULL, __u32 prev, __u32 waker_
 	__u32 cpu;
 
 	sched_wake(t, prev, now);
-	if (quota_must_throttle(t, now))
+	if (quota_must_throttle(t, now) || spare_applies(t, now))
 		return NO_CPU;
 	cpu = idle_claim_for(t, prev, PROSPECT_CLEAR, now);
 	/* A guest gives no task to a vCPU that would wait, unless that is the waker's and so runs.
@@ -131,7 +133,7 @@ SUBPROG __u32 sched_select_idle(struct task *t NONNULL, __u32 prev, __u32 waker_
 SUBPROG __u32 sched_select_busy(struct task *t NONNULL, __u32 prev, __u32 waker_cpu, bool is_sync,
 				__u64 now)
 {
-	if (quota_must_throttle(t, now))
+	if (quota_must_throttle(t, now) || spare_applies(t, now))
 		return prev;
 	urgency_set_follows(t, is_sync && !t->facts.vm && may_run_on(t, waker_cpu) &&
 				       env_cpu(waker_cpu)->shown.group == t->facts.group + 1);
@@ -190,6 +192,12 @@ SUBPROG enum verdict sched_enqueue(struct task *t NONNULL, __u32 cpu, __u32 arri
 		sched_throttle(t, now);
 		return TO_THROTTLE;
 	}
+	if (spare_applies(t, now)) {
+		spare_enqueue(t, now);
+		hint_tell(t, now);
+		return TO_SPARE;
+	}
+	spare_release(t);
 	/* The kernel selects no CPU for a pinned task. */
 	if (arrival & ARRIVES_WAKING && !c->shown.tid && !env_nr_queued(cpu) &&
 	    !cores_clash(t, cpu) && idle_claim(cpu)) {
@@ -204,22 +212,62 @@ SUBPROG enum verdict sched_enqueue(struct task *t NONNULL, __u32 cpu, __u32 arri
 	else if (sched_enqueue_waker(t, now))
 		return TO_PREEMPT;
 	if (arrival & ARRIVES_LAST && t->place.cpu == cpu)
-		env_wake(cpu);
+		wake_cpu(cpu);
 	queue_announce(t, now);
 	return TO_QUEUE;
 }
 
+/* For a throttled task that may go on. Returns its queue. */
+INLINE __u64 sched_unthrottle(struct task *t, __u64 now)
+{
+	quota_resume(t);
+	place_set_state(t, TASK_WAITING, now);
+	if (spare_applies(t, now)) {
+		spare_enqueue(t, now);
+		return spare_queue(t->place.domain);
+	}
+	spare_release(t);
+	queue_resume(t, now);
+	return t->place.cpu;
+}
+
+/* All throttled tasks that are due go at once, each with a grant, so siblings resume together. */
+SUBPROG int sched_release_throttled(__u32 domain, __u64 now)
+{
+	struct task *t;
+
+	for_each_queued(t, throttled_queue(domain)) {
+		__u64 queue = throttled_queue(domain), key;
+
+		if (env_key() > now)
+			break;
+		env_refresh(now);
+		key = quota_throttled_until(t, now);
+		if (key) {
+			cores_clear_for(t, env_own_cpu(), key);
+			key = greater(key, now + 1);
+		} else {
+			queue = sched_unthrottle(t, now);
+			key = t->spare.is_on ? t->spare.key : rank_queue_key(t, now);
+		}
+		env_requeue(queue, key);
+	}
+	return 0;
+}
+
 /* Before a CPU chooses. It is a call of its own, to stay within BPF's stack. */
-INLINE void sched_unthrottle(__u32 cpu, __u64 now)
+INLINE void sched_release(__u32 cpu, __u64 now)
 {
 	struct domain *d = env_domain(domain_of(cpu));
 
 	if (d->unthrottles && env_exchange(&d->unthrottles, 0))
-		queue_unthrottle(domain_of(cpu), now);
+		sched_release_throttled(domain_of(cpu), now);
+	if (env_host()->has_spare && d->reviews && env_exchange(&d->reviews, 0))
+		spare_review(domain_of(cpu), now);
 }
 
-/* A CPU chooses. @t is its task, if still runnable. Returns a slice if that is to go on, or 0. */
-SUBPROG __u64 sched_dispatch(__u32 cpu, struct task *t, __u64 exec_ns, __u64 now)
+/* The choice among ordinary tasks. */
+SUBPROG __u64 sched_choose(__u32 cpu, struct task *t, __u64 exec_ns, __u64 now)
 {
 	const struct domain *d = env_domain(domain_of(cpu));
 	struct cpu *c = env_cpu(cpu);
@@ -254,6 +302,25 @@ SUBPROG __u64 sched_dispatch(__u32 cpu, struct task *t, __u64 exec_ns, __u64 now
 	return t && !is_replaced && rank != RANK_NOBODY ? run_go_on(t, now) : 0;
 }
 
+/* A CPU chooses. @t is its task, if still runnable. Returns a slice if that is to go on, or 0. */
+INLINE __u64 sched_dispatch(__u32 cpu, struct task *t, __u64 exec_ns, __u64 now)
+{
+	struct task *spare = t && t->spare.is_on ? t : NULL;
+	const __u64 slice_ns = sched_choose(cpu, spare ? NULL : t, exec_ns, now);
+
+	return slice_ns || !env_host()->has_spare ? slice_ns
+						  : spare_dispatch(cpu, spare, exec_ns, now);
+}
+
+/* The timer with that @number rings; see spare_timer(). */
+INLINE void sched_timer(__u32 number, __u64 now)
+{
+	if (number < MAX_DOMAINS)
+		plan_slot(number, now);
+	else
+		spare_ring(number - MAX_DOMAINS, now);
+}
+
 /* A tick for a task with an endless slice. Returns whether that has to end. */
 INLINE bool sched_tick(struct task *t, __u64 exec_ns, __u64 now)
 {
@@ -265,6 +332,8 @@ INLINE bool sched_tick(struct task *t, __u64 exec_ns, __u64 now)
 /* For two threads of a core whose tasks clash. The one that we have picked last has won already. */
 INLINE bool sched_goes_before(const struct task *a, const struct task *b, __u64 now)
 {
+	if (a->spare.is_on != b->spare.is_on)
+		return b->spare.is_on;
 	if (a->place.is_waiting != b->place.is_waiting)
 		return a->place.is_waiting;
 	return rank_of(a, env_cpu(a->place.cpu)->orders.owner, now) <
@@ -286,19 +355,27 @@ SUBPROG __u64 sched_running(struct task *t NONNULL, __u32 cpu, __u64 now)
 	__u64 slice_ns;
 
 	place_on(t, cpu);
+	c->own.vcpu_id = t->facts.vcpu_id;
+	c->own.nr_ipis = 0;
+	if (t->spare.is_on) {
+		place_set_state(t, TASK_RUNNING, now);
+		slice_ns = spare_go_on(t, now);
+		spare_invite_siblings(cpu);
+		return slice_ns;
+	}
 	idle_claim(cpu);
 	urgency_accept(t);
 	run_count_start(t, c);
 	place_set_state(t, TASK_RUNNING, now);
 	fair_begin_turn(t, now);
 	show_switched(c, now);
-	c->own.vcpu_id = t->facts.vcpu_id;
-	c->own.nr_ipis = 0;
 	c->own.is_polling = false;
 	slice_ns = run_go_on(t, now);
 	idle_set_yielding(cpu, c->shown.is_background);
 	if (LAYOUT.has_smt)
 		cores_note_start(t, cpu, now);
+	if (env_host()->has_spare)
+		spare_reclaim(cpu);
 	return slice_ns;
 }
 
@@ -306,11 +383,14 @@ SUBPROG int sched_stopping(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 {
 	struct cpu *c = env_cpu(t->place.cpu);
 
-	run_settle(t, exec_ns, now);
+	if (t->spare.is_on)
+		spare_stop(t, exec_ns);
+	else
+		run_settle(t, exec_ns, now);
 	place_set_state(t, TASK_STOPPED, now);
 	fair_set_yielded(t, false);
 	reserve_note_running(c, NULL, now);
-	if (LAYOUT.has_smt)
+	if (LAYOUT.has_smt && !t->spare.is_on)
 		cores_note_stop(c, now);
 	if (c->shown.tid == t->tid)
 		show_nobody(c);
@@ -331,7 +411,8 @@ SUBPROG int sched_quiescent(struct task *t NONNULL, bool sleeps, __u64 now)
 	quota_leave_queue(t, sleeps);
 	if (!sleeps)
 		return 0;
-	wake_leave_spare(t);
+	spare_release(t);
+	wake_leave_kept_cpu(t);
 	fair_sleep(t);
 	urgency_end(t);
 	if (weight_is_shown(t))

@@ -64,7 +64,7 @@ SUBPROG int seat_take(struct plan *plan NONNULL, struct claim *claim NONNULL, __
 	seat->gang = claim->gang;
 	plan->claimed |= bitmap_bit(index);
 	if (claim->member == NO_MEMBER) {
-		gang->spare |= bitmap_bit(index);
+		gang->kept |= bitmap_bit(index);
 		return 0;
 	}
 	member = member_at(plan, claim->member);

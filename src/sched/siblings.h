@@ -41,5 +41,5 @@ INLINE struct task *siblings_if_waiting(struct vm *vm, __u64 key, __u32 id)
 			return NULL;
 		env_or(may_wait_word(vm, id), bitmap_bit(id));
 	}
-	return t->place.state == TASK_WAITING ? t : NULL;
+	return t->place.state == TASK_WAITING && !t->spare.is_on ? t : NULL;
 }

@@ -82,7 +82,7 @@ struct cpu_asked {
 	__u64 waiting_vms; /* a Bloom filter of its queue */
 	__u64 choose_by;   /* the time at which it must choose again; 0 for none */
 	__u64 alarm_at;
-	__u64 reserved_for;   /* the VM whose floor its task's run counts towards */
+	__u64 reserved_for;   /* the floor that its task's run counts towards */
 	__u64 reserved_since; /* up to when that has been charged */
 	__u32 boosted;	      /* a task that it is to look at, wherever that waits */
 	__u32 evicted;	      /* its task, if that has to leave the core */
@@ -136,7 +136,8 @@ struct cpu_own {
 	__u64 invited; /* what it has yet to do of its orders */
 	__u32 slot;    /* of those orders */
 	__u32 nr_to_promote;
-	__u32 vcpu_id; /* its task's, so that a probe need not look it up */
+	__u32 vcpu_id;	/* its task's, so that a probe need not look it up */
+	__u32 borrower; /* the spare task that it is lent to, which its siblings read too */
 	__u32 nr_ipis;
 	__u32 ipi_to;	/* the receiver of its task's last IPI, plus one */
 	__u32 accepted; /* the receiver of its last interrupt, plus one */
@@ -155,6 +156,7 @@ struct idle_set {
 	__u64 threads;
 	__u64 cores;	/* all threads of the cores that are wholly idle */
 	__u64 yielding; /* those with a background task, or a vCPU that may still be polling */
+	__u64 lent;	/* to spare tasks; they count as idle all the same */
 } OWN_LINE;
 
 struct cpu {
@@ -179,6 +181,10 @@ struct domain {
 	__u64 timer_at;		/* 0 while it is off */
 	__u64 unthrottles;	/* set while throttled tasks are due */
 	__u64 throttled_at;	/* a task, which may not be in the queue yet */
+
+	/* For its queue of spare tasks. */
+	__u64 review_at OWN_LINE; /* 0 while that timer is off */
+	__u64 reviews;		  /* set while a review is due */
 
 	/* The planner writes the rest. */
 	__u64 clock OWN_LINE;
@@ -205,6 +211,11 @@ struct host {
 	__u64 has_idle;
 	__u64 has_waiting;
 	__u64 has_exports;
+	__u64 has_spare_waiting;
+	bool has_spare;	 /* some task has been of that class */
 	bool has_seals;	 /* some task has had one */
 	bool sets_speed; /* a governor waits for our target; the daemon writes this */
+
+	__u64 spare_clock OWN_LINE;
+	__u64 spare_clock_at;
 } OWN_LINE;

@@ -8,7 +8,8 @@
  * These are the exceptions:
  *
  *  - A probe writes `spin`, `bill` and `fair.has_yielded` of the task that it runs on.
- *  - A throttled task belongs to the CPU that has taken its domain's turn to unthrottle.
+ *  - A throttled task belongs to the CPU that has taken its domain's turn to unthrottle, and
+ *    a waiting spare task to the one that has taken its turn to review.
  *  - A CPU that moves a queued task writes its `place` just before the move.
  *  - Whoever walks a queue copies `tid` and `facts.stuck` from the kernel's record.
  *  - A CPU withdraws the load of a task that sleeps, by atomic exchange; see weight.h.
@@ -59,10 +60,12 @@ struct task_facts {
 	__u64 vm_born_at;
 	__u64 memory;  /* the domains on the nodes that hold its memory; 0 for any */
 	__u64 cookie;  /* of the kernel's core scheduling */
+	__u64 service; /* the cgroup that has a floor for it, if it is no VM's; else 0 */
 	__u64 weights; /* a digest of its own weight and its cgroups' */
 	__u32 group;
 	__u32 nice_weight;
-	__u32 reserve; /* its VM's */
+	__u32 reserve; /* its VM's or its service's */
+	__u32 baseline;
 	__u32 vcpu_id;
 	__u16 vcpu_index;
 	__u16 turn_us; /* 0 for a slot */
@@ -75,8 +78,9 @@ struct task_facts {
 	bool hinted;
 	bool batch;	 /* it never preempts: SCHED_BATCH */
 	bool background; /* the same for SCHED_IDLE and cpu.idle, and anything preempts it */
-	bool capped;	 /* some group above it has a quota */
-	bool exempt;	 /* from quotas: it is dying, or a kernel thread */
+	bool limited;	 /* its VM is */
+	bool capped;	 /* that, or some group above it has a quota */
+	bool exempt;	 /* from quotas and the spare class: it is dying, or a kernel thread */
 	bool stuck;	 /* it cannot leave its CPU just now */
 	bool stoppable;	 /* it holds no lock in the kernel; quota.h takes this back */
 	bool in_syscall; /* on kernels that cannot tell us the above */
@@ -182,6 +186,14 @@ struct task_quota {
 	bool must_stop; /* asks the environment to make it stoppable */
 };
 
+/* spare.h */
+struct task_spare {
+	__u64 vtime;
+	__u64 key;     /* in its queue */
+	__u64 inverse; /* of its weight among spare tasks */
+	bool is_on;    /* it waits or runs as one */
+};
+
 /* boost.h: its pause-loop exits and IPIs. */
 struct task_spin {
 	__u64 at;      /* of its last exit */
@@ -220,6 +232,7 @@ struct task {
 	struct task_load load;
 	struct task_urgency urgency;
 	struct task_quota quota;
+	struct task_spare spare;
 	struct task_spin spin;
 	struct task_bill bill;
 	struct task_asked asked;

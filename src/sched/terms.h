@@ -8,6 +8,7 @@ enum vm_class {
 	CLASS_NORMAL,
 	CLASS_LATENCY,
 	CLASS_THROUGHPUT,
+	CLASS_SPARE, /* see spare.h */
 	NR_CLASSES,
 };
 
@@ -16,17 +17,19 @@ enum vm_class {
 
 #define RESERVE_CPU 1024 /* a whole CPU */
 
-/* All zeros for a VM like any other. */
+/* All zeros for a VM like any other. Amounts of CPU time are in RESERVE_CPU. */
 struct terms {
-	__u32 reserve; /* as far as it fits the host */
-	__u16 turn_us; /* the slice of its vCPUs; 0 for a slot */
+	__u32 reserve;	/* as far as it fits the host */
+	__u32 limit;	/* on all of its threads; 0 for none */
+	__u32 baseline; /* what the vCPUs of a spare VM may use as ordinary tasks */
+	__u16 turn_us;	/* the slice of its vCPUs; 0 for a slot */
 	__u8 class;
 	bool opted_out; /* of the mechanisms */
 	bool whole_cores;
 	__u8 padding[3];
 };
 
-_Static_assert(sizeof(struct terms) == 12, "shared with BPF");
+_Static_assert(sizeof(struct terms) == 20, "shared with BPF");
 
 /* What a cgroup's weight applies to. */
 enum share_by {

@@ -6,6 +6,7 @@
 
 #define DOMAIN_CPUS 64 /* at most, so that a word holds a set of them */
 #define MAX_DOMAINS 64 /* the same */
+#define MAX_TIMERS (2 * MAX_DOMAINS)
 #define CPU_WORDS BITMAP_WORDS(MAX_CPUS)
 #define NR_RINGS 3
 #define NO_CPU 0xffff

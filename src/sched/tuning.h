@@ -65,7 +65,7 @@
 #define CUT_IN_PART 16
 #define CUT_IN_SAVED_NS (CUT_IN_PART * REQUEST_NS)
 /* A task streams if more work keeps coming so soon that to wait for SHORT_NS gathers a batch. */
-#define STREAM_GAP_NS (SHORT_NS / 4)
+#define STREAM_GAP_NS (SHORT_NS / 2)
 /* After a rest, it takes this many gaps at least to show that. Assumed. */
 #define STREAM_GAPS 8
 

@@ -43,7 +43,8 @@ INLINE void urgency_accept(struct task *t)
 
 INLINE bool urgency_is_possible(const struct task *t)
 {
-	return !t->facts.batch && !t->facts.background && t->facts.vm_class != CLASS_THROUGHPUT;
+	return !t->facts.batch && !t->facts.background && !t->spare.is_on &&
+	       t->facts.vm_class != CLASS_THROUGHPUT;
 }
 
 /* A VM has one budget for interrupting gangs, and so has each task of the host. */
@@ -80,8 +81,9 @@ INLINE void urgency_pace(struct task *t, __u64 now)
 	const __s64 gap_ns =
 		(__s64)(excess(now, t->place.last_ran_at) + excess(t->fair.bursts_ns[0], SHORT_NS));
 
-	t->asked.haste_ns = most(least(t->asked.haste_ns, 0) + (__s64)STREAM_GAP_NS - gap_ns,
-				 -(__s64)(STREAM_GAPS * STREAM_GAP_NS));
+	t->asked.haste_ns =
+		most(least(t->asked.haste_ns, STREAM_GAP_NS) + (__s64)STREAM_GAP_NS - gap_ns,
+		     -(__s64)(STREAM_GAPS * STREAM_GAP_NS));
 }
 
 INLINE bool urgency_streams(const struct task *t)

@@ -134,26 +134,26 @@ SUBPROG __s64 wake_try(const struct bid *bid NONNULL, __u32 cpu, __u64 now)
 }
 
 /* A planned vCPU that halts leaves its CPU to whichever sibling wakes next. */
-INLINE void wake_leave_spare(const struct task *t)
+INLINE void wake_leave_kept_cpu(const struct task *t)
 {
 	const __u64 owner = env_cpu(t->place.cpu)->orders.owner;
 	struct vm *vm = owner && owner == gang_of(t) ? vm_of(t) : NULL;
 
 	if (vm)
-		ensure_bits(&part_of(vm, t->place.domain)->spare, index_bit(t->place.cpu));
+		ensure_bits(&part_of(vm, t->place.domain)->kept, index_bit(t->place.cpu));
 }
 
 /* Takes one of @cpus that the plan keeps for the sleeping vCPUs of a gang. Returns its bit. */
-SUBPROG __u64 wake_take_spare(const struct task *t NONNULL, __u64 cpus)
+SUBPROG __u64 wake_take_kept_cpu(const struct task *t NONNULL, __u64 cpus)
 {
 	struct vm *vm = vm_of(t);
 	struct part *part = vm ? part_of(vm, t->place.domain) : NULL;
-	const __u64 spare = part ? part->spare & cpus : 0;
-	const __u64 bit = bitmap_bit(nearest_index(spare, t->place.cpu, t->facts.vcpu_index));
+	const __u64 kept = part ? part->kept & cpus : 0;
+	const __u64 bit = bitmap_bit(nearest_index(kept, t->place.cpu, t->facts.vcpu_index));
 
-	if (!part || !spare)
+	if (!part || !kept)
 		return 0;
-	env_and(&part->spare, ~bit);
+	env_and(&part->kept, ~bit);
 	return bit;
 }
 
@@ -211,7 +211,7 @@ SUBPROG __u32 wake_next_cpu(struct search *search NONNULL, const struct task *t 
 					  (is_short ? OUTCOME_PREEMPTS : OUTCOME_INTERRUPTS))
 		untried &= cache;
 	if (!cpus && t->place.is_planned && search->domain == t->place.domain)
-		cpus = wake_take_spare(t, untried);
+		cpus = wake_take_kept_cpu(t, untried);
 	if (!cpus && n == 1 && !t->facts.background)
 		cpus = untried & idle_set_of(near)->yielding;
 	if (!cpus && n < MAX_CPUS_TRIED - 1)
@@ -283,5 +283,5 @@ INLINE void wake_idle_cpu_for(const struct task *t, __u64 now)
 	if (cpu == NO_CPU)
 		return;
 	env_cpu(cpu)->asked.boosted = t->tid;
-	env_wake(cpu);
+	wake_cpu(cpu);
 }

@@ -244,8 +244,6 @@ SUBPROG int weight_update(struct task *t NONNULL, bool is_busy, __u64 now)
 
 	if (!is_due && now < t->load.flattened_at + SLOT_NS)
 		return 0;
-	if (t->load.shown_in != t->facts.group)
-		weight_withdraw(t);
 	t->load.scale =
 		is_onset ? scale : greater(scale, is_due ? t->load.scale / 2 : t->load.scale);
 	if (is_due) {

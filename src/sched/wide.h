@@ -83,7 +83,7 @@ SUBPROG int wide_recall(struct plan *plan NONNULL, __u32 entry)
 	gang->lead = gang->rear = to_virtual(CREDIT_NS, plan->scale);
 	gang->inverse = plan->scale;
 	gang->allowed = plan->usable;
-	gang->homes = gang->spare = part->seats;
+	gang->homes = gang->kept = part->seats;
 	gang->width = part->width;
 	gang->rivals = census_find_rivals(plan, all_of(plan->domain), 0);
 	gang->class = FILLER;

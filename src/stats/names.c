@@ -56,6 +56,7 @@ const char *const class_names[NR_CLASSES] = {
 	[CLASS_NORMAL] = "normal",
 	[CLASS_LATENCY] = "latency",
 	[CLASS_THROUGHPUT] = "throughput",
+	[CLASS_SPARE] = "spare",
 };
 
 const char *const manager_names[NR_MANAGERS] = {

@@ -56,6 +56,13 @@ static __u64 weights_of(const struct sim_thread *thread)
 	return digest;
 }
 
+static __u64 find_service(unsigned int id)
+{
+	while (id && !sim->service_floors[id].reserve)
+		id = sim->groups[id].parent;
+	return id;
+}
+
 bool ops_has_new_facts(const struct sim_thread *thread)
 {
 	return weights_of(thread) != thread->task.facts.weights ||
@@ -72,11 +79,14 @@ void ops_refresh(struct sim_thread *thread, __u64 now)
 		thread->read = (struct freshness){ now, t->fair.exec_mark, sim->terms_serial };
 		t->facts.group = thread->group;
 		t->facts.weights = weights_of(thread);
-		t->facts.capped = t->facts.background = false;
+		t->facts.capped = t->facts.limited;
+		t->facts.background = false;
 		for (unsigned int id = t->facts.group; id; id = sim->groups[id].parent)
 			group_update(thread, id);
+		if (!thread->vm)
+			facts_take_service(t, find_service(thread->group));
 	}
-	if (t->facts.capped)
+	if (facts_may_hold_back(t))
 		t->facts.exempt = thread->dying;
 }
 
@@ -158,6 +168,8 @@ void ops_enqueue(struct sim_thread *thread, bool wakes, bool is_last)
 		kernel_insert_preempting(thread);
 	else if (verdict == TO_THROTTLE)
 		queue_insert(thread, throttled_queue(t->place.domain), t->quota.throttled_until);
+	else if (verdict == TO_SPARE)
+		queue_insert(thread, spare_queue(t->place.domain), t->spare.key);
 	else
 		queue_insert(thread, t->place.cpu, rank_queue_key(t, now));
 }
@@ -166,7 +178,7 @@ __u64 ops_dispatch(unsigned int cpu, struct sim_thread *prev)
 {
 	const __u64 now = sim->now;
 
-	sched_unthrottle(cpu, now);
+	sched_release(cpu, now);
 	if (!prev)
 		return sched_dispatch(cpu, NULL, 0, now);
 	ops_refresh(prev, now);

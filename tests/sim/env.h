@@ -18,6 +18,7 @@
 #define env_idle_set(cache) (&sim->idle_sets[cache])
 #define env_now() (sim->now)
 #define env_domain(domain) (&sim->domains[bounded(domain, MAX_DOMAINS)])
+#define env_service_floor(id) (sim->service_floors[id].reserve ? &sim->service_floors[id] : NULL)
 #define env_host() (&sim->host)
 #define env_is_idling(cpu) (!!(sim->idle.words[(cpu) / 64] & bitmap_bit(cpu)))
 #define env_nr_queued(queue) (sim_point(), sim->queues[queue].size)
@@ -105,7 +106,7 @@ INLINE struct task *env_task(__u32 tid)
 
 void env_wake(__u32 cpu);
 void env_preempt(__u32 cpu);
-void env_start_timer(__u32 domain, __u64 at);
+void env_start_timer(__u32 number, __u64 at);
 void env_start_alarm(__u32 cpu, __u64 at);
 
 struct evidence kvm_evidence(const struct sim_thread *vcpu);

@@ -22,6 +22,6 @@ void env_check_transition(const struct task *t, enum task_state state)
 {
 	if (!(sources[state] & 1U << t->place.state))
 		sim_fail("thread %u goes from state %d to %d", t->tid, t->place.state, state);
-	if (state == TASK_STOPPED && !sim->model.interleaves)
+	if (state == TASK_STOPPED && !sim->model.interleaves && !t->spare.is_on)
 		sim_assert(fair_lead(t) >= 0 && fair_lead(t) <= fair_lead_max(t));
 }

@@ -42,9 +42,9 @@ static bool loses_timer(void)
 	return sim->loses_timers && sim_random() < LOST_TIMERS;
 }
 
-void env_start_timer(__u32 domain, __u64 at)
+void env_start_timer(__u32 number, __u64 at)
 {
-	struct sim_timer *timer = &sim->timers[domain];
+	struct sim_timer *timer = &sim->timers[number];
 
 	timer->cpu = sim->context.cpu;
 	if (loses_timer())
@@ -93,6 +93,8 @@ void kernel_arrive(struct sim_thread *thread)
 	if (thread->goes_direct && !c->local && !c->current) {
 		insert_local(thread);
 		env_wake(thread->cpu);
+	} else if (thread->goes_direct && !c->local && sim->host.has_spare) {
+		kernel_insert_preempting(thread);
 	} else {
 		ops_enqueue(thread, !thread->goes_direct, false);
 	}

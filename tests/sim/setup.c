@@ -87,8 +87,8 @@ void sim_boot(unsigned int nr_cpus, unsigned int nr_caches, unsigned int seed)
 		};
 		ops_init_cpu(cpu);
 	}
-	for (unsigned int domain = 0; domain < MAX_DOMAINS; domain++)
-		sim->timers[domain].event = (struct event){ .kind = EVENT_SLOT, .subject = domain };
+	for (unsigned int number = 0; number < MAX_TIMERS; number++)
+		sim->timers[number].event = (struct event){ .kind = EVENT_SLOT, .subject = number };
 	sim->watch.kind = EVENT_WATCH;
 	clock_set(&sim->watch, sim->now);
 	sim_lay_out();
@@ -126,9 +126,10 @@ void sim_set_terms(struct sim_vm *vm, struct terms terms, __u64 memory)
 
 void sim_reserve(struct sim_vm *vm, double cpus)
 {
-	vm->vm.reserve = (__u32)(cpus * RESERVE_CPU);
+	vm->vm.floor.reserve = (__u32)(cpus * RESERVE_CPU);
+	vm->vm.floor.width = vm->nr_vcpus;
 	for (unsigned int i = 0; i < vm->nr_vcpus; i++)
-		vm->vcpus[i].task.facts.reserve = vm->vm.reserve;
+		vm->vcpus[i].task.facts.reserve = vm->vm.floor.reserve;
 }
 
 void sim_seal(struct sim_vm *vm, __u64 cookie, bool whole_cores)

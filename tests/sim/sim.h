@@ -188,14 +188,14 @@ struct sim {
 		struct sim_thread *head;
 		unsigned int size;
 		__u64 nr_changes;
-	} queues[MAX_CPUS + MAX_DOMAINS];
+	} queues[MAX_CPUS + 2 * MAX_DOMAINS];
 	__u64 nr_tickets;
 	unsigned int nr_queued; /* and not throttled */
 	struct cpu_set idle;
 	struct sim_timer {
 		struct event event;
 		unsigned int cpu;
-	} timers[MAX_DOMAINS];
+	} timers[MAX_TIMERS];
 	struct event watch;
 	unsigned int terms_serial;
 	FILE *trace; /* NULL for none */
@@ -222,6 +222,7 @@ struct sim {
 	struct host host;
 	struct group core_groups[SIM_MAX_GROUPS];
 	struct bucket buckets[SIM_MAX_GROUPS];
+	struct floor service_floors[SIM_MAX_GROUPS];
 	struct plan plans[MAX_DOMAINS];
 	struct vcpu vcpus[SIM_MAX_THREADS];
 };

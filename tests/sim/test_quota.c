@@ -130,9 +130,26 @@ static void the_smallest_quota_outlasts_the_watchdog(void **state)
 	assert_between(vm_cpus(vm), 0.001, 0.01);
 }
 
+static void a_limit_is_a_quota_that_needs_no_cgroup(void **state)
+{
+	for (unsigned int nr_vcpus = 1; nr_vcpus <= 8; nr_vcpus *= 2) {
+		struct sim_vm *vm;
+
+		sim_boot(8, 1, 0);
+		vm = add_guest(nr_vcpus, COMPUTES, 100);
+		sim_set_terms(vm, (struct terms){ .limit = nr_vcpus * RESERVE_CPU / 4 }, 0);
+		settle_and_measure(5 * SECOND);
+		assert_near(vm_cpus(vm), nr_vcpus / 4.0, 0.02);
+		sim_set_terms(vm, (struct terms){}, 0);
+		settle_and_measure(SECOND);
+		assert_near(vm_cpus(vm), nr_vcpus, 0.02);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		sim_test(a_limit_is_a_quota_that_needs_no_cgroup),
 		sim_test(a_quota_holds_on_a_free_host_and_a_full_one),
 		sim_test(a_capped_vm_takes_nothing_from_one_that_is_owed_whole_cpus),
 		sim_test(a_capped_vm_gets_its_quota_among_many_on_one_cpu),

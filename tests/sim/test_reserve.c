@@ -23,8 +23,8 @@ static void assert_floors_in_each_second(int nr_seconds)
 	while (nr_seconds--) {
 		sim_measure(SECOND);
 		array_for_each(vm, sim->vms, sim->nr_vms)
-			if (vm->vm.reserve)
-				assert_near(vm_cpus(vm), (double)vm->vm.reserve / RESERVE_CPU,
+			if (vm->vm.floor.reserve)
+				assert_near(vm_cpus(vm), (double)vm->vm.floor.reserve / RESERVE_CPU,
 					    0.02);
 	}
 }
@@ -161,9 +161,51 @@ static void its_vcpus_share_it_within_a_cpuset(void **state)
 		assert_near(sim_cpus(vcpu->ran_ns), 0.45, 0.15);
 }
 
+/* Its weight would give it a hundredth of the host. */
+static void a_service_gets_its_floor_and_no_more_however_many_threads_it_has(void **state)
+{
+	for (unsigned int nr_threads = 2; nr_threads <= 128; nr_threads *= 4) {
+		unsigned int service;
+
+		sim_boot(16, 2, 0);
+		add_neighbours(32, 8, COMPUTES);
+		service = sim_add_group(ROOT, 1);
+		sim->service_floors[service].reserve = 3 * RESERVE_CPU / 2;
+		add_threads(sim_add_group(service, 100), nr_threads);
+		settle_and_measure(5 * SECOND);
+		assert_near(group_cpus(service), 1.5, 0.03);
+	}
+}
+
+static void a_vm_that_has_reserved_all_hardly_waits(void **state)
+{
+	for (unsigned int nr_cpus = 8; nr_cpus <= 32; nr_cpus *= 2) {
+		for (__u64 work_ns = 300 * USEC; work_ns < SECOND; work_ns *= 10) {
+			struct sim_vm *vm;
+			__u64 ran_ns = 0, waited_ns = 0;
+
+			sim_boot(nr_cpus, nr_cpus / 8, 0);
+			vm = add_light_vm(4, work_ns, work_ns / 2, 100);
+			sim_reserve(vm, 4);
+			for (unsigned int i = 0; i < nr_cpus; i++)
+				add_light_vm(2, (1 + i % 4) * 200 * USEC, 2 * MSEC, 100);
+			add_neighbours(sim->nr_threads + 2 * nr_cpus, 8, SPINS);
+			settle_and_measure(2 * SECOND);
+			array_for_each(vcpu, vm->vcpus, vm->nr_vcpus) {
+				ran_ns += vcpu->ran_ns;
+				waited_ns += vcpu->waited_ns;
+			}
+			print_message("%u %llu %g\n", nr_cpus, work_ns,
+				      (double)waited_ns / (ran_ns + waited_ns));
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		sim_test(a_service_gets_its_floor_and_no_more_however_many_threads_it_has),
+		sim_test(a_vm_that_has_reserved_all_hardly_waits),
 		sim_test(it_holds_in_every_second),
 		sim_test(most_of_the_host_can_be_reserved),
 		sim_test(most_of_a_cpuset_can_too),

@@ -66,6 +66,7 @@ static const struct {
 	[RULE_ABOUT_TO_RUN] = { "about_to_run", "Its own CPU was about to take it." },
 	[RULE_VACANT] = { "vacant",
 			  "Its CPU was between two tasks, or a real-time task had that CPU." },
+	[RULE_SPARE] = { "spare", "Its class is spare, and no core was free of other tasks." },
 };
 
 static void write_names(FILE *file, const char *key, const char *const *names, int nr_names)
