@@ -21,6 +21,7 @@ struct config {
 	__u64 turn_ns[NR_CLASSES]; /* 0 for the class's usual length */
 	struct vm_rule *rules;
 	size_t nr_rules;
+	unsigned int digest; /* of the settings as written, with what they include; 0 for none */
 };
 
 struct config_error {

@@ -11,6 +11,7 @@ void sched_report_free(struct sched_report *report)
 		free(report->vms[i].vcpus);
 	free(report->vms);
 	free(report->quotas);
+	free(report->services);
 	free(report->affinity.narrowed);
 	*report = (struct sched_report){ 0 };
 }

@@ -12,6 +12,7 @@
 #include "sched/terms.h"
 
 #define SCHED_MAX_PROBES 8
+#define VM_NAME_SIZE 256
 
 struct sched_vcpu {
 	unsigned int index; /* order of creation within the VM */
@@ -30,6 +31,19 @@ struct sched_numa {
 	char why_not[64]; /* its pages are brought there; may be empty */
 };
 
+/* Burst credit. Times are those for which all of the VM's vCPUs may run. */
+struct sched_credit {
+	unsigned int baseline; /* in RESERVE_CPU; 0 if the VM has none, and so no credit */
+	double balance_s, full_s;
+	bool is_spent; /* its terms then hold it to its baseline */
+};
+
+/* A service of the host that has a reservation. Amounts are in RESERVE_CPU. */
+struct sched_service {
+	char cgroup[256];
+	unsigned int asked, granted;
+};
+
 struct sched_vm {
 	pid_t pid;
 	bool uncounted; /* only its terms mean anything: the backend counts nothing */
@@ -40,6 +54,8 @@ struct sched_vm {
 	struct sched_numa numa;
 	struct terms terms;
 	unsigned int asked_reserve;
+	struct sched_credit credit;
+	char name[VM_NAME_SIZE]; /* empty unless the settings pick VMs */
 };
 
 /* A cgroup whose quota the scheduler has enforced. */
@@ -83,6 +99,10 @@ struct sched_report {
 	uint64_t nr_late_tasks; /* for whose records there was no memory at first */
 	bool counts_decisions;	/* only a loaded sched_ext scheduler does */
 	struct decisions decisions;
+	/* Filled in by the daemon. */
+	struct sched_service *services;
+	size_t nr_services;
+	unsigned int free_to_reserve; /* in RESERVE_CPU */
 };
 
 /* Frees the arrays, which come from malloc(), and zeroes the report. */

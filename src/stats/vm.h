@@ -8,7 +8,6 @@
 #include "stats/memory.h"
 #include "stats/sched_report.h"
 
-#define VM_NAME_SIZE 256
 #define NO_CGROUP (-1)
 
 enum manager {
@@ -24,6 +23,7 @@ struct vm_identity {
 	char name[VM_NAME_SIZE];
 	char vmm[32];
 	char id[72]; /* Proxmox's VMID, Firecracker's id or a UUID; may be empty */
+	char uuid[40]; /* in lower case; may be empty */
 	enum manager manager;
 	unsigned int nr_vcpus; /* that QEMU was asked for */
 	unsigned int nr_nodes; /* virtual ones */
