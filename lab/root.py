@@ -17,7 +17,7 @@ PACKAGES = (
     "ncurses-base", "zstd", "pbzip2", "stress-ng", "bpftool",
     # What build/kvmsched may link.
     "libbpf1", "libelf1t64", "zlib1g", "libzstd1", "libjansson4", "libsystemd0", "libncursesw6",
-    "libinih1", "libmicrohttpd12t64", "libsqlite3-0",
+    "libexpat1", "libinih1", "libmicrohttpd12t64", "libsqlite3-0",
 )
 UNUSED = ("usr/share/doc", "usr/share/info", "usr/share/locale", "usr/share/man")
 LIBRARIES = "usr/lib/x86_64-linux-gnu"

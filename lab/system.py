@@ -15,7 +15,7 @@ BASE = (
     "gzip", "sed", "tar", "util-linux", "mount", "procps", "kmod", "libc-bin", "dpkg", "perl-base",
     "init-system-helpers", "systemd",
     # What the package may depend on.
-    "libbpf1", "libjansson4", "libncursesw6", "libinih1", "libsqlite3-0",
+    "libbpf1", "libexpat1", "libjansson4", "libncursesw6", "libinih1", "libsqlite3-0",
 )
 PACKAGES = {
     "bookworm": (*BASE, "libmicrohttpd12"),

@@ -46,7 +46,7 @@ lab-test: deb deps-package-test
 
 # From this machine's own release, to match the C library of its cross compiler.
 ARM64_LIBRARIES := libbpf-dev libelf-dev zlib1g-dev libinih-dev libjansson-dev libmicrohttpd-dev \
-		   libncurses-dev libsqlite3-dev libsystemd-dev
+		   libexpat1-dev libncurses-dev libsqlite3-dev libsystemd-dev
 
 define for_arm64
 +$(Q). /etc/os-release && \

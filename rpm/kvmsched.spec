@@ -19,6 +19,7 @@ BuildRequires:  clang >= 16
 BuildRequires:  llvm
 BuildRequires:  bpftool
 BuildRequires:  libbpf-devel >= 2:1.4
+BuildRequires:  expat-devel
 BuildRequires:  inih-devel
 BuildRequires:  jansson-devel
 BuildRequires:  libmicrohttpd-devel

@@ -15,9 +15,10 @@ TOP = Path(__file__).parents[2]
 EM_AARCH64 = 183
 # The upstream versions in Ubuntu 24.04. A package that was renamed for 64-bit times, as
 # libelf1t64 was, provides its old name on 64-bit machines.
-UBUNTU_24 = {"libc6": "2.39", "libelf1": "0.190", "libinih1": "55", "libjansson4": "2.14",
-             "libmicrohttpd12": "1.0.0", "libncursesw6": "6.4", "libsqlite3-0": "3.45.1",
-             "libsystemd0": "255.4", "libtinfo6": "6.4", "zlib1g": "1:1.3"}
+UBUNTU_24 = {"libc6": "2.39", "libelf1": "0.190", "libexpat1": "2.6.1", "libinih1": "55",
+             "libjansson4": "2.14", "libmicrohttpd12": "1.0.0", "libncursesw6": "6.4",
+             "libsqlite3-0": "3.45.1", "libsystemd0": "255.4", "libtinfo6": "6.4",
+             "zlib1g": "1:1.3"}
 
 
 def run(*args, **options):

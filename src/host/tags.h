@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reading a VM's tags from the files that its manager keeps on the host. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "stats/tags.h"
+#include "stats/vm.h"
+
+/*
+ * What says where a VM's tags are. Plain data, so that a helper thread can be given a copy. Only
+ * the pid and the cgroup prove anything: the rest comes from the VMM's command line.
+ */
+struct tags_query {
+	pid_t pid;
+	enum manager manager;
+	char name[VM_NAME_SIZE];
+	char uuid[40];
+	char cgroup[1024]; /* of the first thread, as in /proc/PID/cgroup */
+};
+
+/*
+ * Reads below root_fd, the host's root. It may block for long, as on a cluster file system.
+ *
+ * Gives 0, also for a VM without tags. They come sorted, each once and with zeros after the last,
+ * so that equal sets have equal bytes. If they do not all fit, the longest are left out.
+ *
+ * A negative errno means that the tags cannot be known just now, and leaves ret as it was. A file
+ * of more than TAGS_MAX_FILE_SIZE gives -EFBIG, and one that makes no sense gives -EBADMSG.
+ */
+int tags_read(int root_fd, const struct tags_query *query, struct tags *ret);
+
+/* Kubernetes allows 256 KiB of annotations, which CRI-O stores twice and escapes up to sevenfold.
+ */
+#define TAGS_MAX_FILE_SIZE (4 << 20)
