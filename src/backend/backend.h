@@ -49,6 +49,8 @@ struct backend_ops {
 	int (*poll)(struct backend *backend, struct backend_exit *ret);
 	/* With NULL, it forgets the pid. */
 	int (*set_terms)(struct backend *backend, pid_t pid, const struct terms *terms);
+	/* Not by affinity: a floor for the tasks below a cgroup, in RESERVE_CPU, or with 0 none. */
+	int (*set_service_floor)(struct backend *backend, uint64_t cgroup_id, unsigned int reserve);
 	/* Optional: gives a VM the page through which it gets hints, or with NULL takes it away. */
 	int (*set_hint_page)(struct backend *backend, pid_t pid, void *page);
 	/*

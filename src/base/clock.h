@@ -29,3 +29,10 @@ static inline int clock_ms_until(int64_t deadline_ms)
 
 	return left_ms > 0 ? (int)left_ms : 0;
 }
+
+static inline struct timespec clock_in_ms(int ms)
+{
+	const int64_t at_ns = clock_now_ns() + ms * 1000000LL;
+
+	return (struct timespec){ at_ns / 1000000000, at_ns % 1000000000 };
+}

@@ -102,3 +102,23 @@ int file_read_number(int dir_fd, const char *path, unsigned int *ret)
 		return err;
 	return text_take_number(&text, ret) ? 0 : -EINVAL;
 }
+
+int file_replace(const char *folder, const char *name, const char *text, bool syncs)
+{
+	AUTO_CLOSE int dir_fd = file_open_dir(AT_FDCWD, "%s", folder);
+	AUTO_CLOSE int fd = -1;
+	char draft[NAME_MAX + 1];
+	int err = 0;
+
+	if (dir_fd < 0)
+		return dir_fd;
+	snprintf(draft, sizeof(draft), "%s.new", name);
+	unlinkat(dir_fd, draft, 0);
+	fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0 || dprintf(fd, "%s", text) < 0 || (syncs && fsync(fd)) ||
+	    renameat(dir_fd, draft, dir_fd, name)) {
+		err = -errno;
+		unlinkat(dir_fd, draft, 0);
+	}
+	return err;
+}

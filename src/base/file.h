@@ -23,6 +23,12 @@ int file_read_value(int dir_fd, const char *path, char *buffer, size_t size);
 /* Reads the number with which a file starts. */
 int file_read_number(int dir_fd, const char *path, unsigned int *ret);
 
+/*
+ * Gives a file new text all at once, or leaves it as it was. Only its owner may read it. With
+ * @syncs this waits for the disk.
+ */
+int file_replace(const char *folder, const char *name, const char *text, bool syncs);
+
 /* Whether an error only means that a process or a thread has exited. */
 static inline bool file_is_gone(int err)
 {

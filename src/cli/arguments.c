@@ -125,6 +125,8 @@ static const struct {
 
 static const struct command commands[] = {
 	{ "run", "Schedule this host until SIGTERM or SIGINT", RUN_OPTIONS, command_run, NULL },
+	{ "reload", "Have the daemon read its configuration again", TAKES(STATE_DIR) | TAKES(HELP),
+	  command_reload, NULL },
 	{ "restore", "Undo what a killed daemon has left", TAKES(STATE_DIR) | TAKES(HELP),
 	  command_restore, NULL },
 	{ "status", "Show what the kernel and the daemon say", REPORT_OPTIONS, command_status,

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "report/verdicts.h"
+#include "report/config.h"
 
 int command_check_config(const struct arguments *args)
 {
@@ -14,7 +14,7 @@ int command_check_config(const struct arguments *args)
 	config_read(args->operand, &config, &errors);
 	array_for_each(rule, config.rules, args->json ? 0 : config.nr_rules)
 		if (rule_is_lax(rule))
-			log_warning("%s:%u: %s", args->operand ?: CONFIG_DEFAULT_PATH, rule->line,
+			log_warning("%s:%u: %s", rule->file ?: args->operand ?: CONFIG_DEFAULT_PATH, rule->line,
 				    RULE_LAX_WARNING);
 	if (args->json)
 		err = output_json(report_config_json(args->operand, &config, &errors));

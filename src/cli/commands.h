@@ -5,6 +5,7 @@
 #include "cli/arguments.h"
 
 int command_run(const struct arguments *args);
+int command_reload(const struct arguments *args);
 int command_restore(const struct arguments *args);
 int command_trial(const struct arguments *args);
 int command_selftest(const struct arguments *args);

@@ -1,21 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "report/doctor.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/watch.h"
 #include "daemon/preflight.h"
 #include "host/pauses.h"
+#include "host/tags.h"
 #include "report/verdicts.h"
 
 struct choice {
 	const struct arguments *args;
 	struct config config;
 };
+
+static unsigned int ignored_for(const struct choice *choice, const struct snapshot_vm *vm)
+{
+	const struct tags_query query = tags_query_of(vm->pid, &vm->identity, vm_cgroup_path(vm));
+	AUTO_CLOSE int root_fd = file_open_dir(AT_FDCWD, "%s", choice->args->root);
+	struct tags tags = { "" };
+
+	if (config_has_rule(&choice->config, RULE_BY_TAG))
+		tags_read(root_fd, &query, &tags);
+	return config_ignored(&choice->config,
+			      &(struct vm_label){ query.name, query.cgroup, query.uuid, &tags });
+}
 
 static bool selects(const void *context, const struct snapshot_vm *vm, unsigned int *ret_ignored)
 {
@@ -24,8 +39,7 @@ static bool selects(const void *context, const struct snapshot_vm *vm, unsigned 
 
 	array_for_each(glob, choice->args->vm_globs, choice->args->nr_vm_globs)
 		selected |= fnmatch(*glob, vm->identity.name, 0) == 0;
-	*ret_ignored = config_ignored(&choice->config,
-				      &(struct vm_label){ vm->identity.name, vm_cgroup_path(vm) });
+	*ret_ignored = ignored_for(choice, vm);
 	return selected;
 }
 

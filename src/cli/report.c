@@ -17,8 +17,8 @@
 #include "history/history.h"
 #include "host/describe.h"
 #include "host/unit_log.h"
+#include "report/config.h"
 #include "report/pack.h"
-#include "report/verdicts.h"
 
 #define FORMAT_VERSION 1
 #define FOLDER "kvmsched-report"
@@ -105,7 +105,9 @@ static int write_config(struct report *report)
 {
 	static const enum redact_kind kinds[NR_RULE_KINDS] = { [RULE_BY_NAME] = REDACT_VM,
 							       [RULE_BY_VMID] = REDACT_ID,
-							       [RULE_BY_CGROUP] = REDACT_CGROUP };
+							       [RULE_BY_CGROUP] = REDACT_CGROUP,
+							       [RULE_BY_UUID] = REDACT_ID,
+							       [RULE_BY_SERVICE] = REDACT_CGROUP };
 	const char *given = report->args->config_path;
 	struct redactor *redactor = &report->redactor;
 	AUTO_FREE char *path =
@@ -118,12 +120,12 @@ static int write_config(struct report *report)
 		report->gap =
 			"the file cannot be read or has mistakes; see 'kvmsched check-config'";
 	array_for_each(rule, config.rules, config.nr_rules)
-		err = err ?: redact_string(redactor, kinds[rule->kind], &rule->pattern);
+		err = err ?: redact_string(redactor, kinds[rule->kind], &rule->pattern) ?: redact_string(redactor, REDACT_TEXT, &rule->file);
 	/* An error quotes its line, unless it concerns the whole file. */
 	array_for_each(error, errors.items, errors.nr)
 		err = err
 			      ?: redact_buffer(redactor, error->line ? REDACT_TEXT : REDACT_NEVER,
-					       error->message, sizeof(error->message));
+					       error->message, sizeof(error->message)) ?: redact_buffer(redactor, REDACT_TEXT, error->file, sizeof(error->file));
 	err = err
 		      ?: redact_buffer(redactor, REDACT_ADDRESS, config.listen.text,
 				       sizeof(config.listen.text));

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <stdlib.h>
+
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/settings.h"
 #include "daemon/daemon.h"
+#include "daemon/reread.h"
 
 #define DRY_RUN_MS 3000
 
@@ -13,14 +16,16 @@ unsigned int command_mechanisms(bool in_guest)
 
 int run_backend(const struct arguments *args, const struct backend_ops *backend)
 {
-	struct daemon_settings settings;
+	struct daemon_settings settings = settings_without_config(args, backend);
 	int err;
 
 	if (args->duration_ms && !args->dry_run) {
 		log_error("--duration goes with --dry-run");
 		return EXIT_USAGE;
 	}
-	if (!settings_from_arguments(args, backend, &settings))
+	/* systemd sets this, and makes the folder. */
+	settings.lasting_dir = getenv("STATE_DIRECTORY");
+	if (!reread_first(&settings))
 		return EXIT_USAGE;
 	err = args->dry_run ? daemon_dry_run(&settings, args->duration_ms ?: DRY_RUN_MS)
 			    : daemon_run(&settings);

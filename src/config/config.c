@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+#include <zlib.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
@@ -15,27 +17,48 @@ static const __u64 usual_turn_ns[NR_CLASSES] = {
 	[CLASS_THROUGHPUT] = 12 * MSEC,
 };
 
-int config_read(const char *path, struct config *ret, struct config_errors *ret_errors)
+int config_parse(const char *path, const char *text, bool includes, struct config *ret,
+		 struct config_errors *ret_errors)
 {
-	AUTO(config_free) struct config config = { 0 };
-	AUTO_FREE char *text = NULL;
+	AUTO(config_free) struct config config = { .text = strdup(text) };
 
-	ret_errors->nr = 0;
-	if (path || access(CONFIG_DEFAULT_PATH, F_OK) == 0 || errno != ENOENT)
-		text = source_read(path ?: CONFIG_DEFAULT_PATH, ret_errors);
-	if (text)
-		parse_config(text, &config, ret_errors);
+	ret_errors->nr = ret_errors->nr_unreadable = 0;
+	if (!config.text ||
+	    parse_config(path ?: CONFIG_DEFAULT_PATH, includes, &config, ret_errors))
+		config_add_error(ret_errors, 0, "out of memory");
 	if (ret_errors->nr)
 		return -EINVAL;
+	config.digest = crc32_z(0, (const Bytef *)config.whole_text, strlen(config.whole_text));
 	*ret = TAKE(config);
 	return 0;
 }
 
+int config_read(const char *path, struct config *ret, struct config_errors *ret_errors)
+{
+	AUTO_FREE char *text = NULL;
+	const char *why_not;
+
+	ret_errors->nr = ret_errors->nr_unreadable = 0;
+	if (!path && access(CONFIG_DEFAULT_PATH, F_OK) && errno == ENOENT) {
+		*ret = (struct config){ 0 };
+		return 0;
+	}
+	why_not = source_read(path ?: CONFIG_DEFAULT_PATH, &text);
+	if (!why_not)
+		return config_parse(path, text, true, ret, ret_errors);
+	config_add_error(ret_errors, 0, "cannot read the configuration: %s", why_not);
+	return -EINVAL;
+}
+
 void config_free(struct config *config)
 {
-	array_for_each(rule, config->rules, config->nr_rules)
+	array_for_each(rule, config->rules, config->nr_rules) {
 		free(rule->pattern);
+		free(rule->file);
+	}
 	free(config->rules);
+	free(config->text);
+	free(config->whole_text);
 	*config = (struct config){ 0 };
 }
 
@@ -44,24 +67,32 @@ unsigned int config_turn_us(const struct config *config, enum vm_class class)
 	return (config->turn_ns[class] ?: usual_turn_ns[class]) / USEC;
 }
 
-struct terms config_terms(const struct config *config, const struct vm_label *label)
+struct vm_settings config_settings(const struct config *config, const struct vm_label *label)
 {
-	struct terms terms = { 0 };
+	struct vm_settings settings = { 0 };
 
-	array_for_each(rule, config->rules, config->nr_rules) {
-		if (!rule_matches(rule, label))
-			continue;
-		if (rule->sets_class)
-			terms.class = rule->terms.class;
-		if (rule->sets_opted_out)
-			terms.opted_out = rule->terms.opted_out;
-		if (rule->sets_reserve)
-			terms.reserve = rule->terms.reserve;
-		if (rule->sets_whole_cores)
-			terms.whole_cores = rule->terms.whole_cores;
-	}
-	terms.turn_us = config_turn_us(config, terms.class);
-	return terms;
+	array_for_each(rule, config->rules, config->nr_rules)
+		if (rule_matches(rule, label))
+			rule_apply(rule, &settings);
+	return settings;
+}
+
+unsigned int config_service_reserve(const struct config *config, const char *name)
+{
+	struct vm_settings settings = { 0 };
+
+	array_for_each(rule, config->rules, config->nr_rules)
+		if (rule_matches_service(rule, name))
+			rule_apply(rule, &settings);
+	return amount_for(settings.reserve, 0);
+}
+
+bool config_has_rule(const struct config *config, enum rule_kind kind)
+{
+	array_for_each(rule, config->rules, config->nr_rules)
+		if (rule->kind == kind)
+			return true;
+	return false;
 }
 
 unsigned int config_ignored(const struct config *config, const struct vm_label *label)
@@ -82,6 +113,7 @@ void config_add_error(struct config_errors *errors, unsigned int line, const cha
 		return;
 	error = &errors->items[errors->nr++];
 	error->line = line;
+	error->file[0] = '\0';
 	va_start(args, format);
 	vsnprintf(error->message, sizeof(error->message), format, args);
 	va_end(args);
@@ -94,7 +126,7 @@ char *config_describe_error(char *buffer, size_t size, const char *path,
 
 	if (error->line)
 		snprintf(line, sizeof(line), ":%u", error->line);
-	if (snprintf(buffer, size, "%s%s: %s", path ?: CONFIG_DEFAULT_PATH, line, error->message) <
+	if (snprintf(buffer, size, "%s%s: %s", error->file[0] ? error->file : path ?: CONFIG_DEFAULT_PATH, line, error->message) <
 	    0)
 		*buffer = '\0';
 	return buffer;

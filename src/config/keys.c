@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "stats/names.h"
 
+#define MAX_CREDIT_DAYS 366
+
 char *keys_unwrap(char *text)
 {
 	size_t length;
@@ -136,41 +138,104 @@ static struct vm_rule *current_rule(const struct place_in_file *place)
 	return &place->config->rules[place->config->nr_rules - 1];
 }
 
+/* The settings of the present section, which from now on has @setting. */
+static struct vm_settings *settings_with(const struct place_in_file *place, enum setting setting)
+{
+	current_rule(place)->settings.are_set |= 1U << setting;
+	return &current_rule(place)->settings;
+}
+
+static void set_include(struct place_in_file *place, char *value)
+{
+	text_copy(place->include, sizeof(place->include), value);
+}
+
 static void set_class(struct place_in_file *place, char *value)
 {
-	int class = choose(place, "class", value, class_names, NR_CLASSES);
-
-	current_rule(place)->sets_class = class >= 0;
-	current_rule(place)->terms.class = class >= 0 ? class : CLASS_NORMAL;
+	settings_with(place, SETTING_CLASS)->class =
+		most(choose(place, "class", value, class_names, NR_CLASSES), 0);
 }
 
 static void set_opt_out(struct place_in_file *place, char *value)
 {
-	current_rule(place)->sets_opted_out = true;
-	current_rule(place)->terms.opted_out = read_yes_or_no(place, value);
-}
-
-static void set_reserve(struct place_in_file *place, char *value)
-{
-	const size_t length = strspn(value, "0123456789.");
-	const char *unit = value + length + strspn(value + length, " \t");
-	char *end;
-	const double cpus = strtod(value, &end);
-
-	if (!length || end != value + length ||
-	    (*unit && strcasecmp(unit, "cpu") != 0 && strcasecmp(unit, "cpus") != 0))
-		REFUSE(place, "'%s' is not a number of CPUs, such as 2 or 0.5", value);
-	else if (cpus > MAX_CPUS || (cpus > 0 && cpus < 0.01))
-		REFUSE(place, "a reserve is 0, or from 0.01 to %d CPUs, not '%s'", MAX_CPUS, value);
-	else
-		current_rule(place)->terms.reserve = lround(cpus * RESERVE_CPU);
-	current_rule(place)->sets_reserve = true;
+	settings_with(place, SETTING_OPT_OUT)->opted_out = read_yes_or_no(place, value);
 }
 
 static void set_whole_cores(struct place_in_file *place, char *value)
 {
-	current_rule(place)->sets_whole_cores = true;
-	current_rule(place)->terms.whole_cores = read_yes_or_no(place, value);
+	settings_with(place, SETTING_WHOLE_CORES)->whole_cores = read_yes_or_no(place, value);
+}
+
+static bool is_cpus(const char *unit)
+{
+	return !*unit || strcasecmp(unit, "cpu") == 0 || strcasecmp(unit, "cpus") == 0;
+}
+
+/* @none is the least amount as @key takes it, which lifts what an earlier section has set. */
+static struct amount read_amount(struct place_in_file *place, const char *key, const char *none,
+				 const char *value)
+{
+	const bool is_service = current_rule(place)->kind == RULE_BY_SERVICE;
+	const size_t length = strspn(value, "0123456789.");
+	const char *unit = value + length + strspn(value + length, " \t");
+	char *end;
+	const struct amount amount = { strtod(value, &end), strcmp(unit, "%") == 0 };
+
+	if (strcasecmp(value, "none") == 0)
+		return (struct amount){ 0 };
+	if (is_service && (amount.is_percent || strcasecmp(value, "all") == 0))
+		REFUSE(place, "a service has no vCPUs; give its %s in CPUs, not as '%s'", key,
+		       value);
+	else if (strcasecmp(value, "all") == 0)
+		return (struct amount){ 100, true };
+	else if (!length || end != value + length || !(amount.is_percent || is_cpus(unit)))
+		REFUSE(place, "'%s' is not a number of CPUs, such as 2 or 0.5%s", value,
+		       is_service ? "" : ", nor a part of the vCPUs, such as 25%");
+	else if (!amount.number && strcmp(none, "0") != 0)
+		REFUSE(place, "a %s of '%s' would stop the VM; 'none' lifts it", key, value);
+	else if (amount.is_percent && (amount.number > 100 || (amount.number && amount.number < 1)))
+		REFUSE(place, "a %s is from 1%% to 100%% of the VM's vCPUs, not '%s'", key, value);
+	else if (amount.number > MAX_CPUS || (amount.number && amount.number < 0.01))
+		REFUSE(place, "a %s is %s, or from 0.01 to %d CPUs, not '%s'", key, none, MAX_CPUS,
+		       value);
+	return amount;
+}
+
+static void set_reserve(struct place_in_file *place, char *value)
+{
+	settings_with(place, SETTING_RESERVE)->reserve = read_amount(place, "reserve", "0", value);
+}
+
+static void set_limit(struct place_in_file *place, char *value)
+{
+	settings_with(place, SETTING_LIMIT)->limit = read_amount(place, "limit", "none", value);
+}
+
+static void set_baseline(struct place_in_file *place, char *value)
+{
+	settings_with(place, SETTING_BASELINE)->baseline =
+		read_amount(place, "baseline", "none", value);
+}
+
+static void set_credit(struct place_in_file *place, char *value)
+{
+	const bool is_none = strcasecmp(value, "none") == 0 || strcmp(value, "0") == 0;
+	uint64_t ns = 0;
+	const int err = is_none ? 0 : text_parse_duration(value, 0, &ns);
+
+	if (err == -ENODATA)
+		REFUSE(place, "'%s' needs a unit, as in 30s, 10min or 2h", value);
+	else if (err)
+		REFUSE(place, "'%s' is not a duration such as 10min or 1.5h", value);
+	else if (ns && (ns < SECOND || ns > MAX_CREDIT_DAYS * 86400 * SECOND))
+		REFUSE(place, "credit lasts from 1s to %d days, not '%s'", MAX_CREDIT_DAYS, value);
+	settings_with(place, SETTING_CREDIT)->credit_s = (double)ns / SECOND;
+}
+
+static void set_when_spent(struct place_in_file *place, char *value)
+{
+	settings_with(place, SETTING_WHEN_SPENT)->when_spent =
+		most(choose(place, "value", value, when_spent_names, NR_WHEN_SPENT), 0);
 }
 
 static void set_ignore(struct place_in_file *place, char *value)
@@ -192,10 +257,15 @@ static const struct key {
 	{ "share_by", set_share_by, false, false },
 	{ "latency_turn", set_latency_turn, false, false },
 	{ "throughput_turn", set_throughput_turn, false, false },
+	{ "include", set_include, false, false },
 	{ "class", set_class, true, false },
 	{ "opt_out", set_opt_out, true, false },
 	{ "reserve", set_reserve, true, false },
 	{ "whole_cores", set_whole_cores, true, false },
+	{ "limit", set_limit, true, false },
+	{ "baseline", set_baseline, true, false },
+	{ "credit", set_credit, true, false },
+	{ "when_spent", set_when_spent, true, false },
 	{ "ignore", set_ignore, true, true },
 };
 
@@ -228,16 +298,22 @@ void keys_set(struct place_in_file *place, char *name, char *value)
 	value = keys_unwrap(value);
 	if (key->for_vm != place->in_vm_section) {
 		REFUSE(place, "'%s' belongs in %s", key->name,
-		       key->for_vm ? "a [vm NAME], [vmid N] or [cgroup GLOB] section"
+		       key->for_vm ? "a section for VMs, such as [vm NAME]"
 				   : "the [global] section");
 		return;
 	}
-	if (place->set_on_line[index])
+	if (key->for_vm && current_rule(place)->kind == RULE_BY_SERVICE && key->set != set_reserve)
+		REFUSE(place, "a [service] section takes only 'reserve', not '%s'", key->name);
+	else if (place->set_on_line[index] && key->set != set_include)
 		REFUSE(place, "'%s' is already set on line %u", key->name,
 		       place->set_on_line[index]);
+	else if (place->global_keys >> index & 1 && key->set != set_include)
+		REFUSE(place, "'%s' is already set in another file", key->name);
 	else if (!*value && !key->may_be_empty)
 		REFUSE(place, "'%s' needs a value", key->name);
 	else
 		key->set(place, value);
 	place->set_on_line[index] = place->line;
+	/* Each file may state its version. */
+	place->global_keys |= key->for_vm || key->set == set_version ? 0 : 1U << index;
 }

@@ -6,6 +6,7 @@
 #include "config/parse.h"
 
 #include <ctype.h>
+#include <glob.h>
 #include <ini.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,10 +15,9 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "config/source.h"
 
-/* inih's buffer is 200 bytes, of which it wants three for the end of the line. */
-#define MAX_SETTING 197
-#define CGROUP_MOUNT "/sys/fs/cgroup"
+#define MAX_INCLUDED 64 /* files */
 
 /* A comment starts a line, or follows a blank or a heading, outside quotes. */
 static void cut_comment(char *line)
@@ -38,29 +38,14 @@ static void cut_comment(char *line)
 		*--end = '\0';
 }
 
-/* Takes a path as `ls` or `systemd-cgls` shows it, too. */
-static char *tidy_cgroup(char *pattern)
-{
-	if (text_after(pattern, CGROUP_MOUNT "/"))
-		pattern += strlen(CGROUP_MOUNT);
-	while (pattern[1] && text_ends_with(pattern, "/"))
-		pattern[strlen(pattern) - 1] = '\0';
-	return pattern;
-}
-
 static bool begin_vm_section(struct place_in_file *place, enum rule_kind kind, char *pattern)
 {
-	static const char *const needs[NR_RULE_KINDS] = {
-		[RULE_BY_NAME] = "a name or a pattern, as in [vm db-*]",
-		[RULE_BY_VMID] = "one number, as in [vmid 100]",
-		[RULE_BY_CGROUP] = "a path or a pattern, as in [cgroup /machine.slice/*db*]",
-	};
 	struct config *config = place->config;
 	struct vm_rule rule = { .kind = kind, .line = place->line };
-	unsigned int vmid;
+	const char *needs = rule_take_pattern(&rule, &pattern);
 
-	if (!*pattern || (kind == RULE_BY_VMID && !text_match_number(pattern, "", "", &vmid))) {
-		REFUSE(place, "[%s] needs %s", rule_kind_names[kind], needs[kind]);
+	if (needs) {
+		REFUSE(place, "[%s] needs %s", rule_kind_names[kind], needs);
 		return false;
 	}
 	if (strchr("\"'", *pattern)) {
@@ -68,11 +53,11 @@ static bool begin_vm_section(struct place_in_file *place, enum rule_kind kind, c
 		       pattern);
 		return false;
 	}
-	if (kind == RULE_BY_VMID)
-		sprintf(pattern, "%u", vmid); /* Without leading zeros. */
-	rule.pattern = strdup(kind == RULE_BY_CGROUP ? tidy_cgroup(pattern) : pattern);
+	rule.pattern = strdup(pattern);
+	rule.file = place->file ? strdup(place->file) : NULL;
 	if (!rule.pattern || ARRAY_APPEND(config->rules, config->nr_rules, rule)) {
 		free(rule.pattern);
+		free(rule.file);
 		REFUSE(place, "out of memory");
 		return false;
 	}
@@ -108,8 +93,8 @@ static bool begin_section(struct place_in_file *place, char *line)
 		REFUSE(place, "unknown section [%s]; did you mean [global]?", heading);
 	else
 		REFUSE(place,
-		       "unknown section [%s]; there are [global], [vm NAME], [vmid N] and [cgroup "
-		       "GLOB]",
+		       "unknown section [%s]; there are [global], [vm NAME], [vmid N], [cgroup "
+		       "GLOB], [tag GLOB], [uuid UUID] and [service GLOB]",
 		       heading);
 	return false;
 }
@@ -124,26 +109,112 @@ static int take_setting(void *place, const char *section, const char *name, cons
 	return true;
 }
 
-static void parse_line(struct place_in_file *place, char *line)
+/* Where the files of a configuration are, and what has come of them so far. */
+struct inclusion {
+	const char *path;
+	bool includes;
+	unsigned int nr_files;
+	FILE *whole;
+};
+
+static void parse_text(struct place_in_file *place, struct inclusion *inclusion, char *text);
+
+/* Its keys count as global until its first heading. What follows it is global again. */
+static void include_file(struct place_in_file *place, struct inclusion *inclusion, const char *path)
 {
-	line += strspn(line, " \t\f\v");
-	cut_comment(line);
-	if (*line == '[')
-		place->skipping = !begin_section(place, line);
-	else if (!*line || place->skipping)
+	struct place_in_file inner = { .config = place->config,
+				       .errors = place->errors,
+				       .file = path,
+				       .global_keys = place->global_keys };
+	const size_t first_error = place->errors->nr;
+	AUTO_FREE char *text = NULL;
+	const char *why_not;
+
+	if (++inclusion->nr_files > MAX_INCLUDED) {
+		REFUSE(place, "at most %d files may be included", MAX_INCLUDED);
 		return;
-	else if (strlen(line) > MAX_SETTING)
+	}
+	why_not = source_read(path, &text);
+	if (why_not) {
+		REFUSE(place, "cannot include %s: %s", path, why_not);
+		place->errors->nr_unreadable++;
+		return;
+	}
+	parse_text(&inner, inclusion, text);
+	place->global_keys = inner.global_keys;
+	fputs("[global]\n", inclusion->whole);
+	for (size_t i = first_error; i < place->errors->nr; i++)
+		text_copy(place->errors->items[i].file, sizeof(place->errors->items[i].file), path);
+}
+
+/* A pattern may match nothing, as an empty folder does. A plain path must be there. */
+static void include(struct place_in_file *place, struct inclusion *inclusion, const char *pattern)
+{
+	const char *slash = *pattern == '/' ? NULL : strrchr(inclusion->path, '/');
+	const int length = slash ? (int)(slash + 1 - inclusion->path) : 0;
+	AUTO(globfree) glob_t found = { 0 };
+	AUTO_FREE char *full = NULL;
+
+	if (place->file) {
+		REFUSE(place, "an included file cannot include another");
+		return;
+	}
+	place->config->nr_includes++;
+	if (!inclusion->includes)
+		return;
+	if (asprintf(&full, "%.*s%s", length, inclusion->path, pattern) < 0) {
+		full = NULL;
+		REFUSE(place, "out of memory");
+		return;
+	}
+	place->config->nr_empty_includes += glob(full, GLOB_NOMAGIC, NULL, &found) != 0;
+	array_for_each(path, found.gl_pathv, lesser(found.gl_pathc, MAX_INCLUDED + 1))
+		include_file(place, inclusion, *path);
+}
+
+static void parse_setting(struct place_in_file *place, struct inclusion *inclusion,
+			  const char *line)
+{
+	place->include[0] = '\0';
+	if (strlen(line) > MAX_SETTING)
 		REFUSE(place, "a setting may be %d bytes long at most", MAX_SETTING);
 	else if (ini_parse_string(line, take_setting, place))
 		REFUSE(place, "expected 'KEY = VALUE' or a [heading], not '%s'", line);
+	if (place->include[0])
+		include(place, inclusion, place->include);
+	else if (strncasecmp(line, "version", strlen("version")) != 0)
+		fprintf(inclusion->whole, "%s\n", line);
 }
 
-void parse_config(char *text, struct config *config, struct config_errors *errors)
+static void parse_text(struct place_in_file *place, struct inclusion *inclusion, char *text)
+{
+	while (text && *text && place->errors->nr < CONFIG_MAX_ERRORS) {
+		char *line = strsep(&text, "\n");
+
+		place->line++;
+		line += strspn(line, " \t\f\v");
+		cut_comment(line);
+		if (*line == '[') {
+			fprintf(inclusion->whole, "%s\n", line);
+			place->skipping = !begin_section(place, line);
+		} else if (*line && !place->skipping) {
+			parse_setting(place, inclusion, line);
+		}
+	}
+}
+
+int parse_config(const char *path, bool includes, struct config *config,
+		 struct config_errors *errors)
 {
 	struct place_in_file place = { .config = config, .errors = errors };
+	AUTO_FREE char *text = strdup(config->text);
+	size_t size;
+	struct inclusion inclusion = { .path = path,
+				       .includes = includes,
+				       .whole = open_memstream(&config->whole_text, &size) };
 
-	while (text && errors->nr < CONFIG_MAX_ERRORS) {
-		place.line++;
-		parse_line(&place, strsep(&text, "\n"));
-	}
+	if (!inclusion.whole)
+		return -ENOMEM;
+	parse_text(&place, &inclusion, text);
+	return fclose(inclusion.whole) || !text ? -ENOMEM : 0;
 }

@@ -4,5 +4,6 @@
 
 #include "config/config.h"
 
-/* Takes the text apart. Afterwards the caller frees the config, errors or not. */
-void parse_config(char *text, struct config *config, struct config_errors *errors);
+/* Fills in @config from its text, which was at @path. Returns 0 or -ENOMEM, whatever the errors. */
+int parse_config(const char *path, bool includes, struct config *config,
+		 struct config_errors *errors);

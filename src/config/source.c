@@ -63,15 +63,14 @@ static const char *read_text(const char *path, char *text)
 	return NULL;
 }
 
-char *source_read(const char *path, struct config_errors *errors)
+const char *source_read(const char *path, char **ret)
 {
 	AUTO_FREE char *text = calloc(SOURCE_MAX_SIZE + 2, 1);
 	const char *why_not = text ? read_text(path, text) : "out of memory";
 
-	if (why_not) {
-		config_add_error(errors, 0, "cannot read the configuration: %s", why_not);
-		return NULL;
-	}
+	if (why_not)
+		return why_not;
 	normalise(text);
-	return TAKE(text);
+	*ret = TAKE(text);
+	return NULL;
 }

@@ -28,6 +28,16 @@ static int connect_to(const char *state_dir)
 	return -errno;
 }
 
+pid_t client_peer(const char *state_dir)
+{
+	AUTO_CLOSE int fd = connect_to(state_dir);
+	struct ucred peer;
+
+	if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }))
+		return 0;
+	return peer.pid;
+}
+
 static int receive(int fd, int64_t deadline_ms, FILE *out)
 {
 	struct pollfd readable = { .fd = fd, .events = POLLIN };

@@ -9,3 +9,6 @@
  * its whole answer has not come in time, or another negative errno.
  */
 int client_query(const char *state_dir, int timeout_ms, struct snapshot *snapshot);
+
+/* The daemon's pid in our own namespace, or 0 if it has none there. */
+pid_t client_peer(const char *state_dir);

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "daemon/exporter.h"
+#include "daemon/reread.h"
 #include "daemon/server.h"
 #include "daemon/supervisor.h"
 #include "host/errand.h"
@@ -30,6 +31,8 @@ struct loop {
 	struct supervisor supervisor;
 	struct server server;
 	struct exporter exporter;
+	struct reread reread;
+	bool is_file_refused; /* the file itself, at the last SIGHUP */
 };
 
 static int describe(void *context, struct snapshot *snapshot)
@@ -50,37 +53,57 @@ static char *render_document(void *loop)
 	return describe(loop, &snapshot) ? NULL : report_daemon_json(&snapshot);
 }
 
-/* Takes all of the new file or none of it. */
-static int reconfigure(struct loop *loop)
+static void refuse(struct loop *loop, const struct reading *reading)
+{
+	struct daemon_state *state = &loop->supervisor.state;
+	const char *path = loop->settings->config_path;
+	char error[sizeof(state->config_error)];
+
+	config_describe_error(error, sizeof(error), path, &reading->errors.items[0]);
+	if (!reading->was_wanted && strcmp(error, state->config_error) == 0)
+		return;
+	config_log_errors(path, &reading->errors);
+	log_warning("the old settings stay in force");
+	memcpy(state->config_error, error, sizeof(error));
+	loop->is_file_refused |=
+		reading->was_wanted && reading->errors.nr > reading->errors.nr_unreadable;
+}
+
+/* Takes all of the new settings or none of them. */
+static int reconfigure(struct loop *loop, struct reading *reading)
 {
 	struct daemon_settings *settings = loop->settings;
 	struct daemon_state *state = &loop->supervisor.state;
-	AUTO(config_free) struct config config = { 0 };
-	struct config_errors errors;
-	int err;
+	const bool has_changed =
+		reading->was_wanted || reading->config.digest != settings->config.digest;
+	int err = reading->errors.nr ? 0
+				     : exporter_listen(&loop->exporter,
+						       settings_listen(settings, &reading->config));
 
-	if (config_read(settings->config_path, &config, &errors)) {
-		config_log_errors(settings->config_path, &errors);
-	} else {
-		err = exporter_listen(&loop->exporter, settings_listen(settings, &config));
-		if (err)
-			config_add_error(&errors, 0, "cannot listen on %s: %s", config.listen.text,
-					 strerror(-err));
-	}
+	if (err)
+		config_add_error(&reading->errors, 0, "cannot listen on %s: %s",
+				 reading->config.listen.text, strerror(-err));
+	err = 0;
 	pthread_mutex_lock(&loop->lock);
-	if (errors.nr) {
-		config_describe_error(state->config_error, sizeof(state->config_error),
-				      settings->config_path, &errors.items[0]);
-		log_warning("the old settings stay in force");
-		err = 0;
+	state->config_reads += reading->was_wanted;
+	if (reading->errors.nr) {
+		refuse(loop, reading);
 	} else {
-		state->config_error[0] = '\0';
+		/* Unasked, only the included files were read, so a refusal of the file itself
+		 * stands. */
+		loop->is_file_refused &= !reading->was_wanted;
+		if (!loop->is_file_refused)
+			state->config_error[0] = '\0';
 		config_free(&settings->config);
-		settings->config = TAKE(config);
+		settings->config = TAKE(reading->config);
+	}
+	if (!reading->errors.nr && has_changed) {
 		log_info("reloaded the configuration");
+		reread_keep(settings);
 		err = supervisor_reconfigure(&loop->supervisor, clock_now_ms());
 	}
 	pthread_mutex_unlock(&loop->lock);
+	config_free(&reading->config);
 	return err;
 }
 
@@ -105,8 +128,9 @@ static int await_supervisor(struct loop *loop)
 }
 
 /* The step comes first, so that new settings do not hide an ejection. */
-static int step(struct loop *loop, bool reconfigures)
+static int step(struct loop *loop)
 {
+	struct reading reading;
 	int err;
 
 	/* A reload closes its descriptor. */
@@ -114,29 +138,31 @@ static int step(struct loop *loop, bool reconfigures)
 	pthread_mutex_lock(&loop->lock);
 	err = supervisor_step(&loop->supervisor, clock_now_ms());
 	pthread_mutex_unlock(&loop->lock);
-	if (!err && reconfigures)
-		err = reconfigure(loop);
+	if (!err && reread_step(&loop->reread, loop->settings, clock_now_ms(), &reading))
+		err = reconfigure(loop, &reading);
 	err = err ?: await_supervisor(loop);
 	return err ? sd_event_exit(loop->events, -err) : 0;
 }
 
 static int on_backend(sd_event_source *source, int fd, uint32_t events, void *loop)
 {
-	return step(loop, false);
+	return step(loop);
 }
 
 static int on_tick(sd_event_source *source, uint64_t now_us, void *loop)
 {
-	return step(loop, false);
+	return step(loop);
 }
 
-static int on_signal(sd_event_source *source, int fd, uint32_t events, void *loop)
+static int on_signal(sd_event_source *source, int fd, uint32_t events, void *context)
 {
+	struct loop *loop = context;
 	struct signalfd_siginfo info;
 
-	if (read(fd, &info, sizeof(info)) == sizeof(info) && info.ssi_signo == SIGHUP)
-		return step(loop, true);
-	return sd_event_exit(sd_event_source_get_event(source), 0);
+	if (read(fd, &info, sizeof(info)) != sizeof(info) || info.ssi_signo != SIGHUP)
+		return sd_event_exit(sd_event_source_get_event(source), 0);
+	reread_ask(&loop->reread);
+	return step(loop);
 }
 
 static int open_sources(struct loop *loop)
@@ -168,6 +194,8 @@ static int start(struct loop *loop)
 	err = exporter_listen(&loop->exporter, settings_listen(settings, &settings->config));
 	err = err ?: supervisor_start(&loop->supervisor, settings, clock_now_ms());
 	pthread_mutex_unlock(&loop->lock);
+	if (!err && !settings->config_error[0])
+		reread_keep(settings);
 	return err ?: await_supervisor(loop);
 }
 
@@ -178,6 +206,7 @@ static void loop_close(struct loop *loop)
 	pthread_mutex_lock(&loop->lock);
 	supervisor_stop(&loop->supervisor);
 	pthread_mutex_unlock(&loop->lock);
+	chore_end(&loop->reread.chore);
 	exporter_close(&loop->exporter);
 	server_close(&loop->server);
 	sd_event_unref(loop->events);

@@ -21,7 +21,8 @@ static bool leaves_out(void *context, pid_t pid)
 	struct vm_origin origin;
 
 	return settings->nr_vm_globs || origin_read(settings->root, pid, &origin) ||
-	       config_terms(&settings->config, &(struct vm_label){ "", origin.cgroup }).opted_out;
+	       config_settings(&settings->config, &(struct vm_label){ .cgroup = origin.cgroup })
+		       .opted_out;
 }
 
 static bool numa_prepare(struct vm_table *table)

@@ -10,6 +10,7 @@
 struct daemon_settings {
 	const char *root; /* of /proc and /sys: "/" on a real host */
 	const char *state_dir;
+	const char *lasting_dir; /* for what outlasts a boot; NULL if there is none */
 	const struct backend_ops *backend;
 	const char *backend_reason;  /* why it was chosen; may be NULL */
 	unsigned int mechanisms;     /* MECHANISM_BIT() of each that is on */
@@ -21,6 +22,7 @@ struct daemon_settings {
 
 	const char *config_path; /* NULL for the default */
 	struct config config;	 /* replaced on SIGHUP */
+	char config_error[256];	 /* why it started with others than the file's, or empty */
 };
 
 /* The file and the command line together. Where they cannot add up, the command line wins. */
@@ -38,4 +40,15 @@ static inline const struct address *settings_listen(const struct daemon_settings
 						    const struct config *config)
 {
 	return settings->listen.text[0] ? &settings->listen : &config->listen;
+}
+
+/* Where to keep files until the host restarts, and beyond that if possible. NULL for nowhere. */
+static inline const char *settings_run_dir(const struct daemon_settings *settings)
+{
+	return settings->dry_run ? NULL : settings->state_dir;
+}
+
+static inline const char *settings_lasting_dir(const struct daemon_settings *settings)
+{
+	return settings->dry_run ? NULL : settings->lasting_dir ?: settings->state_dir;
 }

@@ -230,6 +230,9 @@ int supervisor_start(struct supervisor *supervisor, const struct daemon_settings
 	text_copy(state->backend, sizeof(state->backend), settings->backend->name);
 	text_copy(state->backend_reason, sizeof(state->backend_reason),
 		  settings->backend_reason ?: "");
+	text_copy(state->config_path, sizeof(state->config_path),
+		  settings->config_path ?: CONFIG_DEFAULT_PATH);
+	text_copy(state->config_error, sizeof(state->config_error), settings->config_error);
 	state->lacks = ALL_MECHANISMS & ~settings->backend->mechanisms;
 	if (!preflight_awaits_boot(settings))
 		return load(supervisor, now_ms);
@@ -288,7 +291,7 @@ int supervisor_reconfigure(struct supervisor *supervisor, int64_t now_ms)
 		supervisor_stop(supervisor);
 		return reload(supervisor, now_ms);
 	}
-	supervisor->vms.terms.is_current = false;
+	vm_table_note_settings(&supervisor->vms);
 	vm_table_update(&supervisor->vms, now_ms);
 	return 0;
 }
@@ -303,17 +306,18 @@ int supervisor_fd(const struct supervisor *supervisor)
 int supervisor_describe(const struct supervisor *supervisor, struct snapshot *snapshot)
 {
 	if (supervisor->backend) {
-		int err = supervisor->settings->backend->report(supervisor->backend,
-								&snapshot->sched);
+		int err =
+			supervisor->settings->backend->report(supervisor->backend, &snapshot->sched)
+				?: vm_table_describe(&supervisor->vms, &snapshot->sched);
 
 		if (err) {
 			log_warning("cannot read the scheduler's counters: %s", strerror(-err));
 			return err;
 		}
-		vm_table_describe(&supervisor->vms, &snapshot->sched);
 	}
 	snapshot->has_daemon = true;
 	snapshot->daemon = supervisor->state;
+	snapshot->daemon.config_digest = supervisor->settings->config.digest;
 	return 0;
 }
 

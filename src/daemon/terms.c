@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "daemon/terms.h"
 
-#include <fnmatch.h>
-#include <string.h>
+#include <inttypes.h>
+#include <stdio.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "daemon/vm_table.h"
+#include "host/cgroup.h"
 #include "host/kernel.h"
-#include "host/origin.h"
+#include "host/limits.h"
 #include "host/threads.h"
-#include "host/vm.h"
-#include "host/vmm.h"
 #include "stats/names.h"
 
 struct terms terms_usual(const struct daemon_settings *settings)
@@ -23,136 +21,161 @@ struct terms terms_usual(const struct daemon_settings *settings)
 static bool terms_equal(struct terms a, struct terms b)
 {
 	return a.turn_us == b.turn_us && a.class == b.class && a.opted_out == b.opted_out &&
-	       a.reserve == b.reserve && a.whole_cores == b.whole_cores;
+	       a.reserve == b.reserve && a.whole_cores == b.whole_cores && a.limit == b.limit &&
+	       a.baseline == b.baseline;
 }
 
-/* Marks the patterns that match, unless @matched is NULL. */
-static bool is_selected(const struct daemon_settings *settings, const struct vm_label *label,
-			bool *matched)
+/* All but the reservation. */
+static struct terms terms_due(const struct vm_table *table, const struct vm_entry *vm)
 {
-	bool selected = !settings->nr_vm_globs;
+	const struct vm_settings *settings = &vm->labels.settings;
+	const unsigned int baseline = amount_for(settings->baseline, vm->known->nr_vcpus);
+	struct terms terms = { .class = settings->class, .opted_out = settings->opted_out };
 
-	for (size_t i = 0; i < settings->nr_vm_globs; i++) {
-		const bool matches = fnmatch(settings->vm_globs[i], label->name, 0) == 0;
-
-		selected |= matches;
-		if (matched)
-			matched[i] |= matches;
+	if (table->settings->backend->by_affinity) {
+		terms.class = terms.class == CLASS_SPARE ? CLASS_NORMAL : terms.class;
+	} else {
+		terms.whole_cores = settings->whole_cores;
+		terms.limit = amount_for(settings->limit, vm->known->nr_vcpus);
 	}
-	for (size_t i = 0; matched && i < settings->config.nr_rules; i++)
-		matched[settings->nr_vm_globs + i] |=
-			rule_matches(&settings->config.rules[i], label);
-	return selected;
+	if (vm->burst.credit.is_spent && settings->when_spent == WHEN_SPENT_LIMIT)
+		terms.limit = lesser(terms.limit ?: baseline, baseline);
+	else if (vm->burst.credit.is_spent)
+		terms.class = CLASS_SPARE;
+	terms.baseline = terms.class == CLASS_SPARE ? baseline : 0;
+	terms.turn_us = config_turn_us(&table->settings->config, terms.class);
+	return terms;
 }
 
-/* A service's own user may choose the names of its VMs, but not its cgroup. */
-static void withhold(struct vm_terms *vm, pid_t pid, const struct vm_origin *origin,
-		     const struct daemon_settings *settings)
-{
-	const struct terms granted =
-		origin->is_service
-			? config_terms(&settings->config, &(struct vm_label){ "", origin->cgroup })
-			: (struct terms){ 0 };
+struct grant_name {
+	char text[48];
+};
 
-	if (vm->due.reserve <= granted.reserve && vm->due.whole_cores <= granted.whole_cores)
-		return;
-	if (!vm->is_refused)
-		log_warning("VM %s (pid %d) gets neither reserve nor whole_cores%s: an "
-			    "unprivileged user started it",
-			    vm->name, pid, origin->is_service ? " but by a [cgroup] section" : "");
-	vm->is_refused = true;
-	vm->due.reserve = lesser(vm->due.reserve, granted.reserve);
-	vm->due.whole_cores &= granted.whole_cores;
+/* A VM is known by its process. One that starts again is a newcomer. */
+static struct grant_name grant_name(const struct vm_entry *vm)
+{
+	struct grant_name name;
+
+	snprintf(name.text, sizeof(name.text), "%d at %" PRIu64, vm->pid, vm->labels.start_ticks);
+	return name;
 }
 
-static int judge(struct vm_terms *vm, const struct sched_vm *known,
-		 const struct daemon_settings *settings, bool *matched)
+/* Its credit may come back, so only a limit that lasts bounds its reservation. */
+static void ask(struct vm_table *table, struct vm_entry *vm)
 {
-	struct vm_identity identity;
-	struct vm_origin origin;
-	const struct vm_label label = { identity.name, origin.cgroup };
-	int err = vm_identify(settings->root, known->pid, &identity)
-			  ?: origin_read(settings->root, known->pid, &origin);
+	const struct vm_settings *settings = &vm->labels.settings;
+	const unsigned int nr_vcpus = vm->known->nr_vcpus;
+	const unsigned int wanted =
+		lesser(amount_for(settings->reserve, nr_vcpus), nr_vcpus * RESERVE_CPU);
+	const char *root = table->settings->root;
+	struct vm_terms *terms = &vm->terms;
+	struct reservation *reservation = &terms->reservation;
 
-	if (err)
-		return err;
-	vmm_note_cgroup(&identity, origin.cgroup);
-	memcpy(vm->name, identity.name, sizeof(vm->name));
-	vm->due = config_terms(&settings->config, &label);
-	vm->due.opted_out |= !is_selected(settings, &label, matched);
-	if (!origin.is_privileged)
-		withhold(vm, known->pid, &origin, settings);
-	vm->reservation.asked = lesser(vm->due.reserve, known->nr_vcpus * RESERVE_CPU);
-	if (vm->reservation.asked) {
-		vm->reservation.cpus = threads_vcpu_cpus(settings->root, known);
-		vm->reservation.takes_cores =
-			vm->due.whole_cores && kernel_smt_is_active(settings->root);
+	if (wanted && (vm->is_examined || !terms->is_placed)) {
+		terms->cap = limits_vcpu_cap(root, vm->known);
+		reservation->cpus = threads_vcpu_cpus(root, vm->known);
+		reservation->takes_cores = settings->whole_cores && kernel_smt_is_active(root);
+		reservation->since = vm->labels.start_ticks;
 	}
-	return 0;
+	if (wanted && !terms->is_placed) {
+		ledger_open(&table->terms.grants, settings_run_dir(table->settings), "grants.json");
+		reservation->granted = fmax(
+			fmin(ledger_get(&table->terms.grants, grant_name(vm).text), wanted), 0);
+	}
+	terms->is_placed = wanted;
+	reservation->asked =
+		lesser(lesser(wanted, terms->cap), amount_for(settings->limit, nr_vcpus) ?: wanted);
+	if (!reservation->asked || table->settings->backend->by_affinity)
+		reservation->granted = 0;
 }
 
 static int fit_reservations(struct vm_table *table)
 {
+	const cpu_set_t online = kernel_online_cpus(table->settings->root);
 	AUTO_FREE struct reservation **all = NULL;
-	cpu_set_t online;
 	size_t nr = 0;
+	int left;
 
-	array_for_each(vm, table->vms, table->nr_vms) {
-		vm->terms.reservation.granted = 0;
-		if (vm->terms.reservation.asked && !table->settings->backend->by_affinity &&
-		    ARRAY_APPEND(all, nr, &vm->terms.reservation))
-			return -ENOMEM;
-	}
-	if (!nr)
+	array_for_each(vm, table->vms, table->nr_vms)
+		ask(table, vm);
+	if (table->settings->backend->by_affinity)
 		return 0;
-	online = kernel_online_cpus(table->settings->root);
-	reservations_fit(all, nr, &online);
-	return 0;
+	services_search(table);
+	array_for_each(service, table->terms.services.items, table->terms.services.nr)
+		if (ARRAY_APPEND(all, nr, &service->reservation))
+			return -ENOMEM;
+	array_for_each(vm, table->vms, table->nr_vms)
+		if (vm->terms.reservation.asked && ARRAY_APPEND(all, nr, &vm->terms.reservation))
+			return -ENOMEM;
+	left = reservations_fit(all, nr, &online);
+	table->terms.free_to_reserve = most(left, 0);
+	return least(left, 0);
 }
 
-static void tell(struct vm_terms *vm, pid_t pid, const struct daemon_settings *settings,
-		 struct backend *backend)
+static void log_terms(const struct vm_entry *vm, struct terms terms)
 {
-	struct terms terms = vm->due;
+	char limit[48] = "";
+
+	if (terms.limit)
+		snprintf(limit, sizeof(limit), ", at most %.2f CPUs",
+			 (double)terms.limit / RESERVE_CPU);
+	log_info("VM %s (pid %d): class %s, mechanisms %s%s%s%s", vm->labels.query.name, vm->pid,
+		 class_names[terms.class], terms.opted_out ? "off" : "on",
+		 terms.whole_cores ? ", whole cores" : "", limit,
+		 vm->burst.credit.is_spent ? ", no credit left" : "");
+}
+
+static void note_grant(struct vm_table *table, struct vm_entry *vm)
+{
+	const struct reservation *reservation = &vm->terms.reservation;
+	const unsigned int lacks = reservation->asked - reservation->granted;
+
+	if (table->settings->backend->by_affinity ||
+	    (reservation->granted == vm->terms.told.reserve && lacks == vm->terms.lacks))
+		return;
+	if (reservation->asked)
+		(lacks ? log_warning : log_info)("VM %s (pid %d): %.2f of %.2f CPUs are reserved",
+						 vm->labels.query.name, vm->pid,
+						 (double)reservation->granted / RESERVE_CPU,
+						 (double)reservation->asked / RESERVE_CPU);
+	vm->terms.lacks = lacks;
+	ledger_set(&table->terms.grants, grant_name(vm).text, reservation->granted);
+}
+
+/* A spare VM gets its floor as an ordinary one, and so needs at least that as its baseline. */
+static void tell(struct vm_table *table, struct vm_entry *vm)
+{
+	const struct daemon_settings *settings = table->settings;
+	struct terms terms = terms_due(table, vm);
 	int err;
 
-	terms.reserve = vm->reservation.granted;
-	terms.whole_cores &= !settings->backend->by_affinity;
-	if (vm->is_pending || (terms_equal(terms, vm->told) && !vm->must_retell))
+	terms.reserve = vm->terms.reservation.granted;
+	if (terms.class == CLASS_SPARE)
+		terms.baseline = greater(terms.baseline, terms.reserve);
+	note_grant(table, vm);
+	if (terms_equal(terms, vm->terms.told) && !vm->terms.must_retell)
 		return;
 	err = settings->backend->set_terms(
-		backend, pid, terms_equal(terms, terms_usual(settings)) ? NULL : &terms);
+		table->backend, vm->pid, terms_equal(terms, terms_usual(settings)) ? NULL : &terms);
 	if (err)
-		log_warning("cannot apply the settings to pid %d: %s", pid, strerror(-err));
+		log_warning("cannot apply the settings to pid %d: %s", vm->pid, strerror(-err));
 	else
-		log_info("VM %s (pid %d): class %s, mechanisms %s%s", vm->name, pid,
-			 class_names[terms.class], terms.opted_out ? "off" : "on",
-			 terms.whole_cores ? ", whole cores" : "");
-	if (!err && terms.reserve)
-		(terms.reserve < vm->reservation.asked ? log_warning : log_info)(
-			"VM %s (pid %d): %.2f of %.2f CPUs are reserved", vm->name, pid,
-			(double)terms.reserve / RESERVE_CPU,
-			(double)vm->reservation.asked / RESERVE_CPU);
-	vm->told = err ? vm->told : terms;
-	vm->must_retell = false;
+		log_terms(vm, terms);
+	vm->terms.told = err ? vm->terms.told : terms;
+	vm->terms.must_retell = false;
 }
 
-/* A VM's name may change with its manager, or with our own release. */
-static void warn_of_unmatched(const struct daemon_settings *settings, const bool *matched)
+static void warn_of_unkept(const struct daemon_settings *settings)
 {
-	for (size_t i = 0; i < settings->nr_vm_globs; i++)
-		if (!*matched++)
-			log_warning("--vm %s matches no running VM", settings->vm_globs[i]);
 	array_for_each(rule, settings->config.rules, settings->config.nr_rules) {
-		if (!*matched++)
-			log_warning("[%s %s] matches no running VM", rule_kind_names[rule->kind],
+		const struct unkept unkept = rule_unkept_by_affinity(rule);
+
+		if (settings->backend->by_affinity && unkept.text[0])
+			log_warning("the affinity backend cannot keep the %s of [%s %s]",
+				    unkept.text, rule_kind_names[rule->kind], rule->pattern);
+		else if (rule->kind == RULE_BY_SERVICE && cgroup_is_v1(settings->root))
+			log_warning("[service %s] has no effect, as this host has cgroup v1",
 				    rule->pattern);
-		if (settings->backend->by_affinity &&
-		    (rule->terms.reserve || rule->terms.whole_cores))
-			log_warning(
-				"the affinity backend cannot keep the reserve or whole_cores of "
-				"[%s %s]",
-				rule_kind_names[rule->kind], rule->pattern);
 	}
 }
 
@@ -163,18 +186,16 @@ static bool has_own_terms(const struct vm_table *table, const struct vm_entry *v
 
 static bool terms_prepare(struct vm_table *table)
 {
-	const size_t nr_patterns = table->settings->nr_vm_globs + table->settings->config.nr_rules;
-	struct terms_state *state = &table->terms;
+	bool is_needed = false;
 
-	state->is_needed = nr_patterns;
+	if (!table->terms.is_current) {
+		warn_of_unkept(table->settings);
+		table->terms.services.due_ms = 0;
+	}
+	table->terms.is_current = true;
 	array_for_each(vm, table->vms, table->nr_vms)
-		state->is_needed |= has_own_terms(table, vm);
-	if (!state->is_needed || state->is_current)
-		return state->is_needed;
-	state->matched = calloc(nr_patterns + 1, sizeof(bool));
-	array_for_each(vm, table->vms, table->nr_vms)
-		vm_table_examine_soon(vm);
-	return true;
+		is_needed |= has_own_terms(table, vm);
+	return is_needed;
 }
 
 static void terms_forget(struct vm_table *table, struct vm_entry *vm)
@@ -185,43 +206,28 @@ static void terms_forget(struct vm_table *table, struct vm_entry *vm)
 
 	if (err)
 		log_warning("cannot forget the settings of pid %d: %s", vm->pid, strerror(-err));
+	if (vm->terms.told.reserve)
+		ledger_set(&table->terms.grants, grant_name(vm).text, 0);
 }
 
 static void terms_examine(struct vm_table *table, struct vm_entry *vm)
 {
-	int err;
-
 	if (vm->is_new)
-		vm->terms.due = vm->terms.told = terms_usual(table->settings);
-	if (!table->terms.is_needed)
-		return;
-	vm->terms.must_retell |= vm->is_replaced;
-	err = judge(&vm->terms, vm->known, table->settings, table->terms.matched);
-	vm->terms.is_pending = err == -EAGAIN;
-	if (vm->terms.is_pending)
-		vm_table_examine_soon(vm);
-	else if (err && !file_is_gone(err) && vm->is_new)
-		log_warning("cannot apply the settings to pid %d: %s", vm->pid, strerror(-err));
+		vm->terms.told = terms_usual(table->settings);
+	vm->terms.must_retell |= vm->is_replaced && vm->labels.is_known;
 }
 
 static void terms_apply(struct vm_table *table)
 {
-	AUTO_FREE bool *matched = TAKE(table->terms.matched);
-	bool has_pending = false;
-
-	if (!table->terms.is_needed)
-		return;
 	if (fit_reservations(table)) {
 		log_warning("cannot fit the reservations: %s", strerror(ENOMEM));
 		return;
 	}
-	array_for_each(vm, table->vms, table->nr_vms) {
-		tell(&vm->terms, vm->pid, table->settings, table->backend);
-		has_pending |= vm->terms.is_pending;
-	}
-	table->terms.is_current |= table->nr_vms && !has_pending;
-	if (matched && table->terms.is_current)
-		warn_of_unmatched(table->settings, matched);
+	services_tell(table);
+	array_for_each(vm, table->vms, table->nr_vms)
+		if (vm->labels.is_known)
+			tell(table, vm);
+	ledger_save(&table->terms.grants);
 }
 
 static void terms_describe(const struct vm_table *table, const struct vm_entry *vm,
@@ -231,10 +237,17 @@ static void terms_describe(const struct vm_table *table, const struct vm_entry *
 	reported->asked_reserve = vm ? vm->terms.reservation.asked : 0;
 }
 
+static void terms_close(struct vm_table *table)
+{
+	free(table->terms.services.items);
+	ledger_close(&table->terms.grants);
+}
+
 const struct vm_feature terms_feature = {
 	.prepare = terms_prepare,
 	.forget = terms_forget,
 	.examine = terms_examine,
 	.apply = terms_apply,
 	.describe = terms_describe,
+	.close = terms_close,
 };

@@ -1,25 +1,25 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Tells the backend the terms of each VM, by --vm and by the configuration. */
+/* Tells the backend the terms of each VM, by its settings, its credit and the room to reserve. */
 #pragma once
 
-#include "daemon/reservations.h"
+#include "daemon/ledger.h"
+#include "daemon/services.h"
 #include "daemon/settings.h"
-#include "stats/vm.h"
 
 struct vm_terms {
-	char name[VM_NAME_SIZE];
-	struct terms due;  /* by the settings */
 	struct terms told; /* as the backend has them */
 	struct reservation reservation;
-	bool is_pending;  /* its name was late */
-	bool must_retell; /* a backend may forget the terms of a VM whose vCPUs have all gone */
-	bool is_refused;  /* what only a privileged VM gets */
+	unsigned int cap;   /* what its cgroups let it use; known only if it reserves */
+	unsigned int lacks; /* of its reservation, as last logged */
+	bool is_placed;	    /* its cap and its CPUs have been read */
+	bool must_retell;   /* a backend may forget the terms of a VM whose vCPUs have all gone */
 };
 
 struct terms_state {
-	bool is_needed;	 /* the settings pick VMs, or some VM still has terms of its own */
-	bool is_current; /* all VMs have been judged since the settings last changed */
-	bool *matched;	 /* until then, for each pattern: first those of --vm, then the sections */
+	struct services services;
+	struct ledger grants; /* so that they stand after a restart */
+	unsigned int free_to_reserve;
+	bool is_current; /* the settings have not changed since the last update */
 };
 
 extern const struct vm_feature terms_feature;

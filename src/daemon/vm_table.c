@@ -12,8 +12,9 @@
 /* In each update, besides those that are new. It bounds the cost on a host with many VMs. */
 #define MAX_REEXAMINED 16
 
-/* NUMA follows the terms, which may leave a VM out. */
-static const struct vm_feature *const features[] = { &terms_feature, &hints_feature,
+/* Each of the first three builds on the last. NUMA follows the terms, which may leave a VM out. */
+static const struct vm_feature *const features[] = { &labels_feature, &burst_feature,
+						     &terms_feature, &hints_feature,
 						     &numa_feature };
 
 #define for_each_feature(feature)                                       \
@@ -46,7 +47,8 @@ static int take_listing(struct vm_table *table, struct sched_report *listing)
 		if (sched_report_find_vm(listing, vm->pid))
 			continue;
 		for_each_feature(feature)
-			feature->forget(table, vm);
+			if (feature->forget)
+				feature->forget(table, vm);
 	}
 	/* A process that has several VMs gets one entry. */
 	array_for_each(known, listing->vms, listing->nr_vms)
@@ -111,8 +113,9 @@ void vm_table_update(struct vm_table *table, int64_t now_ms)
 	bool is_needed = false;
 	int err;
 
+	table->now_ms = now_ms;
 	for_each_feature(feature)
-		is_needed |= feature->prepare(table);
+		is_needed |= feature->prepare && feature->prepare(table);
 	err = list_vms(table, is_needed);
 	if (err)
 		log_warning("cannot list the VMs: %s", strerror(-err));
@@ -123,7 +126,7 @@ void vm_table_update(struct vm_table *table, int64_t now_ms)
 		vm->is_new = vm->is_replaced = vm->is_examined = false;
 }
 
-void vm_table_describe(const struct vm_table *table, struct sched_report *report)
+int vm_table_describe(const struct vm_table *table, struct sched_report *report)
 {
 	array_for_each(reported, report->vms, report->nr_vms) {
 		const struct vm_entry *vm = ARRAY_FIND_ID(table->vms, table->nr_vms, reported->pid);
@@ -132,6 +135,8 @@ void vm_table_describe(const struct vm_table *table, struct sched_report *report
 			if (feature->describe)
 				feature->describe(table, vm, reported);
 	}
+	report->free_to_reserve = table->terms.free_to_reserve;
+	return services_describe(&table->terms.services, report);
 }
 
 void vm_table_close(struct vm_table *table)

@@ -9,7 +9,9 @@
  */
 #pragma once
 
+#include "daemon/burst.h"
 #include "daemon/hints.h"
+#include "daemon/labels.h"
 #include "daemon/numa.h"
 #include "daemon/terms.h"
 
@@ -26,6 +28,8 @@ struct vm_entry {
 	bool is_replaced; /* it has new vCPU threads, as after a reboot or in a new process */
 	bool is_examined;
 
+	struct vm_labels labels;
+	struct vm_burst burst;
 	struct vm_terms terms;
 	struct vm_hint hint;
 	struct numa_process *numa;
@@ -44,6 +48,10 @@ struct vm_table {
 	bool is_listed;
 	size_t cursor; /* the entry that has the first claim to being examined again */
 
+	int64_t now_ms; /* of this update */
+
+	struct labels_state labels;
+	struct burst_state burst;
 	struct terms_state terms;
 	struct hints_state hints;
 	struct numa_state numa;
@@ -51,9 +59,10 @@ struct vm_table {
 
 /* An update makes the first four calls in this order. Features log their own errors. */
 struct vm_feature {
-	/* Returns whether the feature needs the VMs. The table is empty while none does. */
+	/* Optional: returns whether the feature needs the VMs. The table is empty while none does.
+	 */
 	bool (*prepare)(struct vm_table *table);
-	/* For a VM that leaves the table. The backend has room only for those that exist. */
+	/* Optional: for a VM that leaves. The backend has room only for those that exist. */
 	void (*forget)(struct vm_table *table, struct vm_entry *vm);
 	/* Optional: reads /proc for a VM whose turn has come. */
 	void (*examine)(struct vm_table *table, struct vm_entry *vm);
@@ -70,14 +79,20 @@ struct vm_feature {
 /* To be called after each poll of the backend. */
 void vm_table_update(struct vm_table *table, int64_t now_ms);
 
+/* To be called when the settings' config has changed, before the next update. */
+static inline void vm_table_note_settings(struct vm_table *table)
+{
+	table->labels.is_current = table->terms.is_current = false;
+}
+
 /* Starts a VM's pauses anew, so that the next chance is taken to examine it. */
 static inline void vm_table_examine_soon(struct vm_entry *vm)
 {
 	vm->pause_ms = 0;
 }
 
-/* Adds what the daemon knows to each VM of the backend's report. */
-void vm_table_describe(const struct vm_table *table, struct sched_report *report);
+/* Adds what the daemon knows to the backend's report. Returns 0 or -ENOMEM. */
+int vm_table_describe(const struct vm_table *table, struct sched_report *report);
 
 /* Frees the table and zeroes it, once its backend has stopped. */
 void vm_table_close(struct vm_table *table);

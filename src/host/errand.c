@@ -107,19 +107,17 @@ static struct helper *find_helper(errand_fn *work, pid_t pid)
 static bool ends_in_time(struct helper *helper)
 {
 	struct timespec deadline;
-	int64_t deadline_ms;
 	int err;
 
 	if (!clock_ms_until(patience.restored_at_ms))
 		patience.ms = patience.usual_ms;
-	deadline_ms = clock_now_ms() + patience.ms + 1;
-	deadline = (struct timespec){ deadline_ms / 1000, deadline_ms % 1000 * 1000000 };
+	deadline = clock_in_ms(patience.ms);
 	do
 		err = sem_clockwait(&helper->ended, CLOCK_MONOTONIC, &deadline);
 	while (err && errno == EINTR);
 	if (err) {
 		patience.ms /= 2;
-		patience.restored_at_ms = deadline_ms + IMPATIENCE_MS;
+		patience.restored_at_ms = clock_now_ms() + IMPATIENCE_MS;
 	}
 	return !err;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "host/limits.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -143,4 +144,45 @@ void limits_sample(int root_fd, struct snapshot_vm *vm)
 		else
 			group->throttled_ns = text_number_of(stat, "throttled_usec") * USEC;
 	}
+}
+
+static unsigned int cap_of(uint64_t quota_us, uint64_t period_us)
+{
+	return quota_us && period_us ? lesser(quota_us * RESERVE_CPU / period_us, UINT_MAX)
+				     : UINT_MAX;
+}
+
+unsigned int limits_own_cap(int group_fd)
+{
+	uint64_t period_us = 0;
+	const uint64_t quota_us = read_limit(group_fd, "cpu.max", &period_us);
+
+	return cap_of(quota_us, period_us);
+}
+
+/* libvirt caps each vCPU or the whole VM, so each group passes on what its quota lets through. */
+unsigned int limits_vcpu_cap(const char *root, const struct sched_vm *known)
+{
+	AUTO_CLOSE int root_fd = file_open_dir(AT_FDCWD, "%s", root);
+	AUTO_FREE uint64_t *uses = calloc(known->nr_vcpus * MAX_DEPTH + 1, sizeof(*uses));
+	AUTO(vm_free) struct snapshot_vm vm = { 0 };
+
+	if (!uses)
+		return UINT_MAX;
+	array_for_each(vcpu, known->vcpus, known->nr_vcpus) {
+		AUTO_CLOSE int fd =
+			file_open_dir(root_fd, "proc/%d/task/%d", known->pid, vcpu->tid);
+		struct snapshot_thread thread = { .cgroup = NO_CGROUP };
+		AUTO_FREE char *file = NULL;
+
+		if (!file_read(fd, "cgroup", &file, NULL))
+			limits_place(root_fd, &vm, &thread, file);
+		if (vm.nr_cgroups > known->nr_vcpus * MAX_DEPTH)
+			return UINT_MAX;
+		uses[thread.cgroup + 1] += RESERVE_CPU;
+	}
+	for (size_t i = vm.nr_cgroups; i--;)
+		uses[vm.cgroups[i].parent + 1] += lesser(
+			uses[i + 1], cap_of(vm.cgroups[i].quota_us, vm.cgroups[i].period_us));
+	return uses[0];
 }

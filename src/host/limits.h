@@ -15,3 +15,7 @@ int limits_place(int root_fd, struct snapshot_vm *vm, struct snapshot_thread *th
 
 /* Reads how long the kernel has throttled each group that has a quota. */
 void limits_sample(int root_fd, struct snapshot_vm *vm);
+
+/* In RESERVE_CPU, or UINT_MAX without a quota. The first is for a group of cgroup v2. */
+unsigned int limits_own_cap(int group_fd);
+unsigned int limits_vcpu_cap(const char *root, const struct sched_vm *known);

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "host/limits.h"
+#include "host/task_stat.h"
 #include "stats/vm.h"
 
 /* Where managers put VMs that they run under a user of their own. */
@@ -39,7 +40,9 @@ int origin_read(const char *root, pid_t pid, struct vm_origin *ret)
 	AUTO_FREE char *status = NULL, *cgroups = NULL;
 	int err = fd < 0 ? fd : file_read(fd, "status", &status, NULL);
 	const char *path = NULL, *uid;
+	struct task_stat stat = { 0 };
 	bool v1 = false, is_placed;
+	AUTO_CLOSE int proc_fd = file_open_dir(AT_FDCWD, "%s/proc", root);
 
 	if (err)
 		return err;
@@ -47,6 +50,9 @@ int origin_read(const char *root, pid_t pid, struct vm_origin *ret)
 		path = limits_find_path(cgroups, &v1);
 	text_copy(ret->cgroup, sizeof(ret->cgroup), path ?: "");
 	uid = text_value_of(status, "Uid:");
+	task_stat_read(proc_fd, pid, &stat);
+	ret->start_ticks = stat.start_ticks;
+	ret->uid = uid ? strtoul(uid, NULL, 10) : (uid_t)-1;
 	is_placed = !has_login(fd) && is_managed(root, ret->cgroup, v1);
 	ret->is_service = is_placed && text_after(ret->cgroup, "/system.slice/");
 	ret->is_privileged = (uid && text_after(uid, "0\t")) || (is_placed && !ret->is_service);

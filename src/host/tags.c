@@ -2,6 +2,7 @@
 #include "host/tags.h"
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "host/tag_sources.h"
 
 static int collect(int root_fd, const struct tags_query *query, struct tag_list *list)
@@ -16,6 +17,16 @@ static int collect(int root_fd, const struct tags_query *query, struct tag_list 
 	default:
 		return 0;
 	}
+}
+
+struct tags_query tags_query_of(pid_t pid, const struct vm_identity *identity, const char *cgroup)
+{
+	struct tags_query query = { .pid = pid, .manager = identity->manager };
+
+	text_copy(query.name, sizeof(query.name), identity->name);
+	text_copy(query.uuid, sizeof(query.uuid), identity->uuid);
+	text_copy(query.cgroup, sizeof(query.cgroup), cgroup);
+	return query;
 }
 
 int tags_read(int root_fd, const struct tags_query *query, struct tags *ret)

@@ -19,6 +19,8 @@ struct tags_query {
 	char cgroup[1024]; /* of the first thread, as in /proc/PID/cgroup */
 };
 
+struct tags_query tags_query_of(pid_t pid, const struct vm_identity *identity, const char *cgroup);
+
 /*
  * Reads below root_fd, the host's root. It may block for long, as on a cluster file system.
  *

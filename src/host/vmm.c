@@ -117,6 +117,7 @@ static void describe_qemu(struct cmdline args, struct vm_identity *identity)
 	find_key(args, "-name", "guest=", true, identity->name, sizeof(identity->name));
 	find_key(args, "-smbios", "uuid=", false, identity->id, sizeof(identity->id));
 	find_option(args, "-uuid", identity->id, sizeof(identity->id));
+	text_copy(identity->uuid, sizeof(identity->uuid), identity->id);
 	find_instance(args, identity->name, sizeof(identity->name));
 	identity->nr_vcpus = count_qemu_vcpus(args);
 	identity->nr_nodes = count_values(args, "-numa", "node");
@@ -148,6 +149,7 @@ static void describe_cloud_hypervisor(struct cmdline args, struct vm_identity *i
 	find_key(args, "--api-socket", "path=", true, identity->name, sizeof(identity->name));
 	find_key(args, "--platform", "uuid=", false, identity->id, sizeof(identity->id));
 	find_key(args, "--platform", "system_uuid=", false, identity->id, sizeof(identity->id));
+	text_copy(identity->uuid, sizeof(identity->uuid), identity->id);
 }
 
 static void describe_crosvm(struct cmdline args, struct vm_identity *identity)

@@ -92,6 +92,22 @@ INLINE bool cores_clash(const struct task *t, __u32 cpu)
 	return cores_clash_rank(t, cpu) != RANK_NOBODY;
 }
 
+/* Spare tasks show themselves to no ordinary one, but keep to seals among themselves. */
+SUBPROG bool cores_clash_among_spare(const struct task *t NONNULL, __u32 cpu)
+{
+	const struct seal seal = cores_seal_of(t);
+
+	if (!cores_have_seals())
+		return false;
+	for_each_sibling(sibling, cpu)
+	{
+		if (env_cpu(sibling)->own.borrower &&
+		    !cores_may_share(&seal, &env_cpu(sibling)->core.seal))
+			return true;
+	}
+	return false;
+}
+
 /* Whether most tasks would clash here. A constant would be read-only, which BPF cannot pass. */
 INLINE bool cores_is_sealed_off(__u32 cpu)
 {

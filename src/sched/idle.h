@@ -129,7 +129,9 @@ SUBPROG __u32 idle_find_in(const struct task *t NONNULL, const struct wish *wish
 			cpu = cpu_at(domain,
 				     nearest_index(idle, near, place_of(wish->near)->index));
 			if (may_run_on(t, cpu) && idle_prospect(cpu, now) <= wish->prospect &&
-			    !cores_clash(t, cpu) && (!wish->claims || idle_claim(cpu)))
+			    !(wish->is_spare ? cores_clash_among_spare(t, cpu)
+					     : cores_clash(t, cpu)) &&
+			    (!wish->claims || idle_claim(cpu)))
 				return cpu;
 		}
 		cpus &= idle ? ~index_bit(cpu) : ~place_of(cpu)->cache;

@@ -269,10 +269,10 @@ SUBPROG bool pick_next(__u32 cpu, __s64 rank, __u64 now)
 	pick->rank = rank;
 	pick->now = now;
 	pick->tid = pick->nr_walked = 0;
-	if (c->asked.boosted)
+	if (c->asked.boosted && !(boosted && boosted->spare.is_on))
 		c->asked.boosted = 0;
 	pick_survey(cpu, cpu, false);
-	if (boosted && boosted->place.state == TASK_WAITING) {
+	if (boosted && boosted->place.state == TASK_WAITING && !boosted->spare.is_on) {
 		pick->queue = boosted->place.cpu;
 		pick->nr_seen = lesser(env_nr_queued(pick->queue), MAX_BOOST_DEPTH);
 		pick_consider(cpu, boosted, true);

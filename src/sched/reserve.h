@@ -85,7 +85,8 @@ SUBPROG int reserve_count_threads(__u64 key, __s64 change, __u64 now)
 {
 	struct floor *floor = reserve_is_services(key) ? reserve_floor(key) : NULL;
 
-	if (!floor)
+	/* A thread that began before the floor did was never counted. */
+	if (!floor || (__s64)floor->nr_running + change < 0)
 		return 0;
 	env_add(&floor->nr_running, change);
 	floor->width = most(least((__s64)floor->nr_running, MAX_CPUS),

@@ -193,8 +193,12 @@ SUBPROG enum verdict sched_enqueue(struct task *t NONNULL, __u32 cpu, __u32 arri
 		return TO_THROTTLE;
 	}
 	if (spare_applies(t, now)) {
+		const bool was_spare = t->spare.is_on;
+
 		spare_enqueue(t, now);
 		hint_tell(t, now);
+		if (arrival & ARRIVES_LAST && !was_spare)
+			wake_cpu(cpu);
 		return TO_SPARE;
 	}
 	spare_release(t);
@@ -262,7 +266,10 @@ INLINE void sched_release(__u32 cpu, __u64 now)
 
 	if (d->unthrottles && env_exchange(&d->unthrottles, 0))
 		sched_release_throttled(domain_of(cpu), now);
-	if (env_host()->has_spare && d->reviews && env_exchange(&d->reviews, 0))
+	if (!env_host()->has_spare)
+		return;
+	spare_keep_timer(domain_of(cpu), now);
+	if (d->reviews && env_exchange(&d->reviews, 0))
 		spare_review(domain_of(cpu), now);
 }
 
@@ -308,8 +315,12 @@ INLINE __u64 sched_dispatch(__u32 cpu, struct task *t, __u64 exec_ns, __u64 now)
 	struct task *spare = t && t->spare.is_on ? t : NULL;
 	const __u64 slice_ns = sched_choose(cpu, spare ? NULL : t, exec_ns, now);
 
-	return slice_ns || !env_host()->has_spare ? slice_ns
-						  : spare_dispatch(cpu, spare, exec_ns, now);
+	if (!env_host()->has_spare)
+		return slice_ns;
+	/* A review may have made it an ordinary task just as this CPU fetched it. */
+	if (slice_ns && env_cpu(cpu)->own.borrower)
+		spare_reclaim(cpu);
+	return slice_ns ?: spare_dispatch(cpu, spare, exec_ns, now);
 }
 
 /* The timer with that @number rings; see spare_timer(). */

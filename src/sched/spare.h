@@ -5,7 +5,7 @@
  * To the rest of the scheduler they do not exist. They wait in a queue of their own in each domain,
  * show no load, and start no planner. A CPU that would idle is lent to one, and stays in the idle
  * sets. So other tasks choose their CPUs as they would on a host without spare VMs, and whoever
- * starts on a core takes all of it back.
+ * starts on a core takes all of it back. A real-time task does so only as the slices there end.
  *
  * Among themselves they go by a virtual time of their own, with one clock for the host. A review of
  * the queue makes ordinary tasks of those whose VM is behind on its baseline, and for a moment of
@@ -28,6 +28,7 @@
 #define BASELINE_SAVED_NS (32 * SLOT_NS)
 /* The virtual time by which a task may lag behind the clock. */
 #define SPARE_LAG_MAX to_virtual(LEAD_MAX_NS, USUAL_INVERSE)
+#define SPARE_LEAD_SLICES 12
 #define SPARE_INVERSE_MAX (USUAL_INVERSE << 12)
 
 /* Whether a task that is about to be queued, or to go on running, is spare just now. */
@@ -61,6 +62,7 @@ SUBPROG __u64 spare_advance(struct task *t NONNULL, __u64 ran_ns)
 	__u64 *vtime = vm ? &vm->spare_vtime : &t->spare.vtime;
 	const __u64 oldest = env_host()->spare_clock - SPARE_LAG_MAX;
 	__u32 id = t->facts.group, level;
+	__u64 newest;
 
 	t->spare.inverse = USUAL_INVERSE;
 	for_range(level, 0, MAX_DEPTH) {
@@ -75,6 +77,13 @@ SUBPROG __u64 spare_advance(struct task *t NONNULL, __u64 ran_ns)
 	}
 	if (!*vtime || (__s64)(*vtime - oldest) < 0)
 		*vtime = oldest;
+	/* What it has run where no other waited is free. A wide VM is ahead by a slice for each
+	 * vCPU. */
+	newest =
+		env_host()->spare_clock + to_virtual(SPARE_SLICE_NS, t->spare.inverse) *
+						  (SPARE_LEAD_SLICES + (vm ? 2 * vm->nr_vcpus : 0));
+	if ((__s64)(*vtime - newest) > 0)
+		*vtime = newest;
 	env_add(vtime, to_virtual(ran_ns, t->spare.inverse));
 	return t->spare.key = *vtime;
 }
@@ -105,25 +114,10 @@ SUBPROG bool spare_core_is_free(__u32 cpu)
 	return true;
 }
 
-/* Spare tasks keep to cookies and to whole_cores among themselves too. */
-SUBPROG bool spare_clashes(const struct task *t NONNULL, __u32 cpu)
-{
-	const struct seal seal = cores_seal_of(t);
-
-	if (!cores_have_seals())
-		return false;
-	for_each_sibling(sibling, cpu)
-	{
-		if (env_cpu(sibling)->own.borrower &&
-		    !cores_may_share(&seal, &env_cpu(sibling)->core.seal))
-			return true;
-	}
-	return false;
-}
-
 /* An ordinary task starts on a CPU, and takes its whole core back. */
 INLINE void spare_reclaim(__u32 cpu)
 {
+	idle_claim(cpu);
 	spare_lend(cpu, 0);
 	for_each_sibling(sibling, cpu)
 	{
@@ -141,10 +135,11 @@ SUBPROG bool spare_find_cpu(const struct task *t NONNULL, __u64 now)
 				   .reach = DISTANCE_NODE,
 				   .whole_core = true,
 				   .is_spare = true };
-	const __u32 cpu = t->facts.stuck ? NO_CPU : idle_find(t, &wish, now);
+	const __u32 cpu = t->facts.stuck ? t->place.cpu : idle_find(t, &wish, now);
 
-	if (cpu == NO_CPU)
+	if (cpu == NO_CPU || !(idle_beside(cpu, true) & ~idle_set_of(cpu)->lent & index_bit(cpu)))
 		return false;
+	env_cpu(cpu)->asked.boosted = t->tid;
 	ensure_bits(&idle_set_of(cpu)->lent, index_bit(cpu));
 	env_preempt(cpu);
 	return true;
@@ -160,6 +155,16 @@ INLINE void spare_ensure_review(__u32 domain, __u64 now)
 		now + SPARE_REVIEW_NS +
 		lesser(env_nr_queued(spare_queue(domain)) * SPARE_REVIEW_PER_TASK_NS, SECOND);
 	env_start_timer(spare_timer(domain), d->review_at);
+}
+
+/* The timer may have rung just before a task was inserted, or may have been lost. */
+INLINE void spare_keep_timer(__u32 domain, __u64 now)
+{
+	if (now <= env_domain(domain)->review_at + LOST_AFTER_NS ||
+	    !env_nr_queued(spare_queue(domain)))
+		return;
+	ensure_bits(&env_host()->has_spare_waiting, bitmap_bit(domain));
+	spare_ensure_review(domain, now);
 }
 
 /* For a task that is going into its domain's spare queue, by t->spare.key. */
@@ -193,7 +198,7 @@ SUBPROG __u64 spare_go_on(struct task *t NONNULL, __u64 now)
 		idle_mark(cpu);
 	hint_tell(t, now);
 	/* Another task may have begun on the core since it was picked, and not have seen it. */
-	if (!spare_core_is_free(cpu) || spare_clashes(t, cpu))
+	if (!spare_core_is_free(cpu) || cores_clash_among_spare(t, cpu))
 		env_preempt(cpu);
 	return SPARE_SLICE_NS - 1;
 }
@@ -231,7 +236,8 @@ INLINE void spare_stop(struct task *t, __u64 exec_ns)
 	spare_settle(t, exec_ns);
 	if (env_cpu(t->place.cpu)->own.borrower == t->tid)
 		spare_lend(t->place.cpu, 0);
-	idle_claim(t->place.cpu);
+	if (!env_cpu(t->place.cpu)->own.borrower)
+		idle_claim(t->place.cpu);
 }
 
 /* Lets the head of a domain's spare queue challenge the best so far. A move counts against one. */
@@ -250,7 +256,7 @@ SUBPROG int spare_survey(__u32 cpu, __u32 domain)
 
 		if (++pick->nr_seen > MAX_TASKS_WALKED)
 			break;
-		if (!may_run_on(t, cpu) || spare_clashes(t, cpu))
+		if (!may_run_on(t, cpu) || cores_clash_among_spare(t, cpu))
 			continue;
 		pick->offers[0] = least(pick->offers[0], lead);
 		if (rank < pick->rank) {
@@ -290,7 +296,7 @@ INLINE void spare_move_clock(__s64 step, __u64 now)
 {
 	struct host *host = env_host();
 
-	if (step > 0 && step < STANDING_MAX && now > host->spare_clock_at + SLOT_NS) {
+	if (step > 0 && now > host->spare_clock_at + SLOT_NS) {
 		host->spare_clock_at = now;
 		host->spare_clock += step;
 	}
@@ -300,34 +306,48 @@ INLINE void spare_move_clock(__s64 step, __u64 now)
  * For a CPU that no ordinary task wants. It looks at its own domain, and at one other in turn.
  * Returns whether it keeps @t, which is its spare task if that may go on.
  */
-SUBPROG bool spare_choose(__u32 cpu, const struct task *t, __u64 now)
+SUBPROG bool spare_choose(__u32 cpu, const struct task *t, __u32 proposed_tid, __u64 now)
 {
+	const struct task *proposed = proposed_tid ? env_task(proposed_tid) : NULL;
 	const __u64 others = env_host()->has_spare_waiting & ~bitmap_bit(domain_of(cpu));
 	struct pick *pick = &env_cpu(cpu)->own.pick;
 
 	if (!spare_core_is_free(cpu))
 		return false;
 	pick->tid = 0;
-	pick->rank = pick->offers[0] =
-		t ? (__s64)(t->spare.key - env_host()->spare_clock) : RANK_NOBODY;
+	pick->rank = t ? (__s64)(t->spare.key - env_host()->spare_clock) : RANK_NOBODY;
+	pick->offers[0] = RANK_NOBODY;
 	spare_survey(cpu, domain_of(cpu));
 	if (others)
 		spare_survey(cpu, next_bit(others, now / USEC));
-	spare_move_clock(pick->offers[0], now);
+	/* One that has a CPU to itself must not move the clock, or the rest would all lag alike. */
+	if (pick->offers[0] != RANK_NOBODY)
+		spare_move_clock(t ? least(pick->offers[0], pick->rank) : pick->offers[0], now);
+	/* The task for which it was woken may wait behind many that are pinned elsewhere. */
+	if (!pick->tid && !t && proposed && proposed->spare.is_on &&
+	    proposed->place.state == TASK_WAITING) {
+		pick->tid = proposed->tid;
+		pick->from = proposed->place.domain;
+		pick->depth = env_nr_queued(spare_queue(pick->from)) + 1;
+	}
 	return !(pick->tid && spare_fetch(cpu)) && t;
 }
 
 /* After the choice among ordinary tasks. @t is the CPU's spare task, or NULL. Returns its slice. */
-INLINE __u64 spare_dispatch(__u32 cpu, struct task *t, __u64 exec_ns, __u64 now)
+SUBPROG __u64 spare_dispatch(__u32 cpu, struct task *t, __u64 exec_ns, __u64 now)
 {
 	struct cpu *c = env_cpu(cpu);
+	const __u32 proposed = c->asked.boosted;
 	bool may_go_on;
 
+	if (proposed && !c->shown.tid)
+		c->asked.boosted = 0;
 	if (t)
 		spare_settle(t, exec_ns);
-	may_go_on = t && !quota_check(t, now) && spare_applies(t, now) && !spare_clashes(t, cpu);
+	may_go_on = t && !quota_check(t, now) && spare_applies(t, now) &&
+		    !cores_clash_among_spare(t, cpu);
 	c->own.borrower = 0;
-	if (!c->shown.tid && spare_choose(cpu, may_go_on ? t : NULL, now) && t)
+	if (!c->shown.tid && spare_choose(cpu, may_go_on ? t : NULL, proposed, now) && t)
 		return spare_go_on(t, now);
 	spare_lend(cpu, c->own.borrower);
 	return 0;
@@ -370,12 +390,11 @@ SUBPROG int spare_ring(__u32 domain, __u64 now)
 	__u32 n;
 
 	env_exchange(&d->review_at, 0);
-	env_and(&env_host()->has_spare_waiting,
-		env_nr_queued(spare_queue(domain)) ? ~0ULL : ~bitmap_bit(domain));
 	if (!env_nr_queued(spare_queue(domain)))
+		env_and(&env_host()->has_spare_waiting, ~bitmap_bit(domain));
+	spare_keep_timer(domain, now);
+	if (!d->review_at)
 		return 0;
-	ensure_bits(&env_host()->has_spare_waiting, bitmap_bit(domain));
-	spare_ensure_review(domain, now);
 	d->reviews = true;
 	for_range(n, 0, MAX_CPUS_TRIED) {
 		const __u32 cpu = cpu_at(domain, next_bit(all_of(domain), now / USEC + n));

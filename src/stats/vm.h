@@ -22,8 +22,8 @@ enum manager {
 struct vm_identity {
 	char name[VM_NAME_SIZE];
 	char vmm[32];
-	char id[72]; /* Proxmox's VMID, Firecracker's id or a UUID; may be empty */
-	char uuid[40]; /* in lower case; may be empty */
+	char id[72];   /* Proxmox's VMID, Firecracker's id or a UUID; may be empty */
+	char uuid[40]; /* may be empty */
 	enum manager manager;
 	unsigned int nr_vcpus; /* that QEMU was asked for */
 	unsigned int nr_nodes; /* virtual ones */

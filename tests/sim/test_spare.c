@@ -183,6 +183,70 @@ static void a_spare_vm_keeps_to_its_quota_its_pins_and_its_cores(void **state)
 	assert_between(sim_cpus(sim->clash_ns), 0, 0.01);
 }
 
+static void pinned_spare_vms_neither_hide_nor_outrun_the_others(void **state)
+{
+	struct sim_vm *starved, *alone, *light, *heavy;
+
+	sim_boot(4, 1, 0);
+	sim_pin(add_guest(1, COMPUTES, 100)->vcpus, 0, 1);
+	starved = add_spare(2 * MAX_TASKS_WALKED, 100, 0);
+	array_for_each(vcpu, starved->vcpus, starved->nr_vcpus)
+		sim_pin(vcpu, 0, 1);
+	alone = add_light_vm(1, 5 * MSEC, 5 * MSEC, 1);
+	sim_set_terms(alone, (struct terms){ .class = CLASS_SPARE }, 0);
+	sim_pin(alone->vcpus, 1, 1);
+	settle_and_measure(2 * SECOND);
+	assert_near(vm_cpus(alone), 0.5, 0.1);
+
+	sim_boot(2, 1, 0);
+	sim_pin(add_spare(1, 1, 0)->vcpus, 0, 1);
+	light = add_spare(1, 100, 0);
+	heavy = add_spare(1, 300, 0);
+	sim_pin(light->vcpus, 1, 1);
+	sim_pin(heavy->vcpus, 1, 1);
+	settle_and_measure(5 * SECOND);
+	assert_near(vm_cpus(heavy) / vm_cpus(light), 3, 0.05);
+}
+
+static void a_pinned_vm_goes_on_as_spare_when_its_baseline_is_used_up(void **state)
+{
+	struct sim_vm *vm;
+
+	sim_boot(2, 1, 0);
+	vm = add_spare(1, 100, 0.5);
+	sim_pin(vm->vcpus, 1, 1);
+	settle_and_measure(2 * SECOND);
+	assert_near(vm_cpus(vm), 1, 0.02);
+}
+
+static void seals_make_spare_vms_switch_no_more_often(void **state)
+{
+	sim_boot(8, 1, 0);
+	sim_shape(2, 0, 0);
+	settings.share_by = SHARE_BY_VM;
+	for (unsigned int i = 0; i < 2; i++) {
+		struct sim_vm *vm = add_guest(1, COMPUTES, 100);
+
+		sim_seal(vm, 0, true);
+		sim_pin(vm->vcpus, 0, 1);
+	}
+	add_spare(16, 100, 0);
+	settle_and_measure(SECOND);
+	assert_between((double)sim->nr_switches, 1, 8.0 * SECOND / MSEC);
+}
+
+static void a_lost_timer_stalls_no_spare_vm(void **state)
+{
+	const struct sim_vm *spare;
+
+	sim_boot(2, 1, 0);
+	sim->loses_timers = true;
+	add_guest(2, COMPUTES, 100);
+	spare = add_spare(1, 100, 0);
+	settle_and_measure(10 * SECOND);
+	assert_between(spare->vcpus->nr_waits, 20, 50);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -193,6 +257,10 @@ int main(void)
 		sim_test(a_baseline_holds_on_a_full_host_and_the_rest_is_spare),
 		sim_test(a_baseline_is_no_more_than_a_share),
 		sim_test(a_vm_that_ceases_to_be_spare_gets_its_share),
+		sim_test(pinned_spare_vms_neither_hide_nor_outrun_the_others),
+		sim_test(a_pinned_vm_goes_on_as_spare_when_its_baseline_is_used_up),
+		sim_test(seals_make_spare_vms_switch_no_more_often),
+		sim_test(a_lost_timer_stalls_no_spare_vm),
 		sim_test(a_killed_spare_vm_ends_promptly),
 		sim_test(a_spare_vm_keeps_to_its_quota_its_pins_and_its_cores),
 	};

@@ -14,40 +14,13 @@
 #include "host/task_stat.h"
 
 #define JOURNAL "journal"
-#define DRAFT "journal.new"
 
-static int write_draft(int dir_fd, const char *text)
-{
-	AUTO_CLOSE int fd = openat(dir_fd, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-
-	if (fd < 0)
-		return -errno;
-	while (*text) {
-		ssize_t nr_written = write(fd, text, strlen(text));
-
-		if (nr_written < 0)
-			return -errno;
-		text += nr_written;
-	}
-	/* Only this boot needs the journal, but the next should not find half of one. */
-	return fsync(fd) ? -errno : 0;
-}
-
-/* The old journal stays until the new one is whole. */
+/* Only this boot needs the journal, but the next should not find half of one. */
 static int save(const struct journal *journal, const char *state_dir)
 {
-	AUTO_CLOSE int dir_fd = file_open_dir(AT_FDCWD, "%s", state_dir);
 	AUTO_FREE char *text = journal_format(journal);
-	int err = dir_fd < 0 ? dir_fd : (text ? 0 : -ENOMEM);
+	const int err = text ? file_replace(state_dir, JOURNAL, text, true) : -ENOMEM;
 
-	if (!err) {
-		unlinkat(dir_fd, DRAFT, 0);
-		err = write_draft(dir_fd, text);
-		if (!err && renameat(dir_fd, DRAFT, dir_fd, JOURNAL))
-			err = -errno;
-		if (err)
-			unlinkat(dir_fd, DRAFT, 0);
-	}
 	if (err)
 		log_error("cannot write %s/" JOURNAL ": %s. No mask is narrowed without a record.",
 			  state_dir, strerror(-err));

@@ -238,6 +238,22 @@ static int scx_set_terms(struct backend *backend, pid_t pid, const struct terms 
 	return err == -ENOENT ? 0 : err;
 }
 
+static int scx_set_service_floor(struct backend *backend, uint64_t id, unsigned int reserve)
+{
+	const struct bpf_map *map = backend->sched->maps.service_floors;
+	struct floor floor = { .width = 1 };
+	int err;
+
+	/* A floor that changes keeps its account. */
+	bpf_map__lookup_elem(map, &id, sizeof(id), &floor, sizeof(floor), 0);
+	floor.reserve = reserve;
+	err = reserve ? bpf_map__update_elem(map, &id, sizeof(id), &floor, sizeof(floor), BPF_ANY)
+		      : bpf_map__delete_elem(map, &id, sizeof(id), 0);
+	backend->sched->data->has_service_floors = true;
+	backend->sched->data->terms_serial++;
+	return err == -ENOENT ? 0 : err;
+}
+
 static int scx_set_hint_page(struct backend *backend, pid_t pid, void *page)
 {
 	return scx_hints_pin(backend->sched, pid, page);
@@ -285,10 +301,11 @@ static unsigned int scx_lacks(const struct backend *backend)
 		       : 0;
 }
 
-#define SHARED_OPS                                                                      \
-	.event_fd = scx_event_fd, .poll = scx_poll, .set_terms = scx_set_terms,         \
-	.set_nodes = scx_set_nodes, .vms_serial = scx_vms_serial, .report = scx_report, \
-	.stop = scx_stop, .sees_cookies = scx_guard_sees_cookies
+#define SHARED_OPS                                                              \
+	.event_fd = scx_event_fd, .poll = scx_poll, .set_terms = scx_set_terms, \
+	.set_service_floor = scx_set_service_floor, .set_nodes = scx_set_nodes, \
+	.vms_serial = scx_vms_serial, .report = scx_report, .stop = scx_stop,   \
+	.sees_cookies = scx_guard_sees_cookies
 
 const struct backend_ops backend_scx = {
 	.name = "scx",

@@ -334,9 +334,11 @@ static void tell_terms(struct description *description)
 		CPU_SET(c->place.cpu, &nodes.cpus[c->place.node]);
 	}
 	array_for_each(tenant, description->tenants, description->nr_tenants) {
-		tenant->reservation.granted = 0;
+		tenant->reservation.since = tenant - description->tenants;
 		if (is_alive(tenant) && tenant->vm && tenant->reservation.asked)
 			all[nr++] = &tenant->reservation;
+		else
+			tenant->reservation.granted = 0;
 	}
 	reservations_fit(all, nr, &online);
 	free(all);

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "daemon/reread.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "config/source.h"
+
+#define KEPT "last-good.conf"
+#define EVERY_MS 5000
+#define LATE_AFTER_MS 3000
+#define PATIENCE_MS 50
+
+struct task {
+	const char *path;
+	char *text; /* of the file itself, if only what it includes is to be read */
+	struct reading reading;
+};
+
+static void read_config(void *data)
+{
+	struct task *task = data;
+
+	if (task->text)
+		config_parse(task->path, task->text, true, &task->reading.config,
+			     &task->reading.errors);
+	else
+		config_read(task->path, &task->reading.config, &task->reading.errors);
+}
+
+static void task_free(void *data)
+{
+	struct task *task = data;
+
+	config_free(&task->reading.config);
+	free(task->text);
+	free(task);
+}
+
+static struct chore *begin(const char *path, const char *text)
+{
+	struct task *task = calloc(1, sizeof(*task));
+
+	if (!task)
+		return NULL;
+	task->path = path;
+	task->text = text ? strdup(text) : NULL;
+	return chore_start(read_config, task_free, task);
+}
+
+static void add_lateness(struct config_errors *errors)
+{
+	config_add_error(errors, 0, "it, or a file that it includes, has not answered in %d s",
+			 LATE_AFTER_MS / 1000);
+	errors->nr_unreadable++;
+}
+
+struct kept_path {
+	char text[PATH_MAX];
+};
+
+static struct kept_path kept_path(const struct daemon_settings *settings)
+{
+	struct kept_path path;
+
+	snprintf(path.text, sizeof(path.text), "%s/" KEPT, settings->lasting_dir);
+	return path;
+}
+
+void reread_keep(const struct daemon_settings *settings)
+{
+	AUTO_FREE char *text = NULL;
+	int err;
+
+	if (!settings->lasting_dir || settings->dry_run)
+		return;
+	err = asprintf(&text, "version = %d\n%s", CONFIG_VERSION,
+		       settings->config.whole_text ?: "") < 0
+		      ? -ENOMEM
+		      : file_replace(settings->lasting_dir, KEPT, text, false);
+	if (err)
+		log_warning("cannot save %s: %s", kept_path(settings).text, strerror(-err));
+}
+
+/* Gives the file's own settings, if those are good. Its text lets the rest be read later. */
+static int read_without_includes(const char *path, struct config *ret)
+{
+	struct config_errors errors;
+	AUTO_FREE char *text = NULL;
+
+	if (source_read(path ?: CONFIG_DEFAULT_PATH, &text))
+		return -EINVAL;
+	return config_parse(path, text, false, ret, &errors);
+}
+
+static bool fall_back(struct daemon_settings *settings, const struct config_errors *errors)
+{
+	AUTO(config_free) struct config own = { 0 };
+	const bool has_own = !read_without_includes(settings->config_path, &own);
+	struct config_errors unused;
+
+	if (settings->lasting_dir && !settings->dry_run &&
+	    !config_read(kept_path(settings).text, &settings->config, &unused)) {
+		log_warning("going on with the last good settings, which are in %s",
+			    kept_path(settings).text);
+		free(settings->config.text);
+		settings->config.text = TAKE(own.text);
+		settings->config.nr_includes = own.nr_includes;
+	} else if (has_own && errors->nr == errors->nr_unreadable) {
+		log_warning("going on without the included files, until they can be read");
+		settings->config = TAKE(own);
+	} else {
+		return false;
+	}
+	config_describe_error(settings->config_error, sizeof(settings->config_error),
+			      settings->config_path, &errors->items[0]);
+	return true;
+}
+
+bool reread_first(struct daemon_settings *settings)
+{
+	AUTO(chore_end) struct chore *chore = begin(settings->config_path, NULL);
+	struct task *task = chore ? chore_result(chore, LATE_AFTER_MS) : NULL;
+	struct config_errors late = { 0 };
+	const struct config_errors *errors = task ? &task->reading.errors : &late;
+
+	if (task && !errors->nr) {
+		settings->config = TAKE(task->reading.config);
+		return true;
+	}
+	if (!task)
+		add_lateness(&late);
+	config_log_errors(settings->config_path, errors);
+	return fall_back(settings, errors);
+}
+
+/* Unasked, files that have vanished end no settings: their file system may just be away. */
+static bool is_news(const struct reading *reading, const struct config *config)
+{
+	return reading->was_wanted || reading->errors.nr ||
+	       reading->config.nr_empty_includes <= config->nr_empty_includes;
+}
+
+bool reread_step(struct reread *reread, const struct daemon_settings *settings, int64_t now_ms,
+		 struct reading *ret)
+{
+	const struct config *config = &settings->config;
+	const bool is_due = config->nr_includes && now_ms >= reread->began_ms + EVERY_MS;
+	bool has_begun = false;
+	struct task *task;
+
+	if (!reread->chore && (reread->is_wanted || is_due)) {
+		*reread = (struct reread){
+			.chore = begin(settings->config_path,
+				       reread->is_wanted ? NULL : config->text),
+			.began_ms = now_ms,
+			.was_wanted = reread->is_wanted,
+			.is_unanswered = reread->is_unanswered,
+		};
+		has_begun = true;
+	}
+	if (!reread->chore)
+		return false;
+	task = chore_result(reread->chore, has_begun && reread->was_wanted ? PATIENCE_MS : 0);
+	if (task) {
+		*ret = TAKE(task->reading);
+		ret->was_wanted = reread->was_wanted;
+		reread->is_unanswered &= reread->is_wanted;
+		chore_end(&reread->chore);
+		return is_news(ret, config);
+	}
+	if (now_ms < reread->began_ms + LATE_AFTER_MS ||
+	    (reread->is_late && !reread->is_unanswered))
+		return false;
+	*ret = (struct reading){ .was_wanted = reread->is_unanswered };
+	reread->is_late = true;
+	reread->is_unanswered = false;
+	add_lateness(&ret->errors);
+	return true;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Reads the configuration for the daemon. An included file may be on a cluster's file system, which
+ * can be slow or missing, so a chore does the reading. Such a file is also edited on other hosts,
+ * and is therefore read again unasked.
+ */
+#pragma once
+
+#include "base/chore.h"
+#include "daemon/settings.h"
+
+struct reread {
+	struct chore *chore;
+	int64_t began_ms;   /* of the last chore */
+	bool is_wanted;	    /* by SIGHUP, and not begun yet */
+	bool was_wanted;    /* the chore that runs */
+	bool is_unanswered; /* the last SIGHUP */
+	bool is_late;	    /* it has been reported as that */
+};
+
+/* Either settings or errors. */
+struct reading {
+	struct config config;
+	struct config_errors errors;
+	bool was_wanted;
+};
+
+/*
+ * Gives the settings their config as the daemon starts. If the file is bad, it takes the last good
+ * settings, or those that need no missing file, and says why in their config_error. Returns false
+ * if there are neither. It logs the errors.
+ */
+bool reread_first(struct daemon_settings *settings);
+
+static inline void reread_ask(struct reread *reread)
+{
+	reread->is_wanted = reread->is_unanswered = true;
+}
+
+/* To be called about once a second. Returns whether @ret has something to act on, and to free. */
+bool reread_step(struct reread *reread, const struct daemon_settings *settings, int64_t now_ms,
+		 struct reading *ret);
+
+/* Keeps the settings in force for reread_first(), if the daemon has a folder that lasts. */
+void reread_keep(const struct daemon_settings *settings);
