@@ -3,9 +3,12 @@
 #include "history/anonymise.h"
 
 #include <errno.h>
+#include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "config/config.h"
 #include "history/fields.h"
 
 static int anonymise_item(struct redactor *redactor, char *item, const struct field *fields)
@@ -49,14 +52,24 @@ int anonymise_host(struct redactor *redactor, struct snapshot *snapshot)
 
 	for (size_t i = 0; snapshot->quota_paths && i < snapshot->sched.nr_quotas; i++)
 		err = err ?: redact_string(redactor, REDACT_CGROUP, &snapshot->quota_paths[i]);
+	/* The history keeps the daemon's report as one document, which the table does not cover. */
+	array_for_each(vm, snapshot->sched.vms, snapshot->sched.nr_vms)
+		err = err ?: redact_buffer(redactor, REDACT_VM, vm->name, sizeof(vm->name));
+	array_for_each(service, snapshot->sched.services, snapshot->sched.nr_services)
+		err = err
+			      ?: redact_buffer(redactor, REDACT_CGROUP, service->cgroup,
+					       sizeof(service->cgroup));
 	snapshot_sort_groups(snapshot);
 	return err;
 }
 
 int anonymise_daemon(struct redactor *redactor, struct daemon_state *daemon)
 {
-	const int err = anonymise_message(redactor, daemon->last_exit, sizeof(daemon->last_exit));
+	int err = anonymise_message(redactor, daemon->last_exit, sizeof(daemon->last_exit));
 
+	if (!err && strcmp(daemon->config_path, CONFIG_DEFAULT_PATH) != 0)
+		err = redact_buffer(redactor, REDACT_TEXT, daemon->config_path,
+				    sizeof(daemon->config_path));
 	return err
 		       ?: anonymise_message(redactor, daemon->config_error,
 					    sizeof(daemon->config_error));

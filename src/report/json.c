@@ -74,15 +74,36 @@ static json_t *pack_affinity(const struct sched_affinity *affinity)
 	return put(object, "narrowed", threads);
 }
 
+static json_t *put_reserve(json_t *object, unsigned int asked, unsigned int granted)
+{
+	return put(put(object, "reserve", pack_cpus(asked)), "reserved", pack_cpus(granted));
+}
+
 static json_t *pack_reservations(const struct sched_report *sched)
 {
 	json_t *list = json_array();
 
-	array_for_each(vm, sched->vms, sched->nr_vms)
-		if (vm->asked_reserve)
-			list = append(list, json_pack("{s:i, s:o, s:o}", "pid", vm->pid, "reserve",
-						      pack_cpus(vm->asked_reserve), "reserved",
-						      pack_cpus(vm->terms.reserve)));
+	array_for_each(vm, sched->vms, sched->nr_vms) {
+		json_t *object;
+
+		if (!vm->asked_reserve)
+			continue;
+		object = put(json_object(), "pid", json_integer(vm->pid));
+		object = put(object, "name", pack_optional_text(vm->name));
+		list = append(list, put_reserve(object, vm->asked_reserve, vm->terms.reserve));
+	}
+	return list;
+}
+
+static json_t *pack_services(const struct sched_report *sched)
+{
+	json_t *list = json_array();
+
+	array_for_each(service, sched->services, sched->nr_services) {
+		json_t *object = put(json_object(), "cgroup", pack_text(service->cgroup));
+
+		list = append(list, put_reserve(object, service->asked, service->granted));
+	}
 	return list;
 }
 
@@ -108,7 +129,12 @@ static json_t *pack_daemon(const struct snapshot *snapshot)
 	object = put(object, "late_tasks", pack_u64(snapshot->sched.nr_late_tasks));
 	object = put(object, "last_exit", pack_optional_text(daemon->last_exit));
 	object = put(object, "config_error", pack_optional_text(daemon->config_error));
+	object = put(object, "config_path", pack_optional_text(daemon->config_path));
+	object = put(object, "config_digest", json_integer(daemon->config_digest));
+	object = put(object, "config_reads", json_integer(daemon->config_reads));
 	object = put(object, "reservations", pack_reservations(&snapshot->sched));
+	object = put(object, "services", pack_services(&snapshot->sched));
+	object = put(object, "free_to_reserve", pack_cpus(snapshot->sched.free_to_reserve));
 	object = put(object, "probes", pack_probes(&snapshot->sched));
 	object = put(object, "decisions",
 		     snapshot->sched.counts_decisions ? pack_decisions(&snapshot->sched.decisions)
@@ -169,6 +195,17 @@ static json_t *pack_numa(const struct sched_numa *numa)
 	return put(object, "why_not", pack_optional_text(numa->why_not));
 }
 
+static json_t *pack_optional_cpus(unsigned int amount)
+{
+	return amount ? pack_cpus(amount) : json_null();
+}
+
+static json_t *pack_credit(const struct sched_credit *credit)
+{
+	return json_pack("{s:f, s:f, s:b}", "balance_seconds", credit->balance_s, "full_seconds",
+			 credit->full_s, "spent", credit->is_spent);
+}
+
 /* @known is NULL for a VM that the daemon does not know. */
 static json_t *put_terms(json_t *object, const struct sched_vm *known)
 {
@@ -179,6 +216,10 @@ static json_t *put_terms(json_t *object, const struct sched_vm *known)
 	object = put(object, "whole_cores", terms ? json_boolean(terms->whole_cores) : json_null());
 	object = put(object, "reserve", terms ? pack_cpus(known->asked_reserve) : json_null());
 	object = put(object, "reserved", terms ? pack_cpus(terms->reserve) : json_null());
+	object = put(object, "limit", pack_optional_cpus(terms ? terms->limit : 0));
+	object = put(object, "baseline", pack_optional_cpus(known ? sched_vm_baseline(known) : 0));
+	object = put(object, "credit",
+		     known && known->credit.baseline ? pack_credit(&known->credit) : json_null());
 	return put(object, "numa",
 		   known && known->numa.is_known ? pack_numa(&known->numa) : json_null());
 }
@@ -303,6 +344,7 @@ static json_t *pack_sched_vm(const struct sched_vm *vm)
 		vcpus = append(vcpus, pack_vcpu(vcpu->index, vcpu->tid, vcpu));
 	}
 	object = put(object, "pid", json_integer(vm->pid));
+	object = put(object, "name", pack_optional_text(vm->name));
 	object = put(object, "vcpus", vcpus);
 	object = put_terms(object, vm);
 	return put(object, "counters", vm->uncounted ? json_null() : pack_counters(&vm->counters));

@@ -97,6 +97,10 @@ static void parse_state(struct parser *parser, const json_t *object, struct daem
 	state->reload_awaits = json_integer_value(json_object_get(object, "reload_awaits"));
 	get_text(parser, object, "last_exit", state->last_exit, sizeof(state->last_exit));
 	get_text(parser, object, "config_error", state->config_error, sizeof(state->config_error));
+	text_copy(state->config_path, sizeof(state->config_path),
+		  optional_text(object, "config_path"));
+	state->config_digest = json_integer_value(json_object_get(object, "config_digest"));
+	state->config_reads = json_integer_value(json_object_get(object, "config_reads"));
 	state->mechanisms = parse_mechanisms(get_array(parser, object, "mechanisms"));
 	state->share_by = find_name(object, "share_by", share_by_names, NR_SHARE_RULES);
 	state->lacks = parse_mechanisms(json_object_get(object, "lacks"));
@@ -236,6 +240,35 @@ static void parse_terms(const json_t *object, struct sched_vm *vm)
 	vm->terms.whole_cores = json_is_true(json_object_get(object, "whole_cores"));
 	vm->terms.reserve = optional_cpus(object, "reserved");
 	vm->asked_reserve = optional_cpus(object, "reserve");
+	vm->terms.limit = optional_cpus(object, "limit");
+	vm->terms.baseline = vm->terms.class == CLASS_SPARE ? optional_cpus(object, "baseline") : 0;
+}
+
+static void parse_credit(const json_t *vm, struct sched_credit *credit)
+{
+	const json_t *object = json_object_get(vm, "credit");
+
+	if (!json_is_object(object))
+		return;
+	credit->baseline = optional_cpus(vm, "baseline");
+	credit->balance_s = json_number_value(json_object_get(object, "balance_seconds"));
+	credit->full_s = json_number_value(json_object_get(object, "full_seconds"));
+	credit->is_spent = json_is_true(json_object_get(object, "spent"));
+}
+
+/* A daemon of an earlier release has no such array. */
+static void parse_services(struct parser *parser, const json_t *array, struct sched_report *sched)
+{
+	sched->services =
+		allocate_for(parser, array, sizeof(*sched->services), &sched->nr_services);
+	for (size_t i = 0; i < sched->nr_services; i++) {
+		const json_t *object = json_array_get(array, i);
+		struct sched_service *service = &sched->services[i];
+
+		get_text(parser, object, "cgroup", service->cgroup, sizeof(service->cgroup));
+		service->asked = optional_cpus(object, "reserve");
+		service->granted = optional_cpus(object, "reserved");
+	}
 }
 
 static void parse_numa(const json_t *object, struct sched_numa *numa)
@@ -258,7 +291,9 @@ static void parse_vms(struct parser *parser, const json_t *array, struct sched_r
 		struct sched_vm *vm = &sched->vms[i];
 
 		vm->pid = get_number(parser, object, "pid");
+		text_copy(vm->name, sizeof(vm->name), optional_text(object, "name"));
 		parse_terms(object, vm);
+		parse_credit(object, &vm->credit);
 		parse_numa(json_object_get(object, "numa"), &vm->numa);
 		parse_vcpus(parser, get_array(parser, object, "vcpus"), vm);
 		vm->uncounted = json_is_null(counters);
@@ -284,6 +319,8 @@ int report_parse_daemon_json(const char *text, size_t size, struct snapshot *sna
 	sched.nr_late_tasks = json_integer_value(json_object_get(daemon, "late_tasks"));
 	parse_decisions(&parser, json_object_get(daemon, "decisions"), &sched);
 	parse_quotas(&parser, get_array(&parser, daemon, "quotas"), &sched);
+	parse_services(&parser, json_object_get(daemon, "services"), &sched);
+	sched.free_to_reserve = optional_cpus(daemon, "free_to_reserve");
 	parse_vms(&parser, get_array(&parser, document, "vms"), &sched);
 	if (parser.err)
 		return parser.err;

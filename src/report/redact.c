@@ -38,8 +38,10 @@ static const char *const forms[NR_REDACT_FORMS] = {
 			"0x[0-9a-f]+|status=[0-9]+/[A-Z]+|code=(exited|killed|dumped))$",
 	/* The groups are those of names_that_follow[]. */
 	[FORM_NAME_FOLLOWS] = "(^VM |^warning: VM |busy vCPUs of )|(vCPU [0-9]+ of )|(\\[vm )|"
-			      "(\\[vmid )|(\\[cgroup )|(^warning: --vm )|(through the file )|"
-			      "(listen on |server on )|(http://)|(:[0-9]+: )|( --vm[ =])",
+			      "(\\[vmid |\\[uuid )|(\\[cgroup |\\[service )|(^warning: --vm )|"
+			      "(through the file )|"
+			      "(listen on |server on )|(http://)|(:[0-9]+: )|( --vm[ =])|"
+			      "(\\[tag )|(^service |^warning: service )",
 	/* The kernel's reason for an exit, which its message follows. */
 	[FORM_EXIT] = "^((error: )?(the kernel|an operator) [a-z ]+: | *)"
 		      "(runnable task stall|runtime error|scx_bpf_error|reenqueue limit|"
@@ -70,6 +72,7 @@ static const struct {
 	{ REDACT_ADDRESS, ": " }, { REDACT_ADDRESS, "/metrics" },
 	{ REDACT_TEXT, NULL }, /* a mistake in the configuration, which quotes it */
 	{ REDACT_TEXT, NULL }, /* the command line by which systemd calls a transient unit */
+	{ REDACT_TEXT, "]" },	  { REDACT_CGROUP, ": " },
 };
 
 static const char *const stand_in_names[NR_REDACT_KINDS] = {

@@ -105,6 +105,12 @@ struct sched_report {
 	unsigned int free_to_reserve; /* in RESERVE_CPU */
 };
 
+/* In RESERVE_CPU, whether or not the VM is held to it now; 0 if it has none. */
+static inline unsigned int sched_vm_baseline(const struct sched_vm *vm)
+{
+	return vm->credit.baseline ?: vm->terms.baseline;
+}
+
 /* Frees the arrays, which come from malloc(), and zeroes the report. */
 void sched_report_free(struct sched_report *report);
 

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/array.h"
 #include "base/text.h"
 #include "fixture_vm.h"
 #include "history/anonymise.h"
@@ -29,6 +30,8 @@ static void busy_processes_and_the_daemons_messages_lose_their_names(void **stat
 	AUTO(redactor_free) struct redactor redactor = { 0 };
 	AUTO(snapshot_free) struct snapshot host = { 0 };
 	struct daemon_state *daemon = &host.daemon;
+	const struct sched_vm vm = { .pid = 10, .asked_reserve = RESERVE_CPU, .name = "secret" };
+	const struct sched_service service = { .cgroup = "/system.slice/secret.service" };
 
 	fixture_vm(10, "kvm|-name|secret", 1, "/secret.slice/secret.scope");
 	fixture_process(30, "secret job", "job");
@@ -41,12 +44,16 @@ static void busy_processes_and_the_daemons_messages_lose_their_names(void **stat
 		  "runnable task stall: secret[10] failed to run for 30.1s");
 	text_copy(daemon->config_error, sizeof(daemon->config_error),
 		  "/secret.conf:2: unknown section [secret]");
-	assert_true(count_in_record(&host, "secret") >= 9);
+	text_copy(daemon->config_path, sizeof(daemon->config_path), "/secret/k.conf");
+	assert_int_equal(ARRAY_APPEND(host.sched.vms, host.sched.nr_vms, vm), 0);
+	assert_int_equal(ARRAY_APPEND(host.sched.services, host.sched.nr_services, service), 0);
+	assert_true(count_in_record(&host, "secret") >= 13);
 
 	assert_int_equal(redactor_arm(&redactor), 0);
 	assert_int_equal(anonymise_host(&redactor, &host), 0);
 	assert_int_equal(anonymise_daemon(&redactor, daemon), 0);
 	assert_int_equal(count_in_record(&host, "secret"), 0);
+	assert_string_equal(host.sched.vms[0].name, host.vms[0].identity.name);
 	assert_string_equal(daemon->last_exit,
 			    "runnable task stall: vm1[10] failed to run for 30.1s");
 }

@@ -60,6 +60,11 @@ static void a_name_is_replaced_for_its_place_even_if_it_is_a_common_word(void **
 	assert_logged("Started run --vm class --vm the", "Started run --vm text3");
 	assert_logged("error: cannot listen on 192.0.2.1:9750: Permission denied",
 		      "error: cannot listen on address1: Permission denied");
+	assert_logged("[uuid 1-2] [the]", "[uuid id2]");
+	assert_logged("[tag latency]", "[tag text4]");
+	assert_logged("[service class.service]", "[service vm1.service]");
+	assert_logged("service /system.slice/class.service: 1.00 CPUs",
+		      "service /system.slice/vm1.service: 1.00 CPUs");
 }
 
 static void a_name_gains_nothing_by_imitating_the_log(void **state)

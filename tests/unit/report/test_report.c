@@ -24,10 +24,14 @@ static struct sched_vm sched_vm = {
 		.ipis = 16,
 		.waits = { 17, [8] = 18 },
 	},
-	.terms.class = CLASS_LATENCY,
+	.terms = { .class = CLASS_LATENCY, .limit = 2 * RESERVE_CPU, .reserve = RESERVE_CPU / 4 },
+	.asked_reserve = RESERVE_CPU / 4,
+	.credit = { RESERVE_CPU / 2, 90.5, 600, false },
+	.name = "web",
 	.vcpus = &sched_vcpu,
 	.nr_vcpus = 1,
 };
+static struct sched_service service = { "/ceph\033.service", RESERVE_CPU, RESERVE_CPU / 2 };
 static struct snapshot_vcpu vcpus[] = { { .index = 1, .tid = 12, .sched = &sched_vcpu }, { 0 } };
 static struct snapshot_vm vms[] = {
 	{ .pid = 10,
@@ -46,7 +50,7 @@ static const struct snapshot busy = {
 	.has_daemon = true,
 	.daemon = { 7, "1.0", "scx", "asked", MECHANISM_BIT(MECHANISM_IPI),
 		    MECHANISM_BIT(MECHANISM_IO), SHARE_BY_VM, AWAITS_BOOT, 2, 3, 4, "stall", "bad",
-		    5 },
+		    8, 0xfedcba98, "/etc/k.conf", 5 },
 	.sched = { &sched_vm,
 		   1,
 		   &quota,
@@ -57,7 +61,10 @@ static const struct snapshot busy = {
 		   { 0 },
 		   6,
 		   true,
-		   { 20, 21, 22, 23, { 24, 25, 26, 27 } } },
+		   { 20, 21, 22, 23, { 24, 25, 26, 27 } },
+		   &service,
+		   1,
+		   3 * RESERVE_CPU },
 	.vms = vms,
 	.nr_vms = 2,
 };
@@ -96,7 +103,11 @@ static void status_as_json(void **state)
 		    "affinity':null,"
 		    "'awaits':'boot','ejections':2,'reloads':3,'step_downs':4,'reload_awaits':5,"
 		    "'late_tasks':6,'last_exit':'stall',"
-		    "'config_error':'bad','reservations':[],"
+		    "'config_error':'bad','config_path':'/etc/k.conf','config_digest':4275878552,"
+		    "'config_reads':8,"
+		    "'reservations':[{'pid':10,'name':'web','reserve':0.25,'reserved':0.25}],"
+		    "'services':[{'cgroup':'/ceph\\\\x1b.service','reserve':1.0,'reserved':0.5}],"
+		    "'free_to_reserve':3.0,"
 		    "'probes':[{'name':'spin','live':true,'why_not':null,'runs':19},"
 		    "{'name':'ipi','live':false,'why_not':'absent','runs':0}],"
 		    "'decisions':{'plans':20,'planner_ns':21,'misfits':22,'cut_ins':23,'moves':"
@@ -113,7 +124,9 @@ static void vms_as_json(void **state)
 		    "'manager':'proxmox','id':'104','memory_bytes':0,'passthrough':false,"
 		    "'vcpus':[{'index':1,'tid':12,'id':4,'spins':6,'boosts':5}],'threads':[],"
 		    "'cgroup_version':2,'cgroups':[],'source':'scheduler','class':'latency',"
-		    "'opted_out':false,'whole_cores':false,'reserve':0.0,'reserved':0.0,"
+		    "'opted_out':false,'whole_cores':false,'reserve':0.25,'reserved':0.25,"
+		    "'limit':2.0,'baseline':0.5,"
+		    "'credit':{'balance_seconds':90.5,'full_seconds':600.0,'spent':false},"
 		    "'numa':null,'counters':{'spins':10,'misses':15,'ipis':16,"
 		    "'boosts':{'yield':11,'ipi':12,'interrupt':13,'kernel':14},"
 		    "'waits':[17,0,0,0,0,0,0,0,18],"
@@ -125,6 +138,7 @@ static void vms_as_json(void **state)
 		    "'vcpus':[{'index':0,'tid':null}],'threads':[],"
 		    "'cgroup_version':2,'cgroups':[],'source':'proc','class':null,"
 		    "'opted_out':null,'whole_cores':null,'reserve':null,'reserved':null,"
+		    "'limit':null,'baseline':null,'credit':null,"
 		    "'numa':null,'counters':null}]}");
 }
 
@@ -150,6 +164,19 @@ static void the_daemons_document_survives_the_trip(void **state)
 	assert_string_equal(again, sent);
 	assert_memory_equal(&parsed.sched.vms[0].counters, &sched_vm.counters,
 			    sizeof(sched_vm.counters));
+}
+
+static void a_spent_vm_keeps_its_baseline_on_the_trip(void **state)
+{
+	struct sched_vm spent = { .terms = { .class = CLASS_SPARE, .baseline = RESERVE_CPU },
+				  .credit = { RESERVE_CPU, 0, 600, true } };
+	const struct snapshot daemon = { .sched = { .vms = &spent, .nr_vms = 1 } };
+	AUTO(snapshot_free) struct snapshot parsed = { 0 };
+	AUTO_FREE char *sent = report_daemon_json(&daemon);
+
+	assert_int_equal(report_parse_daemon_json(sent, strlen(sent), &parsed), 0);
+	assert_memory_equal(&parsed.sched.vms[0].terms, &spent.terms, sizeof(spent.terms));
+	assert_true(parsed.sched.vms[0].credit.is_spent);
 }
 
 static void the_affinity_backend_is_active_but_counts_nothing(void **state)
@@ -194,6 +221,7 @@ int main(void)
 		cmocka_unit_test(vms_as_json),
 		cmocka_unit_test(tables),
 		cmocka_unit_test(the_daemons_document_survives_the_trip),
+		cmocka_unit_test(a_spent_vm_keeps_its_baseline_on_the_trip),
 		cmocka_unit_test(the_affinity_backend_is_active_but_counts_nothing),
 		cmocka_unit_test(a_damaged_document_is_refused),
 	};
