@@ -67,11 +67,30 @@ groups:
         annotations:
           summary: Only {{ $value }} CPUs of the reservation of {{ $labels.vm }} are guaranteed.
 
+      - alert: ServiceReservationShort
+        expr: >-
+          sum without (kind) (kvmsched_service_reserve_cpus{kind="granted"})
+          < sum without (kind) (kvmsched_service_reserve_cpus{kind="asked"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Only {{ $value }} CPUs of the reservation of {{ $labels.cgroup }} are guaranteed.
+
+      # The part of a VM's steal time that is meant: all of a spare VM's, and what a limit holds.
+      - record: vm:kvmsched_steal_meant:ratio5m
+        expr: >-
+          max_over_time(kvmsched_vm_spare[5m]) == 1
+          or (sum without (role) (rate(kvmsched_vm_held_seconds_total{role="vcpu"}[5m])) > 0)
+          / (sum without (role) (rate(kvmsched_vm_held_seconds_total{role="vcpu"}[5m]))
+          + rate(kvmsched_vm_wait_seconds_sum[5m]))
+          and max_over_time(kvmsched_vm_limit_cpus[5m])
+
       # The kernel counts a wait only when it ends, so starvation shows as no time at all.
       - alert: VcpuStarved
         expr: >-
           max without (pid) (min_over_time(kvmsched_vcpu_runnable[3m]) == 1
-          and rate(kvmsched_vcpu_run_seconds_total[3m]) < 0.001)
+          and rate(kvmsched_vcpu_run_seconds_total[3m]) < 0.001
+          unless ignoring (vcpu) max_over_time(kvmsched_vm_spare[3m]) == 1)
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -80,14 +99,18 @@ groups:
       - alert: IoThreadStarved
         expr: >-
           max without (pid) (min_over_time(kvmsched_io_runnable[3m]) == 1
-          and rate(kvmsched_io_run_seconds_total[3m]) < 0.001)
+          and rate(kvmsched_io_run_seconds_total[3m]) < 0.001
+          unless ignoring (kind, tid) max_over_time(kvmsched_vm_spare[3m]) == 1)
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: The {{ $labels.kind }} thread of {{ $labels.vm }} wants to run and gets no CPU.
 
       - alert: VmStealHigh
-        expr: max without (vcpu, pid) (rate(kvmsched_vcpu_delay_seconds_total[5m])) > 0.1
+        expr: >-
+          max without (vcpu, pid) (rate(kvmsched_vcpu_delay_seconds_total[5m])
+          * ignoring (vcpu) group_left () (1 - vm:kvmsched_steal_meant:ratio5m)
+          or rate(kvmsched_vcpu_delay_seconds_total[5m])) > 0.1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -104,7 +127,10 @@ groups:
           summary: The quota of {{ $labels.cgroup }} throttles {{ $labels.vm }}.
 
       - alert: VmIoStarved
-        expr: max without (kind, tid, pid) (rate(kvmsched_io_delay_seconds_total[5m])) > 0.1
+        expr: >-
+          max without (kind, tid, pid) (rate(kvmsched_io_delay_seconds_total[5m])
+          * ignoring (kind, tid) group_left () (1 - vm:kvmsched_steal_meant:ratio5m)
+          or rate(kvmsched_io_delay_seconds_total[5m])) > 0.1
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/settings_file.h"
 #include "cli/watch.h"
 #include "daemon/preflight.h"
 #include "host/pauses.h"
@@ -15,6 +16,7 @@
 struct choice {
 	const struct arguments *args;
 	struct config config;
+	struct config_errors errors;
 };
 
 static bool selects(const void *context, const struct snapshot_vm *vm, unsigned int *ret_ignored)
@@ -59,6 +61,9 @@ static int diagnose(const struct choice *choice)
 		preflight_obstacles(args->root, choice->config.allow_core_sched, false);
 	diagnosis.risk = risks.text[0] ? risks.text : NULL;
 	diagnosis.affinity_obstacles = preflight_affinity_obstacles(args->root);
+	if (!args->has_at)
+		diagnosis.file = settings_file_describe(args, &choice->config, &choice->errors,
+							&watch.snapshot.daemon);
 	if (diagnosis_make(&diagnosis, &watch.snapshot))
 		return output_no_memory();
 	if (args->nr_vm_globs && !diagnosis.nr_vms) {
@@ -70,21 +75,17 @@ static int diagnose(const struct choice *choice)
 		err = output_json(report_doctor_json(&watch.snapshot, &diagnosis));
 	else
 		report_doctor_text(&watch.snapshot, &diagnosis, stdout);
-	return err
-		       ?: (diagnosis.nr_findings && finding_counts(diagnosis.findings)
-				   ? EXIT_FINDINGS
-				   : 0);
+	return err ?: (diagnosis_has_faults(&diagnosis) ? EXIT_FINDINGS : 0);
 }
 
 /* A mistake in the daemon's file must not keep an operator from a diagnosis. */
 int command_doctor(const struct arguments *args)
 {
 	struct choice choice = { .args = args };
-	struct config_errors errors;
 	int result;
 
-	if (config_read(args->config_path, &choice.config, &errors)) {
-		config_log_errors(args->config_path, &errors);
+	if (config_read(args->config_path, &choice.config, &choice.errors)) {
+		config_log_errors(args->config_path, &choice.errors);
 		if (args->config_path)
 			return EXIT_USAGE;
 		log_warning("going on without the configuration, so nothing is ignored");

@@ -40,6 +40,11 @@ static const struct check {
 	[FINDING_REALTIME] = { check_realtime, VCPU_THREADS },
 };
 
+/* A spare VM is meant to wait, so these are not looked for in one. */
+#define FINDINGS_OF_WAITING                                                           \
+	(1U << FINDING_CONTENDED | 1U << FINDING_STACKED | 1U << FINDING_IO_STARVED | \
+	 1U << FINDING_SPINNING | 1U << FINDING_PIN_OVERLAP)
+
 enum severity severity_of(double loss)
 {
 	if (loss >= CRITICAL_LOSS)
@@ -76,6 +81,8 @@ static int run_check(struct diagnosis *diagnosis, struct exam *exam, enum findin
 	bool found = false;
 	int err = 0;
 
+	if (vm_is_spare(exam->vm) && FINDINGS_OF_WAITING & 1U << id)
+		return 0;
 	/* The check still runs on the threads that are known. */
 	if (check->needs == VCPU_THREADS && exam->vm->nr_unknown_vcpus)
 		err = omit(diagnosis, id, "some vCPU threads are unknown");
@@ -91,6 +98,8 @@ static int run_check(struct diagnosis *diagnosis, struct exam *exam, enum findin
 	if (!exam->evidence || fclose(exam->evidence))
 		err = -ENOMEM;
 
+	if (vm_is_spare(exam->vm) && finding->victim)
+		finding->loss = 0;
 	if (!finding->is_meant)
 		finding->severity = greater(finding->severity, severity_of(finding->loss));
 	if (found && !err)
@@ -127,6 +136,7 @@ int diagnosis_make(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 		for (int id = 0; !err && id < NR_FINDINGS; id++)
 			err = run_check(diagnosis, &exam, id, ignored & 1U << id);
 	}
+	lapses_find(&diagnosis->lapses, snapshot, &diagnosis->file);
 	array_sort(diagnosis->findings, diagnosis->nr_findings, sizeof(*diagnosis->findings),
 		   worst_first);
 	err = err ?: advice_give(diagnosis, &model);

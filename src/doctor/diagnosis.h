@@ -2,6 +2,7 @@
 /* What is wrong with a host's VMs, judged from one snapshot. It reads and changes nothing. */
 #pragma once
 
+#include "doctor/lapses.h"
 #include "stats/findings.h"
 #include "stats/snapshot.h"
 
@@ -63,6 +64,7 @@ struct diagnosis {
 	struct obstacles obstacles; /* to scx */
 	struct obstacles affinity_obstacles;
 	const char *risk; /* of scx; may be NULL */
+	struct settings_file file;
 	/* Optional: whether to examine a VM, and a bit for each of its findings that is ignored. */
 	bool (*selects)(const void *context, const struct snapshot_vm *vm,
 			unsigned int *ret_ignored);
@@ -73,7 +75,15 @@ struct diagnosis {
 	size_t nr_findings;
 	struct omission *omissions;
 	size_t nr_omissions;
+	struct lapses lapses;
 };
+
+/* Whether anything is wrong that is neither ignored nor meant. */
+static inline bool diagnosis_has_faults(const struct diagnosis *diagnosis)
+{
+	return diagnosis->lapses.nr ||
+	       (diagnosis->nr_findings && finding_counts(diagnosis->findings));
+}
 
 extern const char *const severity_names[NR_SEVERITIES];
 

@@ -42,7 +42,7 @@ const struct runner *exam_pinned_with(const struct model *model, const struct ru
 {
 	array_for_each(other, model->runners, model->nr_runners)
 		if (other != vcpu && other->vm && other->mask == vcpu->mask &&
-		    runner_is_active(other))
+		    runner_is_active(other) && !runner_yields_to(other, vcpu))
 			return other;
 	return NULL;
 }

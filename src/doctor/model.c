@@ -125,9 +125,9 @@ static int add_runner(struct model *model, struct runner runner, const cpu_set_t
 }
 
 /* What a thread that hardly ever runs would want cannot be measured, but it is more than it got. */
-static double demand_of_thread(const struct snapshot_thread *thread)
+static double demand_of_thread(const struct snapshot_vm *vm, const struct snapshot_thread *thread)
 {
-	const bool starves = thread->figures[FIGURE_WAIT].value > STARVING_WAIT;
+	const bool starves = !vm_is_spare(vm) && thread->figures[FIGURE_WAIT].value > STARVING_WAIT;
 
 	return fmax(thread->demand, starves ? STARVING_CPUS : 0);
 }
@@ -142,7 +142,7 @@ static int add_vm(struct model *model, const struct snapshot_vm *vm)
 					       .nice = thread->look.nice,
 					       .realtime = thread->look.realtime,
 					       .run = thread->figures[FIGURE_RUN].value,
-					       .demand = demand_of_thread(thread) };
+					       .demand = demand_of_thread(vm, thread) };
 
 		if (!err && (thread->kind == THREAD_VCPU || runner.demand > 1e-3))
 			err = add_runner(model, runner, &thread->cpus, &thread->cpuset,

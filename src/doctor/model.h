@@ -81,6 +81,12 @@ static inline bool runner_is_active(const struct runner *runner)
 	return runner->thread->kind == THREAD_VCPU || runner->demand >= 0.01;
 }
 
+/* A spare VM is in no other VM's way. */
+static inline bool runner_yields_to(const struct runner *runner, const struct runner *other)
+{
+	return runner->vm && runner->vm != other->vm && vm_is_spare(runner->vm);
+}
+
 /* An ordinary kernel thread, such as ksoftirqd, may be doing the VM's own work. */
 static inline bool runner_may_be_reniced(const struct runner *runner)
 {

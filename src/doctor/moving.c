@@ -45,7 +45,10 @@ static bool is_pinned_vcpu(const struct model *model, const struct runner *runne
 	       CPU_COUNT(model_cpus(model, runner)) == 1;
 }
 
-/* Threads take the room that narrower masks leave. A pinned vCPU fills its CPU, even if idle. */
+/*
+ * Threads take the room that narrower masks leave. A pinned vCPU fills its CPU, even if idle,
+ * unless it is spare.
+ */
 static void measure_loads(const struct model *model, const struct runner *without,
 			  struct loads *loads)
 {
@@ -58,7 +61,9 @@ static void measure_loads(const struct model *model, const struct runner *withou
 	array_for_each(runner, model->runners, model->nr_runners)
 		if (runner != without)
 			fillings[runner->mask].share +=
-				is_pinned_vcpu(model, runner) ? 1 : runner->share;
+				is_pinned_vcpu(model, runner) && !vm_is_spare(runner->vm)
+					? 1
+					: runner->share;
 	for (size_t i = 0; i < model->nr_masks; i++)
 		if (fillings[i].share > 0)
 			fillings[nr++] = fillings[i];

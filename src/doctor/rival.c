@@ -20,7 +20,7 @@ static bool is_in_the_way(const struct model *model, const struct runner *runner
 {
 	const cpu_set_t *own = model_cpus(model, runner), *wanted = model_cpus(model, victim);
 
-	if (runner == victim || !cpus_intersect(own, wanted) ||
+	if (runner == victim || runner_yields_to(runner, victim) || !cpus_intersect(own, wanted) ||
 	    (runner->vm == victim->vm &&
 	     (victim->thread->kind == THREAD_VCPU || runner->thread->kind != THREAD_VCPU)))
 		return false;

@@ -59,6 +59,28 @@ static double others_below(const struct exam *exam, const struct snapshot_cgroup
 	return run;
 }
 
+/* The limit that kvmsched itself enforces is always the operator's wish. */
+static void blame_limit(struct exam *exam, const struct snapshot_thread *worst)
+{
+	const struct sched_vm *known = exam->vm->sched;
+	const bool is_spent =
+		known->credit.is_spent && known->terms.limit == known->credit.baseline;
+	const char *key = is_spent ? "baseline" : "limit";
+
+	exam->finding.loss = worst->figures[FIGURE_HELD].value;
+	exam->finding.is_meant = true;
+	exam->finding.culprit = culprit_setting(key);
+	exam_name_thread(exam->evidence, exam->vm, worst, false);
+	fprintf(exam->evidence, " was held %.0f%% of the time by its %s of %.2f CPUs%s",
+		100 * exam->finding.loss, key, vm_limit(exam->vm),
+		is_spent ? ", since its credit is spent" : "");
+	fprintf(exam->draft.advice,
+		"Its own limit is at work. If that is meant, 'ignore = throttled' hides this. If "
+		"not, "
+		"raise '%s' in kvmsched's configuration. ",
+		key);
+}
+
 bool check_throttled(struct exam *exam)
 {
 	const struct snapshot_vm *vm = exam->vm;
@@ -70,8 +92,16 @@ bool check_throttled(struct exam *exam)
 		if (!worst ||
 		    thread->figures[FIGURE_HELD].value > worst->figures[FIGURE_HELD].value)
 			worst = thread;
-	group = worst ? tightest_group(vm, worst) : NULL;
-	if (!group || worst->figures[FIGURE_HELD].value < HELD_THRESHOLD)
+	if (!worst || worst->figures[FIGURE_HELD].value < HELD_THRESHOLD)
+		return false;
+	group = tightest_group(vm, worst);
+	/* Of a limit and a quota, the quota is to blame only if it explains most of the time. */
+	if (vm_limit(vm) > 0 &&
+	    (!group || group->throttled < worst->figures[FIGURE_HELD].value / 2)) {
+		blame_limit(exam, worst);
+		return true;
+	}
+	if (!group)
 		return false;
 
 	quota_cpus = (double)group->quota_us / (double)group->period_us;

@@ -193,14 +193,14 @@ int history_open_to_record(struct history *history, const char *path)
 	return err && is_ours_and_damaged(history) ? start_anew(history, time(NULL)) : err;
 }
 
-/* In CPUs. */
+/* In CPUs. Spare VMs are meant to wait, and would drown out the others. */
 static double waiting_in(const struct snapshot *snapshot)
 {
 	double sum = 0;
 
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
 		array_for_each(thread, vm->threads, vm->nr_threads)
-			sum += thread->figures[FIGURE_WAIT].value;
+			sum += vm_is_spare(vm) ? 0 : thread->figures[FIGURE_WAIT].value;
 	return sum;
 }
 

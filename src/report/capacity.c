@@ -52,10 +52,10 @@ static void print_vm(FILE *out, const struct snapshot_vm *vm)
 {
 	char name[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
 
-	fprintf(out, "%7d %5zu %6.2f %6.2f %6.1fG  %s%s\n", vm->pid, vm->nr_vcpus, demand_of(vm),
+	fprintf(out, "%7d %5zu %6.2f %6.2f %6.1fG  %s%s%s\n", vm->pid, vm->nr_vcpus, demand_of(vm),
 		demand_met(vm), (double)vm->memory_bytes / GIB,
 		text_escape(name, sizeof(name), vm->identity.name),
-		vm->has_device ? " (passthrough)" : "");
+		vm->has_device ? " (passthrough)" : "", vm_is_spare(vm) ? " (spare)" : "");
 }
 
 static void print_moves(FILE *out, const struct capacity *capacity)
@@ -72,8 +72,8 @@ static void print_moves(FILE *out, const struct capacity *capacity)
 			capacity->nr_unlisted);
 	if (capacity->unrelieved > 0)
 		fprintf(out,
-			"\nNo move helps with %.1f CPUs, which the host's own tasks and VMs with "
-			"passed-through devices want.\n",
+			"\nNo move helps with %.1f CPUs, which the host's own tasks, VMs with "
+			"passed-through devices and the baselines of spare VMs want.\n",
 			capacity->unrelieved);
 }
 
@@ -133,6 +133,7 @@ static json_t *pack_vm(const char *name_key, const struct snapshot_vm *vm)
 	object = put(object, "demand", json_real(demand_of(vm)));
 	object = put(object, "gets", json_real(demand_met(vm)));
 	object = put(object, "memory_bytes", pack_u64(vm->memory_bytes));
+	object = put(object, "spare", json_boolean(vm_is_spare(vm)));
 	return put(object, "passthrough", json_boolean(vm->has_device));
 }
 

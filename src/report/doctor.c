@@ -140,6 +140,15 @@ static void print_cause(FILE *out, const struct diagnosis *diagnosis, const stru
 	print_advice(out, diagnosis, first);
 }
 
+static void print_lapse(FILE *out, const struct lapse *lapse)
+{
+	fputc('\n', out);
+	print_item(out, severity_names[SEVERITY_WARNING], true, "%s: settings are not in force",
+		   lapse_names[lapse->id]);
+	print_item(out, "  evidence", true, "%s", lapse->evidence);
+	print_item(out, "  advice", true, "%s", lapse->advice);
+}
+
 struct prospect report_prospect(const struct snapshot *snapshot, const struct diagnosis *diagnosis,
 				bool of_scx)
 {
@@ -223,9 +232,15 @@ struct summary report_summary(const struct snapshot *snapshot, const struct diag
 	else
 		snprintf(summary.text, sizeof(summary.text), "No %sVM waits for a CPU, %s.",
 			 diagnosis->nr_vms < snapshot->nr_vms ? "selected " : "",
-			 nr_faults    ? "but not all is well"
-			 : nr_excused ? "apart from what is meant or ignored"
-				      : "and nothing else is wrong");
+			 nr_faults || diagnosis->lapses.nr ? "but not all is well"
+			 : nr_excused			   ? "apart from what is meant or ignored"
+							   : "and nothing else is wrong");
+	if (diagnosis->lapses.nr) {
+		const size_t length = strlen(summary.text);
+
+		text_copy(summary.text + length, sizeof(summary.text) - length,
+			  " Some settings are not in force.");
+	}
 	return summary;
 }
 
@@ -244,6 +259,8 @@ void report_doctor_text(const struct snapshot *snapshot, const struct diagnosis 
 	size_t nr_ignored = 0;
 
 	fprintf(out, "%s\n", report_summary(snapshot, diagnosis).text);
+	array_for_each(lapse, diagnosis->lapses.items, diagnosis->lapses.nr)
+		print_lapse(out, lapse);
 	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings) {
 		nr_ignored += finding->is_ignored;
 		if (is_first_of_its_cause(diagnosis, finding))

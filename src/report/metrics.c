@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/cpus.h"
 #include "base/text.h"
+#include "report/metrics_terms.h"
 #include "report/series.h"
 #include "stats/demand.h"
 #include "stats/names.h"
@@ -77,16 +78,6 @@ static void write_move(struct metrics_writer *w)
 		moves |= w->capacity->moves[i] == w->vm;
 	if (w->capacity)
 		series_write(w, NULL, NULL, moves);
-}
-
-static void write_reserve(struct metrics_writer *w)
-{
-	const struct sched_vm *known = w->vm->sched ?: w->vm->steered;
-
-	if (!known || !known->asked_reserve)
-		return;
-	series_write(w, "kind", "asked", (double)known->asked_reserve / RESERVE_CPU);
-	series_write(w, "kind", "granted", (double)known->terms.reserve / RESERVE_CPU);
 }
 
 static void write_memory(struct metrics_writer *w)
@@ -358,7 +349,7 @@ static void write_threads_throttled(struct metrics_writer *w)
 		series_write(w, "enforcer", "kernel", seconds(kernel_ns));
 	for (int i = 0; w->vm->sched && i < NR_ROLES; i++)
 		own_ns += w->vm->sched->counters.roles[i].throttled_ns;
-	if (has_quota && w->vm->sched)
+	if (w->vm->sched && (has_quota || w->vm->sched->terms.limit || own_ns))
 		series_write(w, "enforcer", SCHEDULER_NAME, seconds(own_ns));
 }
 
@@ -459,14 +450,30 @@ static const struct metric {
 	  "Times that a vCPU started on another CPU than it last ran on." },
 	{ "past_limit", "gauge", OF_DAEMON, write_overflows,
 	  "Whether the host has gone past a stated limit." },
+	{ "service_reserve_cpus", "gauge", OF_DAEMON, metrics_write_service_reserves,
+	  "A service's reservation, as asked for and as granted." },
+	{ "free_to_reserve_cpus", "gauge", OF_DAEMON, metrics_write_free_to_reserve,
+	  "What can still be reserved." },
 	{ "vm_info", "gauge", OF_VM, write_info, "What a VM is." },
 	{ "vm_vcpus", "gauge", OF_VM, write_vcpus, "A VM's vCPUs." },
 	{ "vm_demand_cpus", "gauge", OF_VM, write_demand,
 	  "What a VM would use if it never waited." },
 	{ "vm_should_move", "gauge", OF_VM, write_move,
 	  "Whether it is among the VMs to move away to end the waiting." },
-	{ "vm_reserve_cpus", "gauge", OF_VM, write_reserve,
+	{ "vm_reserve_cpus", "gauge", OF_VM, metrics_write_reserve,
 	  "A VM's reservation, as asked for and as granted." },
+	{ "vm_limit_cpus", "gauge", OF_SCHEDULED_VM, metrics_write_limit,
+	  "The limit to which kvmsched holds a VM now." },
+	{ "vm_baseline_cpus", "gauge", OF_SCHEDULED_VM, metrics_write_baseline,
+	  "What a VM with burst credit may use for ever." },
+	{ "vm_credit_balance_seconds", "gauge", OF_SCHEDULED_VM, metrics_write_credit_balance,
+	  "How long all of a VM's vCPUs may still run on its credit." },
+	{ "vm_credit_full_seconds", "gauge", OF_SCHEDULED_VM, metrics_write_credit_full,
+	  "The same for a full balance." },
+	{ "vm_credit_spent", "gauge", OF_SCHEDULED_VM, metrics_write_credit_spent,
+	  "Whether a VM has fallen back to its baseline." },
+	{ "vm_spare", "gauge", OF_SCHEDULED_VM, metrics_write_spare,
+	  "Whether a VM runs as a spare one now, and so is meant to wait." },
 	{ "vm_memory_bytes", "gauge", OF_VM, write_memory, "Resident memory." },
 	{ "vm_remote_memory_bytes", "gauge", OF_VM, write_remote,
 	  "The part on other NUMA nodes than the VM runs on." },
@@ -493,7 +500,7 @@ static const struct metric {
 	{ "vm_throttled_thread_seconds_total", "counter", OF_VM, write_threads_throttled,
 	  "Time that quotas held threads, summed over them." },
 	{ "vm_held_seconds_total", "counter", OF_SCHEDULED_VM, write_held,
-	  "Time that kvmsched held threads for a quota." },
+	  "Time that kvmsched held threads for a quota or a limit." },
 	{ "vm_spins_total", "counter", OF_SCHEDULED_VM, write_spins, "Pause-loop exits." },
 	{ "vm_boosts_total", "counter", OF_SCHEDULED_VM, write_boosts, "Boosts of waiting vCPUs." },
 	{ "vm_wait_seconds", "histogram", OF_SCHEDULED_VM, write_waits,

@@ -16,11 +16,14 @@
 #include "doctor/diagnosis.h"
 #include "report/capacity.h"
 #include "report/strip.h"
+#include "report/terms.h"
 #include "stats/names.h"
 
 #define MAX_LINE 512
 #define MAX_NOTES 4
 #define MAX_QUOTAS_SHOWN 3
+/* In a narrower window, LIMIT and BASE would leave no room for names. */
+#define WIDTH_FOR_ALL_TERMS 100
 
 static const struct {
 	const char *title;
@@ -33,7 +36,7 @@ static const struct {
 	[FIGURE_WAIT] = { "WAIT", 4, false, "% waiting for a CPU" },
 	[FIGURE_WORST_WAIT] = { "WORST", 5, false, "the WAIT of the vCPU that waited most" },
 	[FIGURE_HELD] = { "HELD", 4, false,
-			  "% held by a quota; WAIT + HELD is the guest's steal time" },
+			  "% held by a quota or limit; WAIT + HELD is the guest's steal time" },
 	[FIGURE_POLL] = { "POLL", 4, false,
 			  "% spent polling for a halted vCPU, which is a part of RUN" },
 	[FIGURE_STACKED] = { "STACK", 5, false,
@@ -139,12 +142,13 @@ static struct cells cells_of(const struct figure *figures, unsigned int shown, u
 	return cells;
 }
 
-static enum style style_of(double loss)
+/* A spare VM is meant to wait. */
+static enum style style_of(const struct snapshot_vm *vm, double loss)
 {
 	static const enum style styles[NR_SEVERITIES] = { STYLE_PLAIN, STYLE_WARNING,
 							  STYLE_CRITICAL };
 
-	return styles[severity_of(loss)];
+	return vm_is_spare(vm) ? STYLE_PLAIN : styles[severity_of(loss)];
 }
 
 /* How many of nr rows fit between here and the foot, after a line of titles. */
@@ -188,6 +192,8 @@ static void draw_vms(struct page *page, const struct snapshot *snapshot, struct 
 {
 	const unsigned int shown =
 		ALL_FIGURES & ~(snapshot->nr_nodes > 1 ? 0 : 1U << FIGURE_REMOTE);
+	const bool with_terms = terms_need_columns(snapshot);
+	const bool all_terms = !page->screen->height || page->screen->width >= WIDTH_FOR_ALL_TERMS;
 	size_t first;
 
 	for (size_t i = 0; i < rows->nr; i++)
@@ -195,17 +201,19 @@ static void draw_vms(struct page *page, const struct snapshot *snapshot, struct 
 	view->page = room_for(page, rows->nr);
 	first = rows->nr ? rows->selected / view->page * view->page : 0;
 
-	put(page, STYLE_HEADER, "  %7s %4s%s NAME", "PID", "VCPU", titles(shown, true).text);
+	put(page, STYLE_HEADER, "  %7s %4s%s%s NAME", "PID", "VCPU", titles(shown, true).text,
+	    with_terms ? terms_titles(all_terms).text : "");
 	for (size_t i = first; i < rows->nr && i < first + view->page; i++) {
 		const struct snapshot_vm *vm = rows->vms[i];
 		const struct figure *figures = vm->figures;
-		enum style style =
-			style_of(MAX(figures[FIGURE_WORST_WAIT].value + figures[FIGURE_HELD].value,
-				     figures[FIGURE_IO_WAIT].value));
+		enum style style = style_of(
+			vm, MAX(figures[FIGURE_WORST_WAIT].value + figures[FIGURE_HELD].value,
+				figures[FIGURE_IO_WAIT].value));
 
 		put(page, page->screen->height && i == rows->selected ? STYLE_SELECTED : style,
-		    "%c %7d %4zu%s %s", strip_letter(snapshot, rows, i), vm->pid, vm->nr_vcpus,
-		    cells_of(figures, shown, shown).text, vm->identity.name);
+		    "%c %7d %4zu%s%s %s", strip_letter(snapshot, rows, i), vm->pid, vm->nr_vcpus,
+		    cells_of(figures, shown, shown).text,
+		    with_terms ? terms_cells(vm, all_terms).text : "", vm->identity.name);
 	}
 	if (!rows->nr)
 		put(page, STYLE_PLAIN, "%s",
@@ -229,6 +237,10 @@ static void draw_identity(struct page *page, const struct snapshot_vm *vm)
 		    terms->opted_out ? ", opted out of the mechanisms" : "");
 	if (terms && terms->reserve)
 		put(page, STYLE_PLAIN, "%.2f CPUs reserved", (double)terms->reserve / RESERVE_CPU);
+	if (vm_limit(vm) > 0)
+		put(page, STYLE_PLAIN, "limit: it %s", terms_text_limit(vm->sched).text);
+	if (vm->sched && vm->sched->credit.baseline)
+		put(page, STYLE_PLAIN, "credit: it %s", terms_text_credit(vm->sched).text);
 	if (vm->sched && vm->sched->numa.why_not[0])
 		put(page, STYLE_PLAIN, "its memory is not moved: %s", vm->sched->numa.why_not);
 	if (home && home->weight)
@@ -256,7 +268,7 @@ static void draw_thread(struct page *page, const struct snapshot_vm *vm,
 		snprintf(kind, sizeof(kind), "vcpu %u", vm->vcpus[thread->vcpu].index);
 	else
 		text_copy(kind, sizeof(kind), thread_kind_names[thread->kind]);
-	put(page, style_of(figures[FIGURE_WAIT].value + figures[FIGURE_HELD].value),
+	put(page, style_of(vm, figures[FIGURE_WAIT].value + figures[FIGURE_HELD].value),
 	    "%7d %-8s %3u%s %-8s %s%s", thread->tid, kind, thread->look.cpu,
 	    cells_of(figures, VCPU_FIGURES, figures_of(thread)).text,
 	    cpus_format(&thread->cpus).text, thread->name, thread->look.realtime ? " (RT)" : "");
@@ -289,6 +301,8 @@ static void draw_help(struct page *page)
 {
 	for (int id = 0; id < NR_FIGURES; id++)
 		put(page, STYLE_PLAIN, "%-6s %s", columns[id].title, columns[id].help);
+	put(page, STYLE_PLAIN, "%-6s %s", "CREDIT",
+	    "how long all its vCPUs may still run; LIMIT and BASE are in CPUs");
 	put(page, STYLE_PLAIN, "%s", "");
 	put(page, STYLE_PLAIN,
 	    "Each CPU shows the letters of the VMs whose vCPUs want it, the busiest first.");

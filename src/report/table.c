@@ -9,6 +9,7 @@
 #include "base/cpus.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "report/terms.h"
 #include "stats/names.h"
 
 #define MAX_LINE (PATH_MAX + 128)
@@ -58,17 +59,38 @@ static void print_affinity(FILE *out, const struct sched_affinity *affinity)
 			    cpus_format(&thread->own_cpus).text);
 }
 
-static void print_reservation(FILE *out, const struct sched_vm *vm)
+static void print_of_vm(FILE *out, const char *label, const struct sched_vm *vm, const char *text)
 {
-	const double asked = (double)vm->asked_reserve / RESERVE_CPU;
+	if (*text && vm->name[0])
+		print_field(out, label, "%s (pid %d) %s", vm->name, vm->pid, text);
+	else if (*text)
+		print_field(out, label, "pid %d %s", vm->pid, text);
+}
 
-	if (vm->terms.reserve < vm->asked_reserve)
-		print_field(out, "reserve:", "pid %d has only %.2f of %.2f CPUs: %s", vm->pid,
-			    (double)vm->terms.reserve / RESERVE_CPU, asked,
-			    vm->uncounted ? "the affinity backend cannot keep reservations"
-					  : "the reservations do not fit");
-	else if (vm->asked_reserve)
-		print_field(out, "reserve:", "pid %d has %.2f CPUs", vm->pid, asked);
+static void print_terms(FILE *out, const struct snapshot *snapshot)
+{
+	const struct sched_report *sched = &snapshot->sched;
+
+	array_for_each(vm, sched->vms, sched->nr_vms)
+		print_of_vm(out, "reserve:", vm,
+			    terms_text_reserve(vm->asked_reserve, vm->terms.reserve,
+					       vm->terms.limit, vm->uncounted)
+				    .text);
+	array_for_each(service, sched->services, sched->nr_services)
+		print_field(
+			out, "reserve:", "service %s %s", service->cgroup,
+			terms_text_reserve(service->asked, service->granted, 0, sched->affinity.on)
+				.text);
+	if (snapshot_knows_free_to_reserve(snapshot))
+		print_field(out, "free:", "%.2f CPUs can still be reserved",
+			    (double)sched->free_to_reserve / RESERVE_CPU);
+	array_for_each(vm, sched->vms, sched->nr_vms)
+		print_of_vm(out, "limit:", vm, terms_text_limit(vm).text);
+	array_for_each(vm, sched->vms, sched->nr_vms)
+		print_of_vm(out, "credit:", vm, terms_text_credit(vm).text);
+	array_for_each(vm, sched->vms, sched->nr_vms)
+		if (vm->terms.class == CLASS_SPARE && !vm->uncounted && !vm->credit.is_spent)
+			print_of_vm(out, "spare:", vm, "runs on cores that nobody else wants");
 }
 
 void report_status_table(const struct snapshot *snapshot, FILE *out)
@@ -99,8 +121,7 @@ void report_status_table(const struct snapshot *snapshot, FILE *out)
 		print_field(out, "lacks:", "%s", mechanism_list(daemon->lacks).text);
 	if (snapshot->sched.affinity.on)
 		print_affinity(out, &snapshot->sched.affinity);
-	array_for_each(vm, snapshot->sched.vms, snapshot->sched.nr_vms)
-		print_reservation(out, vm);
+	print_terms(out, snapshot);
 	print_field(out, "ejections:", "%u", daemon->ejections);
 	print_field(out, "reloads:", "%u", daemon->reloads);
 	if (daemon->reload_awaits)
@@ -137,7 +158,7 @@ static void print_counters(FILE *out, const struct vm_counters *counters)
 }
 
 /* The name comes last, where neither its length nor its script can upset the columns. */
-static void print_vm(FILE *out, const struct snapshot_vm *vm, bool with_counters)
+static void print_vm(FILE *out, const struct snapshot_vm *vm, bool with_counters, bool with_terms)
 {
 	char escaped[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
 
@@ -147,12 +168,15 @@ static void print_vm(FILE *out, const struct snapshot_vm *vm, bool with_counters
 		print_counters(out, &vm->sched->counters);
 	else if (with_counters)
 		fprintf(out, COUNTER_COLUMNS, "-", "-", "-", "-");
+	if (with_terms)
+		fputs(terms_cells(vm, true).text, out);
 	fprintf(out, "  %s\n", text_escape(escaped, sizeof(escaped), vm->identity.name));
 }
 
 void report_vms_table(const struct snapshot *snapshot, FILE *out)
 {
 	const bool with_counters = snapshot->has_daemon && !snapshot->sched.affinity.on;
+	const bool with_terms = terms_need_columns(snapshot);
 
 	if (!snapshot->nr_vms) {
 		fputs("No virtual machines found.\n", out);
@@ -162,7 +186,9 @@ void report_vms_table(const struct snapshot *snapshot, FILE *out)
 	fprintf(out, "%7s  %-16s %5s", "PID", "VMM", "VCPUS");
 	if (with_counters)
 		fprintf(out, COUNTER_COLUMNS, "RUN", "WAIT", "SPINS", "BOOSTS");
+	if (with_terms)
+		fputs(terms_titles(true).text, out);
 	fputs("  NAME\n", out);
 	for (size_t i = 0; i < snapshot->nr_vms; i++)
-		print_vm(out, &snapshot->vms[i], with_counters);
+		print_vm(out, &snapshot->vms[i], with_counters, with_terms);
 }

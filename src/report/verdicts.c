@@ -37,6 +37,18 @@ static json_t *pack_finding(const struct finding *finding)
 	return put(object, "change", pack_text(finding->command));
 }
 
+static json_t *pack_lapses(const struct lapses *lapses)
+{
+	json_t *list = json_array();
+
+	array_for_each(lapse, lapses->items, lapses->nr)
+		list = append(list,
+			      json_pack("{s:s, s:s, s:o, s:s}", "id", lapse_names[lapse->id],
+					"severity", severity_names[SEVERITY_WARNING], "evidence",
+					pack_text(lapse->evidence), "advice", lapse->advice));
+	return list;
+}
+
 static json_t *pack_prospect(struct prospect prospect)
 {
 	const char *reason = prospect.why_usable;
@@ -65,6 +77,7 @@ char *report_doctor_json(const struct snapshot *snapshot, const struct diagnosis
 	document = put(document, "summary", json_string(report_summary(snapshot, diagnosis).text));
 	document = put(document, "denied_processes", pack_u64(snapshot->nr_denied));
 	document = put(document, "findings", findings);
+	document = put(document, "not_in_force", pack_lapses(&diagnosis->lapses));
 	document = put(document, "unavailable", omissions);
 	document =
 		put(document, "backends",

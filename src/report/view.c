@@ -9,7 +9,12 @@
 
 #define ESCAPE 27
 
-/* Figures fall, and names and pids rise. */
+static bool is_of_waiting(int sort)
+{
+	return sort == FIGURE_WAIT || sort == FIGURE_WORST_WAIT || sort == FIGURE_IO_WAIT;
+}
+
+/* Figures fall, and names and pids rise. Spare VMs are meant to wait, so they do not lead by it. */
 static int compare_vms(const void *left, const void *right, void *context)
 {
 	const struct snapshot_vm *a = *(const struct snapshot_vm *const *)left;
@@ -19,6 +24,8 @@ static int compare_vms(const void *left, const void *right, void *context)
 
 	if (view->sort == SORT_BY_NAME)
 		order = strverscmp(a->identity.name, b->identity.name);
+	else if (is_of_waiting(view->sort) && vm_is_spare(a) != vm_is_spare(b))
+		order = vm_is_spare(a) ? 1 : -1;
 	else if (view->sort < NR_FIGURES)
 		order = COMPARE(b->figures[view->sort].value, a->figures[view->sort].value);
 	order = order ?: COMPARE(a->pid, b->pid);

@@ -3,9 +3,11 @@
 
 #include "base/array.h"
 
-/* One that is new may be in need. */
+/* One that is new may be in need. A spare one is meant to wait. */
 static double need_of(const struct snapshot_vm *vm)
 {
+	if (vm_is_spare(vm))
+		return 0;
 	if (vm->figures[FIGURE_WORST_WAIT].why_not)
 		return ATTENTION_LEAST_WAIT;
 	return vm->figures[FIGURE_WORST_WAIT].value + vm->figures[FIGURE_HELD].value;

@@ -136,6 +136,23 @@ static void apply_quota(const struct stake *stakes, size_t nr)
 		scale_below(stakes, nr, quota / sum);
 }
 
+static void cap_demand(struct snapshot_vm *vm, double cpus)
+{
+	const double sum = demand_of(vm);
+
+	array_for_each(thread, vm->threads, sum > cpus ? vm->nr_threads : 0)
+		thread->demand *= cpus / sum;
+}
+
+/* What a spare VM runs beyond its baseline is room, since any other task can have it at once. */
+static void apply_terms(struct snapshot_vm *vm)
+{
+	if (vm_limit(vm) > 0)
+		cap_demand(vm, vm_limit(vm));
+	if (vm_is_spare(vm))
+		cap_demand(vm, (double)vm->sched->terms.baseline / RESERVE_CPU);
+}
+
 int demand_estimate(struct snapshot *snapshot)
 {
 	AUTO_FREE struct stake *stakes = NULL;
@@ -146,6 +163,7 @@ int demand_estimate(struct snapshot *snapshot)
 			thread->demand = estimate(vm, thread);
 			thread->withheld = 0;
 		}
+		apply_terms(vm);
 		array_for_each(group, vm->cgroups, vm->nr_cgroups)
 			if (group->quota_us &&
 			    ARRAY_APPEND(stakes, nr, ((struct stake){ vm, group })))

@@ -7,7 +7,10 @@
 /* For a look that has found a thread asleep, and so with no work left over. */
 void demand_note_rest(struct look *look);
 
-/* For threads whose other figures are known. It leaves out polling, and what quotas forbid. */
+/*
+ * For threads whose other figures are known. It leaves out polling, what quotas and limits forbid,
+ * and what a spare VM wants beyond its baseline.
+ */
 int demand_estimate(struct snapshot *snapshot);
 
 /* In CPUs, for all of a VM's threads. */

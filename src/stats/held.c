@@ -126,7 +126,11 @@ static struct figure held_part(const struct snapshot *snapshot, const struct sna
 			       const struct snapshot_vm *old, const struct snapshot_thread *thread,
 			       const struct debts *debts)
 {
-	if (!vm->cgroups_unreadable && !has_quota(vm, thread))
+	/* A VM loses its limit as it earns credit, perhaps between the two snapshots. */
+	const bool may_be_limited = vm_limit(vm) > 0 || (vm->sched && vm->sched->credit.baseline) ||
+				    (old && vm_limit(old) > 0);
+
+	if (!vm->cgroups_unreadable && !has_quota(vm, thread) && !may_be_limited)
 		return figure_of(0);
 	if (vm->sched && old && old->sched)
 		return figure_of(part_by_scheduler(vm->sched, old->sched, thread->kind));

@@ -224,7 +224,7 @@ int capacity_choose_moves(const struct snapshot *snapshot, struct capacity *capa
 	if (!candidates)
 		return -ENOMEM;
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
-		if (!vm->has_device)
+		if (!vm->has_device && !vm_is_spare(vm))
 			candidates[search.nr++].vm = vm;
 	if (pool_excess(&capacity->host) > 0)
 		add_pool(snapshot, &capacity->host, &search, capacity);

@@ -16,6 +16,12 @@ bool snapshot_is_active(const struct snapshot *snapshot)
 	return snapshot_runs_scx(snapshot) || snapshot->sched.affinity.on;
 }
 
+bool snapshot_knows_free_to_reserve(const struct snapshot *snapshot)
+{
+	return snapshot->has_daemon && !snapshot->sched.affinity.on &&
+	       (snapshot->daemon.config_reads || snapshot->sched.free_to_reserve);
+}
+
 void snapshot_hide_narrowing(struct snapshot *snapshot)
 {
 	const struct sched_affinity *affinity = &snapshot->sched.affinity;

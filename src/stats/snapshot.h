@@ -28,13 +28,13 @@ struct daemon_state {
 	enum awaited awaits;
 	unsigned int ejections;
 	unsigned int reloads;
-	unsigned int step_downs; /* for cookies */
-	char last_exit[256];	 /* empty until the kernel has unloaded the backend */
-	char config_error[256];	 /* empty unless the file was refused when last read */
-	unsigned int config_reads; /* since the start, whether or not they were refused */
+	unsigned int step_downs;    /* for cookies */
+	char last_exit[256];	    /* empty until the kernel has unloaded the backend */
+	char config_error[256];	    /* empty unless the file was refused when last read */
+	unsigned int config_reads;  /* since the start, whether or not they were refused */
 	unsigned int config_digest; /* of the settings in force; see struct config */
 	char config_path[256];
-	pid_t reload_awaits;	 /* the real-time thread for which a reload is put off, or 0 */
+	pid_t reload_awaits; /* the real-time thread for which a reload is put off, or 0 */
 };
 
 /* Any process on the host. It may be a VM's neighbour, or become a VM. */
@@ -136,6 +136,9 @@ bool snapshot_runs_scx(const struct snapshot *snapshot);
 
 /* That, or the daemon says that its affinity backend is at work: the kernel cannot tell. */
 bool snapshot_is_active(const struct snapshot *snapshot);
+
+/* Not without a daemon, under the affinity backend, or from a daemon of an earlier release. */
+bool snapshot_knows_free_to_reserve(const struct snapshot *snapshot);
 
 /* Shows narrowed threads with their own CPUs, so that our masks are not taken for pins. */
 void snapshot_hide_narrowing(struct snapshot *snapshot);

@@ -14,6 +14,16 @@ const struct terms *vm_terms(const struct snapshot_vm *vm)
 	return known ? &known->terms : NULL;
 }
 
+bool vm_is_spare(const struct snapshot_vm *vm)
+{
+	return vm->sched && vm->sched->terms.class == CLASS_SPARE;
+}
+
+double vm_limit(const struct snapshot_vm *vm)
+{
+	return vm->sched ? (double)vm->sched->terms.limit / RESERVE_CPU : 0;
+}
+
 struct snapshot_thread *vm_find_thread(const struct snapshot_vm *vm, pid_t tid)
 {
 	return ARRAY_FIND_ID(vm->threads, vm->nr_threads, tid);

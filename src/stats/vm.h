@@ -22,7 +22,7 @@ enum manager {
 struct vm_identity {
 	char name[VM_NAME_SIZE];
 	char vmm[32];
-	char id[72]; /* Proxmox's VMID, Firecracker's id or a UUID; may be empty */
+	char id[72];   /* Proxmox's VMID, Firecracker's id or a UUID; may be empty */
 	char uuid[40]; /* in lower case; may be empty */
 	enum manager manager;
 	unsigned int nr_vcpus; /* that QEMU was asked for */
@@ -158,6 +158,10 @@ const struct terms *vm_terms(const struct snapshot_vm *vm);
 struct snapshot_thread *vm_find_thread(const struct snapshot_vm *vm, pid_t tid);
 /* The deepest group that holds all of the VMM's threads: the one whose weight is the VM's. */
 const struct snapshot_cgroup *vm_home_cgroup(const struct snapshot_vm *vm);
+
+/* Only the scx backend keeps these two. A VM is spare by its class, or once its credit is spent. */
+bool vm_is_spare(const struct snapshot_vm *vm);
+double vm_limit(const struct snapshot_vm *vm); /* in CPUs; 0 for none */
 
 /* Whether a group of its own holds this VM alone, as far as the manager's layout tells. */
 bool vm_owns_cgroup(const struct snapshot_vm *vm, const struct snapshot_cgroup *group);

@@ -105,3 +105,44 @@ tests:
         exp_alerts:
           - exp_labels: {vm: bad, severity: warning}
             exp_annotations: {summary: An I/O thread of bad loses 50% of its time.}
+
+  # Spare VMs and limits. Only the VM that waits besides being held may fire an alert.
+  - interval: 1m
+    input_series:
+      - {series: 'kvmsched_vm_spare{vm="spare"}', values: 1x30}
+      - {series: 'kvmsched_vm_spare{vm="was-spent"}', values: 1x20 0x10}
+      - {series: 'kvmsched_vcpu_runnable{vm="spare",vcpu="0"}', values: 1x30}
+      - {series: 'kvmsched_vcpu_run_seconds_total{vm="spare",vcpu="0"}', values: 5x30}
+      - {series: 'kvmsched_vcpu_delay_seconds_total{vm="spare",vcpu="0"}', values: 0+60x30}
+      - {series: 'kvmsched_io_runnable{vm="spare",kind="main",tid="7"}', values: 1x30}
+      - {series: 'kvmsched_io_run_seconds_total{vm="spare",kind="main",tid="7"}', values: 5x30}
+      - {series: 'kvmsched_io_delay_seconds_total{vm="spare",kind="main",tid="7"}', values: 0+60x30}
+      - {series: 'kvmsched_vcpu_delay_seconds_total{vm="was-spent",vcpu="0"}', values: 0+30x20 600x10}
+      - {series: 'kvmsched_vm_spare{vm="held"}', values: 0x30}
+      - {series: 'kvmsched_vm_limit_cpus{vm="held"}', values: 0.5x30}
+      - {series: 'kvmsched_vcpu_delay_seconds_total{vm="held",vcpu="0"}', values: 0+30x30}
+      - {series: 'kvmsched_vm_held_seconds_total{vm="held",role="vcpu"}', values: 0+30x30}
+      - {series: 'kvmsched_vm_wait_seconds_sum{vm="held"}', values: 0+0x30}
+      - {series: 'kvmsched_vm_spare{vm="both"}', values: 0x30}
+      - {series: 'kvmsched_vm_limit_cpus{vm="both"}', values: 0.5x30}
+      - {series: 'kvmsched_vcpu_delay_seconds_total{vm="both",vcpu="0"}', values: 0+30x30}
+      - {series: 'kvmsched_vm_held_seconds_total{vm="both",role="vcpu"}', values: 0+15x30}
+      - {series: 'kvmsched_vm_wait_seconds_sum{vm="both"}', values: 0+15x30}
+      - {series: 'kvmsched_service_reserve_cpus{cgroup="/bad",kind="asked"}', values: 2x30}
+      - {series: 'kvmsched_service_reserve_cpus{cgroup="/bad",kind="granted"}', values: 1x30}
+      - {series: 'kvmsched_service_reserve_cpus{cgroup="/good",kind="asked"}', values: 2x30}
+      - {series: 'kvmsched_service_reserve_cpus{cgroup="/good",kind="granted"}', values: 2x30}
+    alert_rule_test:
+      - {alertname: VcpuStarved, eval_time: 22m, exp_alerts: []}
+      - {alertname: IoThreadStarved, eval_time: 22m, exp_alerts: []}
+      - {alertname: VmIoStarved, eval_time: 22m, exp_alerts: []}
+      - alertname: VmStealHigh
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {vm: both, severity: warning}
+            exp_annotations: {summary: A vCPU of both loses 25% of its time.}
+      - alertname: ServiceReservationShort
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {cgroup: /bad, severity: warning}
+            exp_annotations: {summary: Only 1 CPUs of the reservation of /bad are guaranteed.}

@@ -149,7 +149,7 @@ static void tables(void **state)
 	assert_contains(status, "active:     yes\n");
 	assert_contains(status, "ipi is unavailable: absent\n");
 	assert_contains(status, "cgroup 77 throttled 3 times");
-	assert_contains(table, "10        50  web\n");
+	assert_contains(table, "10        50  2.00  0.50    90s  web\n");
 	assert_contains(table, "v\\x0amm");
 	assert_contains(table, "-  \\x1b[2J\\xff\n");
 }
