@@ -103,11 +103,11 @@ static int write_history(struct report *report)
 /* The settings as they are understood, which leaves out the file's comments. */
 static int write_config(struct report *report)
 {
-	static const enum redact_kind kinds[NR_RULE_KINDS] = { [RULE_BY_NAME] = REDACT_VM,
-							       [RULE_BY_VMID] = REDACT_ID,
-							       [RULE_BY_CGROUP] = REDACT_CGROUP,
-							       [RULE_BY_UUID] = REDACT_ID,
-							       [RULE_BY_SERVICE] = REDACT_CGROUP };
+	static const enum redact_kind kinds[NR_RULE_KINDS] = {
+		[RULE_BY_NAME] = REDACT_VM,	  [RULE_BY_VMID] = REDACT_ID,
+		[RULE_BY_CGROUP] = REDACT_CGROUP, [RULE_BY_TAG] = REDACT_TEXT,
+		[RULE_BY_UUID] = REDACT_ID,	  [RULE_BY_SERVICE] = REDACT_CGROUP
+	};
 	const char *given = report->args->config_path;
 	struct redactor *redactor = &report->redactor;
 	AUTO_FREE char *path =

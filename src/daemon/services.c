@@ -71,7 +71,7 @@ static void tell(struct vm_table *table, struct service *service, unsigned int r
 		log_warning("cannot give a service its reservation: %s", strerror(-err));
 	else if (reserve && reserve != service->told)
 		(reserve < service->reservation.asked ? log_warning : log_info)(
-			"cgroup %s: %.2f of %.2f CPUs are reserved", service->cgroup,
+			"service %s: %.2f of %.2f CPUs are reserved", service->cgroup,
 			(double)reserve / RESERVE_CPU,
 			(double)service->reservation.asked / RESERVE_CPU);
 	service->told = reserve;

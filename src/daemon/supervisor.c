@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/preflight.h"
@@ -219,6 +220,15 @@ static int handle_exit(struct supervisor *supervisor, const struct backend_exit 
 	return back_off(supervisor, now_ms);
 }
 
+/* Clients work in other folders. realpath() would wait for a file system that hangs. */
+static void note_config_path(struct daemon_state *state, const char *path)
+{
+	AUTO_FREE char *folder = *path == '/' ? NULL : get_current_dir_name();
+
+	snprintf(state->config_path, sizeof(state->config_path), "%s%s%s", folder ?: "",
+		 folder ? "/" : "", path);
+}
+
 int supervisor_start(struct supervisor *supervisor, const struct daemon_settings *settings,
 		     int64_t now_ms)
 {
@@ -230,8 +240,8 @@ int supervisor_start(struct supervisor *supervisor, const struct daemon_settings
 	text_copy(state->backend, sizeof(state->backend), settings->backend->name);
 	text_copy(state->backend_reason, sizeof(state->backend_reason),
 		  settings->backend_reason ?: "");
-	text_copy(state->config_path, sizeof(state->config_path),
-		  settings->config_path ?: CONFIG_DEFAULT_PATH);
+	note_config_path(state, settings->config_path ?: CONFIG_DEFAULT_PATH);
+	state->config_reads = 1;
 	text_copy(state->config_error, sizeof(state->config_error), settings->config_error);
 	state->lacks = ALL_MECHANISMS & ~settings->backend->mechanisms;
 	if (!preflight_awaits_boot(settings))

@@ -137,6 +137,9 @@ bool snapshot_runs_scx(const struct snapshot *snapshot);
 /* That, or the daemon says that its affinity backend is at work: the kernel cannot tell. */
 bool snapshot_is_active(const struct snapshot *snapshot);
 
+/* Not without a daemon, under the affinity backend, or from a daemon of an earlier release. */
+bool snapshot_knows_free_to_reserve(const struct snapshot *snapshot);
+
 /* Shows narrowed threads with their own CPUs, so that our masks are not taken for pins. */
 void snapshot_hide_narrowing(struct snapshot *snapshot);
 

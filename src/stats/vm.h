@@ -159,6 +159,10 @@ struct snapshot_thread *vm_find_thread(const struct snapshot_vm *vm, pid_t tid);
 /* The deepest group that holds all of the VMM's threads: the one whose weight is the VM's. */
 const struct snapshot_cgroup *vm_home_cgroup(const struct snapshot_vm *vm);
 
+/* Only the scx backend keeps these two. A VM is spare by its class, or once its credit is spent. */
+bool vm_is_spare(const struct snapshot_vm *vm);
+double vm_limit(const struct snapshot_vm *vm); /* in CPUs; 0 for none */
+
 /* Whether a group of its own holds this VM alone, as far as the manager's layout tells. */
 bool vm_owns_cgroup(const struct snapshot_vm *vm, const struct snapshot_cgroup *group);
 

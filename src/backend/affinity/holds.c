@@ -33,7 +33,7 @@ static int discard(const char *state_dir)
 	int err = dir_fd < 0 ? dir_fd : (unlinkat(dir_fd, JOURNAL, 0) ? -errno : 0);
 
 	if (!err)
-		unlinkat(dir_fd, DRAFT, 0);
+		unlinkat(dir_fd, JOURNAL ".new", 0);
 	if (!err || err == -ENOENT)
 		return 0;
 	log_error("cannot remove %s/" JOURNAL ": %s", state_dir, strerror(-err));
