@@ -145,6 +145,16 @@ SUBPROG int balance_ship(struct plan *plan NONNULL, const struct shipment *shipm
 		       : balance_send(plan, gang_at(plan, plan->best), shipment->to, plan->count);
 }
 
+/* How many of a gang's tasks another domain has room for, with their floors. */
+SUBPROG __u32 balance_count_floors(struct plan *plan NONNULL, const struct gang *gang NONNULL,
+				   __u32 to)
+{
+	const __u64 room = gang->floor ? balance_room_in(plan, gang, to) : 0;
+	const __u64 unreserved = excess(extent_of(to)->size * (__u64)ONE, env_domain(to)->floor);
+
+	return lesser(lesser(room, gang->size), unreserved * gang->size / greater(gang->floor, 1));
+}
+
 /* Floors come before shares. The smallest gang that fits the other domain goes, or a part of one.
  */
 SUBPROG int balance_shed_floor(struct plan *plan NONNULL, __u32 to)
@@ -155,10 +165,7 @@ SUBPROG int balance_shed_floor(struct plan *plan NONNULL, __u32 to)
 	plan->mask = ~0ULL;
 	for_range(n, 0, plan->nr_gangs) {
 		const struct gang *gang = gang_at(plan, n);
-		const __u64 room = gang->floor ? balance_room_in(plan, gang, to) : 0;
-		const __u64 spare = excess(extent_of(to)->size * (__u64)ONE, env_domain(to)->floor);
-		const __u32 count = lesser(lesser(room, gang->size),
-					   spare * gang->size / greater(gang->floor, 1));
+		const __u32 count = balance_count_floors(plan, gang, to);
 		const __u64 cost = gang->floor + (count < gang->size ? DOMAIN_CPUS * ONE : 0);
 
 		if (count && cost < plan->mask) {
