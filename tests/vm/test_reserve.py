@@ -38,10 +38,10 @@ def test_a_floor_holds_in_every_second_whatever_the_weights(stage, nr_cpus):
         assert stage.cpus_used(db.pid, seconds=1)[0] == pytest.approx(0.2, abs=0.03)
 
 
-def test_reservations_that_do_not_fit_shrink_alike_and_say_so(stage):
-    stage.host.write(CONFIG, "[vm a]\nreserve = 2\n[vm b]\nreserve = 1\n")
+def test_the_newcomer_is_short_of_its_reservation_and_is_told_so(stage):
+    stage.host.write(CONFIG, "[vm newer]\nreserve = 1\n[vm older]\nreserve = 1.2\n")
     vms = [stage.named_vm(name, "--vcpus 2 0-1=busy-user", stage.group(cpu_weight=1))
-           for name in "ab"]
+           for name in ("older", "newer")]
     with kvmsched(stage.host, "--config", CONFIG):
         hogs = stage.group(cpu_weight=10000)
         for _ in stage.cpus:
@@ -52,8 +52,20 @@ def test_reservations_that_do_not_fit_shrink_alike_and_say_so(stage):
         report = json.loads(stage.host.run("kvmsched doctor --json --interval 0.3",
                                            check=False).stdout)
         assert {finding["vm"] for finding in report["findings"]
-                if finding["id"] == "reserve-short"} == {"a", "b"}
-        assert 'kind="granted"} 0.59' in stage.host.run("kvmsched metrics").stdout
+                if finding["id"] == "reserve-short"} == {"newer"}
+        assert stage.ask("status")["daemon"]["free_to_reserve"] == 0
+
+
+def test_a_service_has_a_floor_as_a_vm_does(stage):
+    stage.host.write(CONFIG, "[service ceph-osd@*.service]\nreserve = 0.8\n")
+    service = stage.group("ceph-osd@3.service", cpu_weight=1)
+    for _ in range(4):
+        stage.hog(service)
+    stage.busy_vm(4, stage.group(cpu_weight=10000))
+    with kvmsched(stage.host, "--config", CONFIG):
+        (entry,) = until(lambda: stage.ask("status")["daemon"]["services"], "the service")
+        assert entry["cgroup"].endswith("/ceph-osd@3.service")
+        assert stage.cpus_used(service)[0] == pytest.approx(0.8, abs=0.03)
 
 
 def test_the_affinity_backend_says_that_it_cannot_keep_one(stage):
