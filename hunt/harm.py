@@ -57,9 +57,12 @@ def _wait(oracle: Oracle, tenant: Tenant, default: TenantRun) -> Iterator[Findin
 
 
 def harms(spec: HostSpec, default: Run, ours: Run) -> list[Finding]:
-    """The worst comes first."""
+    """The worst comes first. A spare or limited VM is meant to do worse than by default."""
     oracle = Oracle(spec, ours)
-    return sorted((finding for tenant in spec.tenants for check in (_share, _wakeups, _wait)
+    tenants = [tenant for tenant in spec.tenants if not any(
+        tenant.name in rules.spare or rules.tenants[tenant.name].limit
+        for rules in oracle.all_rules)]
+    return sorted((finding for tenant in tenants for check in (_share, _wakeups, _wait)
                    for finding in check(oracle, tenant, default[tenant.name])),
                   key=lambda finding: -finding.severity)
 

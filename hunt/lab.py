@@ -182,15 +182,21 @@ class Deployment:
         return self.parse(self._run_all([self.measure_command(warmup_s, seconds)]))
 
     def _config(self, spec: HostSpec) -> str:
-        return "".join(f"[cgroup {self.host.path_of(vm.group)}]\nreserve = {vm.reserve}\n"
-                       f"class = {vm.class_}\n"
-                       for vm in spec.tenants if vm.reserve or vm.class_ != "normal")
+        def section(tenant: Tenant) -> str:
+            if tenant.kind == "service":
+                return f"[service {tenant.group.rpartition('/')[2]}]\nreserve = {tenant.reserve}\n"
+            return (f"[cgroup {self.host.path_of(tenant.group)}]\nreserve = {tenant.reserve}\n"
+                    f"class = {tenant.class_}\nlimit = {tenant.limit or 'none'}\n")
+
+        return "".join(section(each) for each in spec.tenants
+                       if each.reserve or each.limit or each.class_ != "normal")
 
     def grant_terms(self, daemon: Job) -> None:
-        """Gives the reservations and classes to a kvmsched that reads CONFIG."""
+        """Gives the reservations, limits and classes to a kvmsched that reads CONFIG."""
         def has_reserved() -> bool:
             status = json.loads(self.host.run("kvmsched status --json").stdout)
-            return len(status["daemon"]["reservations"]) == len(reserving)
+            granted = status["daemon"]["reservations"] + status["daemon"]["services"]
+            return len(granted) == len(reserving)
 
         reserving = [vm for vm in self.spec.tenants if vm.reserve]
         config = self._config(self.spec)

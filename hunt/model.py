@@ -24,8 +24,8 @@ NAME = r"[A-Za-z0-9][\w-]{0,63}"  # Names go into paths, commands and kvmsched's
 Span = tuple[int, int]
 Cpus = tuple[int, ...]
 Behaviour = Literal["ticks", "computes", "bursts", "spins", "blocks"]
-Class = Literal["normal", "latency", "throughput"]
-Setting = Literal["weight", "quota", "cpuset", "reserve", "class"]
+Class = Literal["normal", "latency", "throughput", "spare"]
+Setting = Literal["weight", "quota", "cpuset", "reserve", "class", "limit"]
 GROUP_SETTINGS = ("weight", "quota", "cpuset")
 
 
@@ -161,14 +161,18 @@ class Tenant:
     class_: Class = "normal"
     start_s: float = 0
     end_s: float | None = None
+    limit: float = 0  # In CPUs; 0 for none.
 
     def __post_init__(self) -> None:
         require(re.fullmatch(NAME, self.name, re.ASCII),
                 f"the name {self.name!r} must be up to 64 letters, digits, '-' and '_'")
         _within("the number of threads", self.width, 1, MAX_THREADS)
         _within("reserve", self.reserve, 0, self.width)
-        require(self.kind == "vm" or (not self.reserve and self.class_ == "normal"),
-                "only a VM can have a reserve or a class")
+        _within("limit", self.limit, 0, self.width)
+        require(self.kind == "vm" or (not self.limit and self.class_ == "normal"),
+                "only a VM can have a limit or a class")
+        require(self.kind != "container" or not self.reserve, "a container has no reserve")
+        require(not self.reserve or self.class_ != "spare", "a spare VM has no reserve")
         _within("start_s", self.start_s, 0, MAX_SECONDS)
         require(self.end_s is None or self.end_s > self.start_s, "end_s must be after start_s")
 

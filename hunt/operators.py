@@ -9,7 +9,7 @@ from random import Random
 from .model import Change, HostSpec, Setting, Settings, Tenant, Topology
 
 WEIGHTS = (1, 10, 25, 50, 200, 400, 1000, 10_000)
-RESERVABLE = 0.9  # Of the host. Beyond that, kvmsched scales reservations down.
+RESERVABLE = 0.9  # Of the host. Beyond that, a newcomer is short of its reservation.
 MOMENTS_PER_S = 20  # Things happen only as one of the windows of a measurement begins.
 CHOSEN_ODDS = 0.3  # That a practice applies to a tenant, on a host that has it.
 LATE_ODDS = 0.25  # That a setting is made under load.
@@ -67,12 +67,26 @@ def _classes(draft: Draft, tenant: Tenant) -> tuple[Setting, list[object]]:
     return "class", ["latency", "throughput"]
 
 
+def _spare(draft: Draft, tenant: Tenant) -> tuple[Setting, list[object]]:
+    has_terms = tenant.reserve or any(change.target == tenant.name for change in draft.changes)
+    return "class", [] if has_terms or tenant.kind != "vm" else ["spare"]
+
+
+def _limits(draft: Draft, tenant: Tenant) -> tuple[Setting, list[object]]:
+    return "limit", _quotas(draft, tenant)[1] if tenant.kind == "vm" else []
+
+
+def _floors(draft: Draft, tenant: Tenant) -> tuple[Setting, list[object]]:
+    return "reserve", _reservations(draft, tenant)[1] if tenant.kind == "service" else []
+
+
 # Each with the part of all hosts that have it.
 PRACTICES: dict[Practice, float] = {_weights: 0.35, _idle: 0.15, _quotas: 0.15, _cpusets: 0.12,
                                     _reservations: 0.25, _classes: 0.15}
+PLANS: dict[Practice, float] = {_spare: 0.15, _limits: 0.08, _floors: 0.4}
 PINNING_ODDS = 0.1
 DEFAULTS: dict[Setting, object] = {"weight": 100, "quota": None, "cpuset": None, "reserve": 0,
-                                   "class": "normal"}
+                                   "class": "normal", "limit": 0}
 
 
 def _moment(rng: Random, spec: HostSpec) -> float:
@@ -128,4 +142,10 @@ def manage(rng: Random, spec: HostSpec) -> HostSpec:
     for tenant in _chosen(rng, draft, CHURN_ODDS):
         draft.tenants[tenant.name] = replace(
             tenant, **{rng.choice(("start_s", "end_s")): _moment(rng, spec)})
+    for practice, odds in PLANS.items():
+        for tenant in _chosen(rng, draft, odds):
+            setting, values = practice(draft, tenant)
+            if values:
+                _apply(rng, draft,
+                       Change(_moment(rng, spec), tenant.name, setting, rng.choice(values)))
     return draft.as_host(sorted(draft.changes, key=attrgetter("at_s")))

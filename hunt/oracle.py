@@ -7,6 +7,7 @@ least that it allows:
 - What a thread wants is measured, as the time for which it ran or waited. So SMT, polling and cold
   caches need no model, and the other tenants are taken to want the most that they can have wanted.
 - Only the time that the CPUs really gave is divided. Idle CPUs have a check of their own.
+- A spare VM counts as wanting nothing, so the others are owed the time that it took.
 - Confined threads are owed no more than if all who are confined to overlapping CPUs had only those.
 - The rule does not say over what time shares hold, so they are worked out over three, and the least
   counts. One is a window. Over half a second, others may make up for a rest. At single instants,
@@ -19,6 +20,7 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from random import Random
 from statistics import fmean
 from typing import NamedTuple
@@ -55,13 +57,17 @@ class Rules:
     def __init__(self, spec: HostSpec) -> None:
         self.spec = spec
         self.tenants = {tenant.name: tenant for tenant in spec.tenants}
-        self.groups = {group.path: group for group in spec.groups}
+        # A limit acts as a quota of the VM's own group would.
+        limits = {tenant.group: tenant.limit for tenant in spec.tenants if tenant.limit}
+        self.groups = {group.path: replace(group, quota=min(limit, group.quota or math.inf))
+                       if (limit := limits.get(group.path)) else group for group in spec.groups}
+        self.spare = {tenant.name for tenant in spec.tenants if tenant.class_ == "spare"}
         self._allowed = spec.allowed_cpus()
         self._parents = dict.fromkeys(group.parent for group in spec.groups)
         self._upwards = [(group.path, group.parent, group.weight or IDLE_WEIGHT,
-                          group.quota or math.inf) for group in reversed(spec.groups)]
+                          group.quota or math.inf) for group in reversed(self.groups.values())]
         quotas = {"": math.inf}
-        for group in spec.groups:
+        for group in self.groups.values():
             quotas[group.path] = min(quotas[group.parent], group.quota or math.inf)
         # By tenant, for those that have one: the least quota above it.
         self.quotas = {tenant.name: quotas[tenant.group] for tenant in spec.tenants
@@ -212,7 +218,10 @@ class Oracle:
                 rules = Rules(rules.spec.after(*due))
             self.windows.append(Window(
                 rules, sum([sum(each[number]) for each in self.ran.values()]),
-                {name: each[number] for name, each in by_window.items()}, not due))
+                {name: [0] * len(each[number]) if name in rules.spare else each[number]
+                 for name, each in by_window.items()}, not due))
+            for name in rules.spare:
+                self.busy[name][number] = (False,) * len(self.busy[name][number])
         self.all_rules = {window.rules for window in self.windows}
 
     def window_of(self, at_s: float) -> int:

@@ -119,9 +119,11 @@ def _weights(oracle: Oracle) -> Iterator[Finding]:
 def _is_ahead_of_all(rules: Rules, name: str) -> bool:
     """Were all threads busy, its own would be owed nearly whole CPUs, and far outweigh the rest."""
     me = rules.tenants[name]
-    if me.class_ == "throughput" or rules.quota(name) or rules.is_confined(name) or rules.reserving:
+    if (me.class_ in ("throughput", "spare") or rules.quota(name) or rules.is_confined(name)
+            or rules.reserving):
         return False
-    busy = {each.name: [1] * each.width for each in rules.spec.tenants}
+    busy = {each.name: [1] * each.width for each in rules.spec.tenants
+            if each.name not in rules.spare}
     # One CPU is too little to content any thread, so it is divided purely by weight.
     parts = {other: share / len(busy[other]) for other, share in rules.divide(1, busy).items()}
     return (parts.pop(name) >= OUTWEIGHS * max(parts.values(), default=0)
@@ -154,7 +156,7 @@ def _alone(threads: Threads) -> tuple[float, float]:
 def _gang_bound(rules: Rules, vm: Tenant, gang: Threads, packing: float | None) -> float:
     """The part of its limit that a gang must reach. It is 0 on hosts for which none is promised."""
     spec = rules.spec
-    if spec.changes or vm.class_ != "normal" or any(
+    if spec.changes or vm.class_ != "normal" or rules.spare or any(
             tenant.reserve or tenant.start_s or tenant.end_s or rules.quota(tenant.name)
             or rules.is_confined(tenant.name) for tenant in spec.tenants):
         return 0

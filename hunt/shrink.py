@@ -38,7 +38,7 @@ def size(spec: HostSpec) -> tuple[int, ...]:
 # The fields that can go back to their defaults.
 _OPTIONAL = {"Topology": ("nodes", "threads", "caches"), "Kernel": ("halt_poll_us", "share_by"),
              "Group": ("weight", "quota", "cpuset"),
-             "Tenant": ("reserve", "class_", "start_s", "end_s"),
+             "Tenant": ("reserve", "limit", "class_", "start_s", "end_s"),
              "Threads": ("pins", "tick_hz", "together", "paced")}
 
 
@@ -78,7 +78,8 @@ def _merged(spec: HostSpec, gone: Sequence[Tenant]) -> HostSpec:
 def _resized(tenant: Tenant, threads: Sequence[Threads]) -> Tenant:
     part = sum(each.count for each in threads) / tenant.width
     quarters = math.floor(4 * tenant.reserve * part)
-    return replace(tenant, threads=tuple(threads), reserve=quarters / 4)
+    return replace(tenant, threads=tuple(threads), reserve=quarters / 4,
+                   limit=math.ceil(4 * tenant.limit * part) / 4)
 
 
 def _cut(threads: Threads, count: int) -> Threads:

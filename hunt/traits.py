@@ -11,6 +11,7 @@ def traits(spec: HostSpec) -> frozenset[str]:
                 for setting in ("weight", "quota", "cpuset")
                 if getattr(group, setting) != getattr(Group, setting)]
     settings += [("reserve", vm.reserve) for vm in spec.tenants if vm.reserve]
+    settings += [("limit", vm.limit) for vm in spec.tenants if vm.limit]
     settings += [("class", vm.class_) for vm in spec.tenants if vm.class_ != "normal"]
     settings += [(change.setting, change.value) for change in spec.changes]
     has = {
@@ -20,6 +21,7 @@ def traits(spec: HostSpec) -> frozenset[str]:
         "ticks": any(each.tick_hz for each in threads),
         "sleeps": any(each.does in ("bursts", "blocks") for each in threads),
         "pins": any(each.pins for each in threads),
+        "spare VMs": ("class", "spare") in settings,
         "changes": spec.changes,
     }
     return frozenset({trait for trait in has if has[trait]} | {name for name, _ in settings})

@@ -49,9 +49,9 @@ struct vm_settings {
 	bool opted_out, whole_cores;
 };
 
-static inline bool settings_have(const struct vm_settings *settings, enum setting setting)
+static inline bool settings_have(const struct vm_settings *own, enum setting setting)
 {
-	return settings->are_set >> setting & 1;
+	return own->are_set >> setting & 1;
 }
 
 struct vm_rule {

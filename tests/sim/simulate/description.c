@@ -161,11 +161,14 @@ static void add_group(struct description *description, json_t *json)
 static void configure_tenant(struct tenant *tenant, const json_t *json)
 {
 	const json_t *reserve = json_object_get(json, "reserve");
+	const json_t *limit = json_object_get(json, "limit");
 	const json_t *class = json_object_get(json, "class");
 
 	if (reserve)
 		tenant->reservation.asked =
 			lround(number(reserve, "reserve", 0, 0, MAX_CPUS) * RESERVE_CPU);
+	if (limit)
+		tenant->limit = lround(number(limit, "limit", 0, 0, MAX_CPUS) * RESERVE_CPU);
 	if (class)
 		tenant->class =
 			index_of(json_string_value(class), "class", class_names, NR_CLASSES);
@@ -183,9 +186,9 @@ static void add_tenant(struct description *description, json_t *json)
 	json_t *start = NULL, *end = NULL, *setting;
 	const char *kind, *path;
 
-	unpack(json, "a tenant", "{s:s, s:s, s:s, s:o, s?o, s?o, s?o, s?o}", "name", &tenant->name,
-	       "kind", &kind, "group", &path, "threads", &tenant->entries, "reserve", &setting,
-	       "class", &setting, "start_s", &start, "end_s", &end);
+	unpack(json, "a tenant", "{s:s, s:s, s:s, s:o, s?o, s?o, s?o, s?o, s?o}", "name",
+	       &tenant->name, "kind", &kind, "group", &path, "threads", &tenant->entries, "reserve",
+	       &setting, "class", &setting, "limit", &setting, "start_s", &start, "end_s", &end);
 	tenant->is_vm = index_of(kind, "kind", kinds, ARRAY_SIZE(kinds)) == 0;
 	tenant->group = find_group(description, path, strlen(path));
 	tenant->start_ns = time_of(start, "start_s", 0);
@@ -335,7 +338,7 @@ static void tell_terms(struct description *description)
 	}
 	array_for_each(tenant, description->tenants, description->nr_tenants) {
 		tenant->reservation.since = tenant - description->tenants;
-		if (is_alive(tenant) && tenant->vm && tenant->reservation.asked)
+		if (is_alive(tenant) && tenant->reservation.asked)
 			all[nr++] = &tenant->reservation;
 		else
 			tenant->reservation.granted = 0;
@@ -346,13 +349,16 @@ static void tell_terms(struct description *description)
 		const struct terms terms = { .reserve = tenant->reservation.granted,
 					     .turn_us = config_turn_us(&(struct config){},
 								       tenant->class),
+					     .limit = tenant->limit,
 					     .class = tenant->class };
 		struct sim_vm *vm = is_alive(tenant) ? tenant->vm : NULL;
 
-		if (vm && !vm->terms_serial)
+		if (!tenant->is_vm)
+			sim->service_floors[tenant->group->id].reserve = terms.reserve;
+		else if (vm && !vm->terms_serial)
 			sim_set_terms(vm, terms, choose_nodes(&nodes, tenant));
-		else if (vm &&
-			 (terms.reserve != vm->terms.reserve || terms.class != vm->terms.class))
+		else if (vm && (terms.reserve != vm->terms.reserve ||
+				terms.class != vm->terms.class || terms.limit != vm->terms.limit))
 			sim_set_terms(vm, terms, vm->memory);
 	}
 }
@@ -362,9 +368,9 @@ static void apply_change(struct description *description, json_t *change)
 	const char *path = NULL, *name = "";
 	json_t *value;
 
-	unpack(change, "a change", "{s:o, s?s, s?s, s?o, s?o, s?o, s?o, s?o}", "at_s", &value,
+	unpack(change, "a change", "{s:o, s?s, s?s, s?o, s?o, s?o, s?o, s?o, s?o}", "at_s", &value,
 	       "group", &path, "tenant", &name, "weight", &value, "quota", &value, "cpuset", &value,
-	       "reserve", &value, "class", &value);
+	       "reserve", &value, "class", &value, "limit", &value);
 	if (path) {
 		configure_group(find_group(description, path, strlen(path)), change);
 		return;

@@ -22,6 +22,7 @@ struct tenant {
 	bool is_vm;
 	unsigned int width;
 	enum vm_class class;
+	unsigned int limit; /* in RESERVE_CPU */
 	struct reservation reservation;
 	__u64 start_ns, end_ns; /* since the boot */
 	bool has_ended;
