@@ -303,7 +303,8 @@ SUBPROG int census_see_running(struct plan *plan NONNULL, __u32 index)
 	}
 	standing =
 		fair_standing(fair_deadline_after(t, excess(plan->now, c->shown.charged_at)), cpu);
-	if (plan->now + SLOT_NS / 2 < t->fair.turn_end)
+	seat->in_long_turn = plan->now + SLOT_NS / 2 < t->fair.turn_end;
+	if (seat->in_long_turn)
 		standing =
 			least(standing, seat->level + to_virtual(CREDIT_NS / 2, c->orders.scale));
 	return census_enlist(plan, t, standing, index);

@@ -106,10 +106,14 @@ INLINE const struct gang *plan_gang_on(struct plan *plan, __u32 index)
 	return gang && gang->is_sealed ? gang : NULL;
 }
 
-/* Wakers should go where a gap is filled or a light task is about to sleep, or to a greedy one. */
+/*
+ * Wakers should go where a gap is filled or a light task is about to sleep, or to a greedy one. A
+ * long turn only makes its task seem content.
+ */
 INLINE bool plan_is_victim(const struct seat *seat, const struct gang *gang, __s64 level, __u32 cpu)
 {
-	if (!gang || gang->class == LIGHT)
+	if (!gang || gang->class == LIGHT ||
+	    (seat->in_long_turn && seat->chosen == seat->running && !gang->behind_ns))
 		return true;
 	return (gang->width == 1 || gang->is_split) && !gang->behind_ns &&
 	       fair_is_greedy(seat->standing - most(level, 0), cpu);

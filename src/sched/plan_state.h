@@ -122,9 +122,10 @@ struct seat {
 	__u32 chosen;
 	__u16 gang; /* if the CPU is claimed */
 	__u8 chosen_from;
-	__u8 forward;	/* the running task's seat, if that is another */
-	__u8 rivals;	/* that set its clock */
-	bool is_queued; /* some task waits here */
+	__u8 forward;	   /* the running task's seat, if that is another */
+	__u8 rivals;	   /* that set its clock */
+	bool is_queued;	   /* some task waits here */
+	bool in_long_turn; /* is the running task */
 	bool must_review;
 	bool has_leaver;  /* in its queue, which is then reviewed at once */
 	bool must_choose; /* whatever the plan says */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sched/fair.h"
+#include "sched/reserve.h"
 
 /* What is left of a class below this is not worth an alarm. */
 #define URGENCY_SLACK_NS (50 * USEC)
@@ -84,6 +85,9 @@ INLINE void urgency_pace(struct task *t, __u64 now)
 	t->asked.haste_ns =
 		most(least(t->asked.haste_ns, STREAM_GAP_NS) + (__s64)STREAM_GAP_NS - gap_ns,
 		     -(__s64)(STREAM_GAPS * STREAM_GAP_NS));
+	/* A vCPU has been sold its floor without steal, and batching would be steal. */
+	if (t->facts.reserve && t->facts.is_vcpu && reserve_covers(t, now))
+		t->asked.haste_ns = 0;
 }
 
 INLINE bool urgency_streams(const struct task *t)

@@ -177,12 +177,22 @@ static void a_service_gets_its_floor_and_no_more_however_many_threads_it_has(voi
 	}
 }
 
+static double steal_of(const struct sim_vm *vm)
+{
+	__u64 ran_ns = 0, waited_ns = 0;
+
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus) {
+		ran_ns += vcpu->ran_ns;
+		waited_ns += vcpu->waited_ns;
+	}
+	return (double)waited_ns / (ran_ns + waited_ns);
+}
+
 static void a_vm_that_has_reserved_all_hardly_waits(void **state)
 {
 	for (unsigned int nr_cpus = 8; nr_cpus <= 32; nr_cpus *= 2) {
 		for (__u64 work_ns = 300 * USEC; work_ns < SECOND; work_ns *= 10) {
 			struct sim_vm *vm;
-			__u64 ran_ns = 0, waited_ns = 0;
 
 			sim_boot(nr_cpus, nr_cpus / 8, 0);
 			vm = add_light_vm(4, work_ns, work_ns / 2, 100);
@@ -191,13 +201,44 @@ static void a_vm_that_has_reserved_all_hardly_waits(void **state)
 				add_light_vm(2, (1 + i % 4) * 200 * USEC, 2 * MSEC, 100);
 			add_neighbours(sim->nr_threads + 2 * nr_cpus, 8, SPINS);
 			settle_and_measure(2 * SECOND);
-			array_for_each(vcpu, vm->vcpus, vm->nr_vcpus) {
-				ran_ns += vcpu->ran_ns;
-				waited_ns += vcpu->waited_ns;
-			}
-			print_message("%u %llu %g\n", nr_cpus, work_ns,
-				      (double)waited_ns / (ran_ns + waited_ns));
+			print_message("%u %llu %g\n", nr_cpus, work_ns, steal_of(vm));
+			/* Each wake-up costs a switch, which tells among the shortest bursts. */
+			assert_between(steal_of(vm), 0, work_ns < MSEC ? 0.025 : 0.01);
 		}
+	}
+}
+
+/* Of a VM with a floor and of one without, whose bursts are beside a busy VM of some class. */
+static void steal_beside(unsigned int nr_cpus, enum vm_class class, double ret[2])
+{
+	struct sim_vm *db, *web;
+
+	sim_boot(nr_cpus, 1, 0);
+	db = add_light_vm(nr_cpus / 2, 3 * MSEC, 3 * MSEC, 100);
+	sim_reserve(db, nr_cpus / 4.0);
+	web = add_light_vm(nr_cpus / 4, 6 * MSEC, 6 * MSEC, 100);
+	for (unsigned int i = 0; i < nr_cpus / 2; i++)
+		add_light_vm(2, (2 + i % 4) * MSEC, 8 * MSEC, 100);
+	sim_set_terms(
+		add_guest(nr_cpus, COMPUTES, 100),
+		(struct terms){ .class = class, .turn_us = class == CLASS_THROUGHPUT ? 12000 : 0 },
+		0);
+	settle_and_measure(5 * SECOND);
+	ret[0] = steal_of(db);
+	ret[1] = steal_of(web);
+}
+
+static void long_turns_make_no_neighbour_wait_longer(void **state)
+{
+	for (unsigned int nr_cpus = 4; nr_cpus <= 32; nr_cpus *= 2) {
+		double usual[2], beside[2];
+
+		steal_beside(nr_cpus, CLASS_NORMAL, usual);
+		steal_beside(nr_cpus, CLASS_THROUGHPUT, beside);
+		print_message("%u db %g %g web %g %g\n", nr_cpus, usual[0], beside[0], usual[1],
+			      beside[1]);
+		for (int i = 0; i < 2; i++)
+			assert_between(beside[i], 0, 1.1 * usual[i] + 0.01);
 	}
 }
 
@@ -206,6 +247,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sim_test(a_service_gets_its_floor_and_no_more_however_many_threads_it_has),
 		sim_test(a_vm_that_has_reserved_all_hardly_waits),
+		sim_test(long_turns_make_no_neighbour_wait_longer),
 		sim_test(it_holds_in_every_second),
 		sim_test(most_of_the_host_can_be_reserved),
 		sim_test(most_of_a_cpuset_can_too),
