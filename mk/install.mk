@@ -42,4 +42,4 @@ uninstall:
 
 lint: lint-package
 lint-package: | deps-test
-	$(call say,LINT,package) shellcheck data/completion/kvmsched debian/*.prerm debian/*.postrm
+	$(call say,LINT,package) shellcheck data/completion/kvmsched debian/*.prerm debian/*.post*

@@ -49,12 +49,12 @@ rm -r %{buildroot}%{_datadir}/doc/kvmsched/examples
 cp -r data/etc %{buildroot}%{_sysconfdir}
 
 # Taking over a host's scheduling is its operator's decision, so no preset is applied, as systemd's
-# macros would do. An upgrade restarts what runs.
-%post
-if [ -d /run/systemd/system ]; then
-	systemctl daemon-reload || true
-	[ "$1" -eq 1 ] || systemctl try-restart %{units} || true
-fi
+# macros would do. An upgrade restarts what runs. rpm appends the script that does so for the daemons.
+%post -f scripts/restart-daemons
+[ -d /run/systemd/system ] || exit 0
+systemctl daemon-reload || true
+[ "$1" -gt 1 ] || exit 0
+systemctl try-restart kvmsched-metrics.service kvmsched-record.service || true
 
 # Once the program is gone, nothing can give the host back. Hint files stay, since VMs may have
 # them, and so does the history. rpm has no purge, so this is the last chance to disable the units.

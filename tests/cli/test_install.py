@@ -12,6 +12,7 @@ import pytest
 from lab.archive import Archive
 
 TOP = Path(__file__).parents[2]
+RESTART_DAEMONS = TOP / "scripts/restart-daemons"
 EM_AARCH64 = 183
 # The upstream versions in Ubuntu 24.04. A package that was renamed for 64-bit times, as
 # libelf1t64 was, provides its old name on 64-bit machines.
@@ -122,6 +123,40 @@ def test_the_package_is_clean_and_of_this_version(package, tmp_path):
                                                                    "/etc/kvmsched.conf"]
 
 
+def test_only_the_checking_script_restarts_the_daemons(package):
+    postinst = run("dpkg-deb", "--info", package, "postinst")
+    assert RESTART_DAEMONS.read_text().strip() in postinst
+    assert re.findall(r"deb-systemd-invoke (.*) >", postinst) == [
+        "try-restart 'kvmsched-metrics.service' 'kvmsched-record.service'"]
+    assert "preinst" not in run("dpkg-deb", "--info", package)
+
+
+@pytest.mark.parametrize("text, is_restarted", [("[vm a]\nreserve = 1.5\n", True),
+                                                ("[vm a]\nreserve = 1,5\n", False), (None, False)])
+@pytest.mark.parametrize("option", ["--config\0", "--config="])
+def test_an_upgrade_leaves_a_daemon_with_a_bad_file_alone(tmp_path, option, text, is_restarted):
+    config, calls = tmp_path / "a file", tmp_path / "calls"
+    calls.touch()
+    if text:
+        config.write_text(text)
+    # It stands in for the host's daemon until its input is closed. The guest's does not run.
+    with subprocess.Popen(["sh", "-c", "echo; read line", *f"{option}{config}".split("\0")],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
+        daemon.stdout.readline()
+        (tmp_path / "systemctl").write_text(f"""#!/bin/sh
+            case $* in
+            show*kvmsched.service) echo {daemon.pid};;
+            show*) echo 0;;
+            *) echo "$*" >>'{calls}';;
+            esac""")
+        (tmp_path / "systemctl").chmod(0o755)
+        done = subprocess.run(["sh", "-e", RESTART_DAEMONS], capture_output=True, text=True,
+                              env={"PATH": f"{tmp_path}:{TOP}/build:/usr/bin:/bin"}, timeout=60)
+    assert done.returncode == 0
+    assert calls.read_text() == "try-restart kvmsched.service\n" * is_restarted
+    assert ("kvmsched.service was not restarted" in done.stderr) != is_restarted
+
+
 @pytest.mark.long
 def test_the_rpm_has_what_the_debian_package_has(package, tmp_path):
     def query(*options):
@@ -142,6 +177,7 @@ def test_the_rpm_has_what_the_debian_package_has(package, tmp_path):
 
     program = tmp_path / "rpm/usr/bin/kvmsched"
     assert run(program, "--version").split() == query("--qf", "%{name} %{version}").split()
+    assert RESTART_DAEMONS.read_text().strip() in query("--qf", "%{postin}")
     kept = re.findall(r"^cn (.*)", query("--qf", "[%{fileflags:fflags} %{filenames}\n]"), re.M)
     assert kept == run("dpkg-deb", "--info", package, "conffiles").split()
     required = {name.partition("(")[0] for name in query("--requires").splitlines()}
