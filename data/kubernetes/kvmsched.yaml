@@ -50,6 +50,7 @@ spec:
           env:
             - {name: COMMAND, valueFrom: {configMapKeyRef: {name: kvmsched, key: command}}}
             - {name: LISTEN, valueFrom: {configMapKeyRef: {name: kvmsched, key: listen}}}
+            - {name: STATE_DIRECTORY, value: /var/lib/kvmsched}
           ports: [{name: metrics, containerPort: 9750}]
           readinessProbe:
             httpGet: {path: /metrics, port: metrics}
@@ -78,6 +79,16 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/kvmsched.conf, subPath: kvmsched.conf, readOnly: true}
             - {name: state, mountPath: /run/kvmsched}
+            - {name: lasting, mountPath: /var/lib/kvmsched}
+            # Other pods have mounts below these two, which this one must let go when they end.
+            - name: crio
+              mountPath: /run/containers/storage/overlay-containers
+              readOnly: true
+              mountPropagation: HostToContainer
+            - name: containerd
+              mountPath: /run/containerd/io.containerd.runtime.v2.task
+              readOnly: true
+              mountPropagation: HostToContainer
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
             - {name: debugfs, mountPath: /sys/kernel/debug, readOnly: true}
             - {name: securityfs, mountPath: /sys/kernel/security, readOnly: true}
@@ -86,6 +97,13 @@ spec:
         - {name: config, configMap: {name: kvmsched}}
         # The lock and the affinity journal outlive a pod.
         - {name: state, hostPath: {path: /run/kvmsched, type: DirectoryOrCreate}}
+        # Burst credit and the last good settings outlive a boot.
+        - {name: lasting, hostPath: {path: /var/lib/kvmsched, type: DirectoryOrCreate}}
+        # The tags of VMs. A node has one of these runtimes, and the other's folder stays empty.
+        - name: crio
+          hostPath: {path: /run/containers/storage/overlay-containers, type: DirectoryOrCreate}
+        - name: containerd
+          hostPath: {path: /run/containerd/io.containerd.runtime.v2.task, type: DirectoryOrCreate}
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
         - {name: debugfs, hostPath: {path: /sys/kernel/debug, type: Directory}}
         - {name: securityfs, hostPath: {path: /sys/kernel/security, type: Directory}}

@@ -34,7 +34,9 @@ def node(booted):
     upload(host, TOP / f"build/kvmsched-{version}.oci.tar", "/tmp/image.tar")
     host.run("cd /tmp && mkdir image && busybox tar -xf image.tar -C image && "
              f"umoci unpack --image image:{version} bundle && chmod 666 /dev/kvm && "
-             "mkdir -p /run/kvmsched && touch bundle/rootfs/etc/kvmsched.conf", timeout=600)
+             "touch bundle/rootfs/etc/kvmsched.conf", timeout=600)
+    host.run("mkdir -p " + " ".join(each["hostPath"]["path"] for each in POD["volumes"]
+                                    if each.get("hostPath", {}).get("type") == "DirectoryOrCreate"))
     stage.unpacked = host.read("/tmp/bundle/config.json")
     host.run(f"mkdir -p {PODS} && cd {PODS}/.. && echo 1-2 >cpuset.cpus && "
              f"echo +cpu >cgroup.subtree_control && echo +cpu >{PODS}/cgroup.subtree_control")
@@ -52,7 +54,7 @@ def node(booted):
 
 def start_pod(node, capabilities=CAPABILITIES, **changed):
     data = MANIFESTS["ConfigMap"]["data"] | changed
-    env = {each["name"]: data[each["valueFrom"]["configMapKeyRef"]["key"]]
+    env = {each["name"]: each.get("value") or data[each["valueFrom"]["configMapKeyRef"]["key"]]
            for each in CONTAINER["env"]}
     sources = {each["name"]: each.get("hostPath", {"path": "/tmp/config"})["path"]
                for each in POD["volumes"]}
@@ -66,6 +68,7 @@ def start_pod(node, capabilities=CAPABILITIES, **changed):
                           and each["type"] != "mqueue"), *mounts.values()]
     config["process"] |= {
         "terminal": False,
+        "env": [*config["process"]["env"], *map("=".join, env.items())],
         "args": config["process"]["args"][:1] + [
             re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], word) for word in CONTAINER["args"]],
         "capabilities": {kind: [f"CAP_{name}" for name in capabilities]
