@@ -24,7 +24,7 @@ from ..scheduler import await_probes, kvmsched
 from ..stats import mean
 
 CPUS = 8
-CUSTOMERS = (2, 4, 6, 8, 12, 16, 20, 24, 28)
+CUSTOMERS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24)
 EQUAL = "equal"  # kvmsched without settings.
 SIDES = (DEFAULT, EQUAL, KVMSCHED)
 MOST_STEAL = 0.05
@@ -45,7 +45,7 @@ credit = 0s
 baseline = {BASELINE:.0%}
 credit = 30m
 """
-COLUMNS = {"db steal": PERCENT, "db p99, ms": PLAIN, "web steal": PERCENT, "web p99, ms": PLAIN,
+COLUMNS = {"db steal": PERCENT, "web steal": PERCENT, "web p99, ms": PLAIN,
            "vps steal": PERCENT, "burner CPUs": PLAIN, "ci CPUs": PLAIN}
 
 
@@ -78,7 +78,8 @@ def _side(rig: Rig, name: str) -> Iterator[None]:
 
 
 def _steal(vms: list[TenantRun]) -> float:
-    return sum(vm.steal for vm in vms) / sum(vm.steal + vm.cpus for vm in vms)
+    """As a guest shows it: the part of all time for which a vCPU waits."""
+    return sum(vm.steal for vm in vms) / sum(len(vm.threads) for vm in vms)
 
 
 def _measure(customers: int, rig: Rig) -> Metrics:
@@ -87,7 +88,7 @@ def _measure(customers: int, rig: Rig) -> Metrics:
     db, web, vps, burners = ([vm for name, vm in run.items() if name.startswith(kind)]
                              for kind in ("db", "web", "vps", "burner"))
     return dict(zip(COLUMNS, (
-        _steal(db), db[0].wakeup_ms[99], _steal(web), fmean(vm.wakeup_ms[99] for vm in web),
+        _steal(db), _steal(web), fmean(vm.wakeup_ms[99] for vm in web),
         _steal(vps), min(vm.cpus for vm in burners), run["ci"].cpus)))
 
 

@@ -357,6 +357,8 @@ INLINE void sched_update_idle(__u32 cpu, bool idle)
 		idle_mark(cpu);
 	else
 		idle_claim(cpu);
+	if (idle && LAYOUT.has_smt)
+		spare_look_again(cpu);
 }
 
 /* Returns the slice. */

@@ -217,6 +217,13 @@ INLINE void spare_invite_siblings(__u32 cpu)
 	}
 }
 
+/* Two threads that stop at once each find the core taken. The last to idle chooses again. */
+INLINE void spare_look_again(__u32 cpu)
+{
+	if (env_host()->has_spare_waiting && spare_core_is_free(cpu))
+		env_preempt(cpu);
+}
+
 /* @exec_ns is the kernel's count of its run time. */
 INLINE void spare_settle(struct task *t, __u64 exec_ns)
 {

@@ -43,7 +43,10 @@ def test_a_spare_vm_leaves_the_whole_core(stage):
     cheap = stage.named_vm("cheap", BUSY)
     with kvmsched(stage.host, "--config", CONFIG):
         until(lambda: setting(stage, cheap, "class") == "spare", "the class")
-        assert stage.cpus_used(cheap.pid, seconds=0.5)[0] > 1.9
+        # Both threads come back after each brief run of another task.
+        stage.process(f"exec taskset -c {stage.cpus[0]} wakeups --threads 1 --work 1 --nap .01 "
+                      "--seconds 1e6")
+        assert stage.cpus_used(cheap.pid, seconds=1)[0] > 1.95
         stage.busy_vm(1)
         assert stage.cpus_used(cheap.pid, seconds=1)[0] < 0.02
 

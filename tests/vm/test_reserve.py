@@ -53,7 +53,8 @@ def test_the_newcomer_is_short_of_its_reservation_and_is_told_so(stage):
                                            check=False).stdout)
         assert {finding["vm"] for finding in report["findings"]
                 if finding["id"] == "reserve-short"} == {"newer"}
-        assert stage.ask("status")["daemon"]["free_to_reserve"] == 0
+        # What is left is on the CPU of the harness, which neither VM may use.
+        assert stage.ask("status")["daemon"]["free_to_reserve"] == pytest.approx(0.9, abs=0.01)
 
 
 def test_a_service_has_a_floor_as_a_vm_does(stage):
