@@ -82,6 +82,17 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 }
 
 /* A task that runs on gets no ops.stopping, so this charges it. */
+/*
+ * In the kernels that can hand a task back, an idle CPU which fetches one skips the update of its
+ * clock at the next switch. The end of the run would count as waiting, and escape any quota. A kick
+ * that leaves the slice alone uses up the skip at once.
+ */
+INLINE void keep_clock_going(__s32 cpu)
+{
+	if (ENQ_OR_HAND_BACK && env_is_idling(cpu) && scx_bpf_dsq_nr_queued(DSQ_LOCAL) > 0)
+		scx_bpf_kick_cpu(cpu, 0);
+}
+
 SEC("struct_ops")
 void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 {
@@ -95,6 +106,7 @@ void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 	thread = prev && prev->scx.flags & TASK_QUEUED ? thread_of(prev) : NULL;
 	if (!thread) {
 		sched_dispatch(cpu, NULL, 0, now);
+		keep_clock_going(cpu);
 		return;
 	}
 	task_refresh(prev, thread, now);
