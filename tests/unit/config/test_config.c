@@ -10,7 +10,7 @@
 #include "stats/findings.h"
 
 #define LONG_NAME "a-name-that-is-far-longer-than-the-49-bytes-of-an-inih-section"
-#define TERMS(name, cgroup) config_terms(&config, &(struct vm_label){ name, cgroup })
+#define SETTINGS(...) config_settings(&config, &(struct vm_label){ .name = __VA_ARGS__ })
 
 static struct config read_text(const char *text)
 {
@@ -46,9 +46,9 @@ static void assert_means_the_same(const char *text)
 
 	assert_int_equal(config.disabled_mechanisms,
 			 MECHANISM_BIT(MECHANISM_IO) | MECHANISM_BIT(MECHANISM_IPI));
-	assert_int_equal(TERMS("db-1", "").class, CLASS_LATENCY);
-	assert_int_equal(TERMS("db-1", "").turn_us, 3000);
-	assert_int_equal(TERMS("DB-1", "").turn_us, 0);
+	assert_int_equal(SETTINGS("db-1", "").class, CLASS_LATENCY);
+	assert_int_equal(config_turn_us(&config, CLASS_LATENCY), 3000);
+	assert_int_equal(SETTINGS("DB-1", "").class, CLASS_NORMAL);
 }
 
 static void every_spelling_means_the_same(void **state)
@@ -71,12 +71,12 @@ static void later_sections_override_key_by_key(void **state)
 			  "[vm web-1]\nclass = normal\n[vm " LONG_NAME "]\nopt_out = on\n"
 			  "[vm 'a #b']\nopt_out = 1\n");
 
-	assert_int_equal(TERMS("web-2", "").turn_us, 12000);
-	assert_true(TERMS("web-1", "").opted_out);
-	assert_int_equal(TERMS("web-1", "").class, CLASS_NORMAL);
-	assert_false(TERMS("web-x", "").opted_out);
-	assert_true(TERMS("a #b", "").opted_out);
-	assert_true(TERMS(LONG_NAME, "").opted_out);
+	assert_int_equal(SETTINGS("web-2", "").class, CLASS_THROUGHPUT);
+	assert_true(SETTINGS("web-1", "").opted_out);
+	assert_int_equal(SETTINGS("web-1", "").class, CLASS_NORMAL);
+	assert_false(SETTINGS("web-x", "").opted_out);
+	assert_true(SETTINGS("a #b", "").opted_out);
+	assert_true(SETTINGS(LONG_NAME, "").opted_out);
 }
 
 static void sections_pick_by_what_a_tenant_cannot_choose(void **state)
@@ -86,13 +86,14 @@ static void sections_pick_by_what_a_tenant_cannot_choose(void **state)
 		read_text("[vmid 104]\nreserve = 1.5\nignore = throttled\n"
 			  "[cgroup machine.slice/*\\x2ddb.scope]\nwhole_cores = yes\n"
 			  "[cgroup /qemu.slice]\nignore = Oversized-VM\n");
-	const struct vm_label both = { "a", "/qemu.slice/104.scope" };
+	const struct vm_label both = { .name = "a", .cgroup = "/qemu.slice/104.scope" };
 
-	assert_int_equal(TERMS("a", "/qemu.slice/104.scope/vcpus").reserve, 3 * RESERVE_CPU / 2);
-	assert_int_equal(TERMS("104", "/qemu.slice/1040.scope").reserve, 0);
-	assert_int_equal(TERMS("104", "/user.slice/qemu.slice/104.scope").reserve, 0);
-	assert_true(TERMS("a", "/machine.slice/qemu\\x2ddb.scope/libvirt").whole_cores);
-	assert_false(TERMS("db", "").whole_cores);
+	assert_int_equal(amount_for(SETTINGS("a", "/qemu.slice/104.scope/vcpus").reserve, 4),
+			 3 * RESERVE_CPU / 2);
+	assert_int_equal(SETTINGS("104", "/qemu.slice/1040.scope").are_set, 0);
+	assert_int_equal(SETTINGS("104", "/user.slice/qemu.slice/104.scope").are_set, 0);
+	assert_true(SETTINGS("a", "/machine.slice/qemu\\x2ddb.scope/libvirt").whole_cores);
+	assert_false(SETTINGS("db", "").whole_cores);
 	assert_int_equal(config_ignored(&config, &both),
 			 1 << FINDING_THROTTLED | 1 << FINDING_OVERSIZED);
 }
@@ -106,7 +107,7 @@ static void mistakes_get_their_line_and_cause(void **state)
 	assert_refused("zzz = 1", 1, "choose from version, disable");
 	assert_refused("[vm a]\nclass = latancy", 2, "did you mean 'latency'?");
 	assert_refused("disable = io, scater", 1, "did you mean 'scatter'?");
-	assert_refused("class = latency", 1, "belongs in a [vm NAME], [vmid N] or [cgroup GLOB]");
+	assert_refused("class = latency", 1, "belongs in a section for VMs");
 	assert_refused("[vm a]\nlisten = off", 2, "belongs in the [global] section");
 	assert_refused("[globl]\nversion = 1", 1, "did you mean [global]?");
 	assert_refused("[web]\nclass = latency", 1, "[vm NAME]");

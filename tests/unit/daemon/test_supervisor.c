@@ -246,7 +246,9 @@ static void vms_are_judged_once_for_each_load(void **state)
 static void a_new_configuration_reaches_running_vms(void **state)
 {
 	AUTO(supervisor_stop) struct supervisor supervisor = start();
-	struct vm_rule rule = { .pattern = "db", .sets_class = true, .terms.class = CLASS_LATENCY };
+	struct vm_rule rule = { .pattern = "db",
+				.settings = { .are_set = 1 << SETTING_CLASS,
+					      .class = CLASS_LATENCY } };
 
 	fixture_process(10, "kvm", "kvm|-name|db");
 	fake.first_vm = 10;
@@ -271,7 +273,9 @@ static void a_new_configuration_reaches_running_vms(void **state)
 static void a_vm_that_ends_as_the_last_rule_goes_leaves_no_terms(void **state)
 {
 	AUTO(supervisor_stop) struct supervisor supervisor = start();
-	struct vm_rule rule = { .pattern = "db", .sets_class = true, .terms.class = CLASS_LATENCY };
+	struct vm_rule rule = { .pattern = "db",
+				.settings = { .are_set = 1 << SETTING_CLASS,
+					      .class = CLASS_LATENCY } };
 
 	fixture_process(10, "kvm", "kvm|-name|db");
 	fake.first_vm = 10;
@@ -292,8 +296,8 @@ static void reservations_are_fitted_again_as_vms_come_and_go(void **state)
 {
 	AUTO(supervisor_stop) struct supervisor supervisor = start();
 	struct vm_rule rule = { .pattern = "db",
-				.sets_reserve = true,
-				.terms.reserve = 3 * RESERVE_CPU / 4 };
+				.settings = { .are_set = 1 << SETTING_RESERVE,
+					      .reserve = { 0.75 } } };
 
 	fixture_write("0\n", "sys/devices/system/cpu/online");
 	for (int pid = 10; pid <= 11; pid++)
@@ -306,7 +310,8 @@ static void reservations_are_fitted_again_as_vms_come_and_go(void **state)
 	assert_int_equal(fake.last_terms.reserve, 3 * RESERVE_CPU / 4);
 	fake.nr_vms = 2;
 	assert_int_equal(tick(&supervisor), 0);
-	assert_in_range(fake.last_terms.reserve, 0.44 * RESERVE_CPU, 0.45 * RESERVE_CPU);
+	assert_in_range(fake.last_terms.reserve, 0.14 * RESERVE_CPU, 0.15 * RESERVE_CPU);
+	fake.first_vm = 11;
 	fake.nr_vms = 1;
 	assert_int_equal(tick(&supervisor), 0);
 	assert_int_equal(fake.last_terms.reserve, 3 * RESERVE_CPU / 4);
@@ -316,8 +321,7 @@ static void a_user_gets_no_reservation_by_a_name(void **state)
 {
 	AUTO(supervisor_stop) struct supervisor supervisor = start();
 	struct vm_rule rule = { .pattern = "db",
-				.sets_reserve = true,
-				.terms.reserve = RESERVE_CPU };
+				.settings = { .are_set = 1 << SETTING_RESERVE, .reserve = { 1 } } };
 
 	fixture_write("0-3\n", "sys/devices/system/cpu/online");
 	fixture_process(10, "kvm", "kvm|-name|db");

@@ -5,7 +5,9 @@
 
 #define FIRST_VM 100
 
-static struct vm_rule rule = { .pattern = "db", .sets_class = true, .terms.class = CLASS_LATENCY };
+static struct vm_rule rule = {
+	.pattern = "db", .settings = { .are_set = 1 << SETTING_CLASS, .class = CLASS_LATENCY }
+};
 static struct backend_ops ops;
 static int64_t now_ms;
 
