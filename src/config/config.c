@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "config/config.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -39,7 +40,9 @@ int config_read(const char *path, struct config *ret, struct config_errors *ret_
 	const char *why_not;
 
 	ret_errors->nr = ret_errors->nr_unreadable = 0;
-	if (!path && access(CONFIG_DEFAULT_PATH, F_OK) && errno == ENOENT) {
+	/* A link into a file system that is away is an error, and not the same as no file. */
+	if (!path && faccessat(AT_FDCWD, CONFIG_DEFAULT_PATH, F_OK, AT_SYMLINK_NOFOLLOW) &&
+	    errno == ENOENT) {
 		*ret = (struct config){ 0 };
 		return 0;
 	}

@@ -119,6 +119,12 @@ struct inclusion {
 
 static void parse_text(struct place_in_file *place, struct inclusion *inclusion, char *text);
 
+static void refuse_unreadable(struct place_in_file *place, const char *path, const char *why)
+{
+	place->errors->nr_unreadable += place->errors->nr < CONFIG_MAX_ERRORS;
+	REFUSE(place, "cannot include %s: %s", path, why);
+}
+
 /* Its keys count as global until its first heading. What follows it is global again. */
 static void include_file(struct place_in_file *place, struct inclusion *inclusion, const char *path)
 {
@@ -136,8 +142,7 @@ static void include_file(struct place_in_file *place, struct inclusion *inclusio
 	}
 	why_not = source_read(path, &text);
 	if (why_not) {
-		REFUSE(place, "cannot include %s: %s", path, why_not);
-		place->errors->nr_unreadable++;
+		refuse_unreadable(place, path, why_not);
 		return;
 	}
 	parse_text(&inner, inclusion, text);
@@ -147,13 +152,17 @@ static void include_file(struct place_in_file *place, struct inclusion *inclusio
 		text_copy(place->errors->items[i].file, sizeof(place->errors->items[i].file), path);
 }
 
-/* A pattern may match nothing, as an empty folder does. A plain path must be there. */
+/*
+ * A pattern may match nothing, as in an empty folder. The folder itself must be there, as must a
+ * plain path, or a cluster's file system that is not mounted would silently end its settings.
+ */
 static void include(struct place_in_file *place, struct inclusion *inclusion, const char *pattern)
 {
 	const char *slash = *pattern == '/' ? NULL : strrchr(inclusion->path, '/');
 	const int length = slash ? (int)(slash + 1 - inclusion->path) : 0;
 	AUTO(globfree) glob_t found = { 0 };
 	AUTO_FREE char *full = NULL;
+	int result;
 
 	if (place->file) {
 		REFUSE(place, "an included file cannot include another");
@@ -167,7 +176,12 @@ static void include(struct place_in_file *place, struct inclusion *inclusion, co
 		REFUSE(place, "out of memory");
 		return;
 	}
-	place->config->nr_empty_includes += glob(full, GLOB_NOMAGIC, NULL, &found) != 0;
+	result = glob(full, GLOB_NOMAGIC | GLOB_ERR, NULL, &found);
+	if (result && result != GLOB_NOMATCH) {
+		refuse_unreadable(place, full, strerror(errno));
+		return;
+	}
+	place->config->nr_empty_includes += result == GLOB_NOMATCH;
 	array_for_each(path, found.gl_pathv, lesser(found.gl_pathc, MAX_INCLUDED + 1))
 		include_file(place, inclusion, *path);
 }

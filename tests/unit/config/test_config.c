@@ -133,6 +133,98 @@ static void mistakes_get_their_line_and_cause(void **state)
 	assert_refused(long_line, 1, "at most");
 }
 
+static void amounts_are_cpus_or_a_part_of_the_vcpus(void **state)
+{
+	AUTO(config_free)
+	struct config config =
+		read_text("[vm *]\nreserve = ALL\nlimit = 2.5 CPUs\nbaseline = 12.5 %\n"
+			  "credit = 1.5h\nwhen-spent = Limit\nclass = spare\n"
+			  "[vm free]\nreserve = 0\nlimit = none\nbaseline = none\ncredit = 0\n");
+	const struct vm_settings set = SETTINGS("a", ""), lifted = SETTINGS("free", "");
+
+	assert_int_equal(amount_for(set.reserve, 8), 8 * RESERVE_CPU);
+	assert_int_equal(amount_for(set.limit, 8), 5 * RESERVE_CPU / 2);
+	assert_int_equal(amount_for(set.baseline, 8), RESERVE_CPU);
+	assert_float_equal(set.credit_s, 5400, 0);
+	assert_int_equal(set.when_spent, WHEN_SPENT_LIMIT);
+	assert_int_equal(set.class, CLASS_SPARE);
+	assert_false(lifted.reserve.number || lifted.limit.number || lifted.baseline.number ||
+		     lifted.credit_s);
+}
+
+static void sections_pick_by_range_tag_uuid_and_service(void **state)
+{
+	AUTO(config_free)
+	struct config config = read_text("[vmid 100 - 199]\nlimit = 1\n[tag gold*]\nlimit = 2\n"
+					 "[uuid 6F1C2A9E-3B7D-4C58-9A10-5E8F7D2B4C63]\nlimit = 3\n"
+					 "[service corosync]\nreserve = 0.5\n");
+	const struct tags gold = { "a\0Gold-2" }, other = { "no-gold" };
+
+	assert_false(SETTINGS("a", "/qemu.slice/99.scope").are_set);
+	assert_true(SETTINGS("a", "/qemu.slice/100.scope").are_set);
+	assert_true(SETTINGS("a", "/qemu.slice/199.scope").are_set);
+	assert_false(SETTINGS("a", "/qemu.slice/200.scope").are_set);
+	assert_true(SETTINGS("a", "", .tags = &gold).are_set);
+	assert_false(SETTINGS("gold", "", .tags = &other).are_set);
+	assert_true(SETTINGS("a", "", "6f1c2a9e-3b7d-4c58-9a10-5e8f7d2b4c63").are_set);
+	assert_false(SETTINGS("a", "", "6f1c2a9e-3b7d-4c58-9a10-5e8f7d2b4c64").are_set);
+	assert_false(SETTINGS("corosync", "/system.slice/corosync.service").are_set);
+	assert_int_equal(config_service_reserve(&config, "corosync.service"), RESERVE_CPU / 2);
+	assert_int_equal(config_service_reserve(&config, "corosync-qnetd.service"), 0);
+}
+
+static void bad_amounts_and_headings_get_their_line_and_cause(void **state)
+{
+	assert_refused("[vm a]\nlimit = 0", 2, "would stop the VM");
+	assert_refused("[vm a]\nlimit = 200%", 2, "to 100% of the VM's vCPUs");
+	assert_refused("[vm a]\nlimit = 1e3", 2, "not a number of CPUs");
+	assert_refused("[vm a]\nbaseline = 0.001", 2, "from 0.01");
+	assert_refused("[vm a]\nbaseline = 500m", 2, "not a number of CPUs");
+	assert_refused("[vm a]\ncredit = 10", 2, "needs a unit");
+	assert_refused("[vm a]\ncredit = 5ms", 2, "from 1s");
+	assert_refused("[vm a]\ncredit = -1h", 2, "not a duration");
+	assert_refused("[vm a]\nwhen_spent = limt", 2, "did you mean 'limit'?");
+	assert_refused("[service a]\nreserve = 50%", 2, "has no vCPUs");
+	assert_refused("[service a]\nlimit = 1", 2, "only 'reserve'");
+	assert_refused("\n[service system.slice/a]", 2, "the last part");
+	assert_refused("[vmid 199-100]", 1, "rising range");
+	assert_refused("[vmid 100-]", 1, "rising range");
+	assert_refused("[vmid 100,101]", 1, "one number");
+	assert_refused("[uuid 6f1c*]", 1, "one UUID");
+	assert_refused("[tag]", 1, "needs a tag");
+}
+
+static void included_files_apply_in_their_place_and_by_name(void **state)
+{
+	AUTO(config_free) struct config config = { 0 };
+
+	fixture_write("version = 1\n[vm *]\nlimit = 2\nreserve = 2\n", "d/20.conf");
+	fixture_write("version = 1\n[vm *]\nlimit = 1\nbaseline = 1\n", "d/10.conf");
+	fixture_write("nonsense", "d/30.conf~");
+	config = read_text("version = 1\ninclude = d/*.conf\ninclude = d/*.none\nshare_by = vm\n"
+			   "[vm a]\nreserve = 3\n");
+	assert_float_equal(SETTINGS("a", "").baseline.number, 1, 0);
+	assert_float_equal(SETTINGS("a", "").limit.number, 2, 0);
+	assert_float_equal(SETTINGS("a", "").reserve.number, 3, 0);
+}
+
+static void mistakes_in_included_files_name_those_files(void **state)
+{
+	struct config_errors errors;
+	struct config config;
+	char text[512];
+
+	assert_refused("\ninclude = missing", 2, "missing: No such file");
+	assert_refused("\ninclude = missing/*.conf", 2, "missing/*.conf: No such file");
+	fixture_write("\n\ninclude = conf", "inner");
+	assert_refused("include = inner", 3, "cannot include another");
+	fixture_write("\nshare_by = vm", "inner");
+	assert_refused("share_by = vm\ninclude = inner", 2, "already set in another file");
+	assert_int_equal(config_read(fixture_path("conf"), &config, &errors), -EINVAL);
+	assert_contains(config_describe_error(text, sizeof(text), "conf", errors.items),
+			"/inner:2: ");
+}
+
 static void unfit_files_are_refused_at_once(void **state)
 {
 	assert_file_refused("missing", 0, "No such file");
@@ -153,6 +245,11 @@ int main(void)
 		fixture_test(later_sections_override_key_by_key),
 		fixture_test(sections_pick_by_what_a_tenant_cannot_choose),
 		fixture_test(mistakes_get_their_line_and_cause),
+		fixture_test(amounts_are_cpus_or_a_part_of_the_vcpus),
+		fixture_test(sections_pick_by_range_tag_uuid_and_service),
+		fixture_test(bad_amounts_and_headings_get_their_line_and_cause),
+		fixture_test(included_files_apply_in_their_place_and_by_name),
+		fixture_test(mistakes_in_included_files_name_those_files),
 		fixture_test(unfit_files_are_refused_at_once),
 	};
 
