@@ -34,10 +34,7 @@ static uint64_t run_ns_of(const struct sched_vm *vm)
 	return run_ns;
 }
 
-/*
- * The first count only finds where the counter stands. A VM's vCPUs come one by one as it boots, so
- * the ledger is not written until then either: too few would cut what it has drawn.
- */
+/* The first count only finds where the counter stands. */
 static void count(struct vm_table *table, struct vm_entry *vm, uint64_t run_ns)
 {
 	struct vm_burst *burst = &vm->burst;

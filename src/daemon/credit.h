@@ -15,7 +15,8 @@ struct credit_rule {
 };
 
 struct credit {
-	double drawn_s; /* of CPU time */
+	/* Of credit_s. It is not CPU time, as a VM's vCPUs come one by one when it boots. */
+	double drawn_s;
 	bool is_spent;
 };
 
