@@ -65,8 +65,6 @@ static void refuse(struct loop *loop, const struct reading *reading)
 	config_log_errors(path, &reading->errors);
 	log_warning("the old settings stay in force");
 	memcpy(state->config_error, error, sizeof(error));
-	loop->is_file_refused |=
-		reading->was_wanted && reading->errors.nr > reading->errors.nr_unreadable;
 }
 
 /* Takes all of the new settings or none of them. */
@@ -86,12 +84,12 @@ static int reconfigure(struct loop *loop, struct reading *reading)
 	err = 0;
 	pthread_mutex_lock(&loop->lock);
 	state->config_reads += reading->was_wanted;
+	/* Unasked, only the included files are read, so a refusal of the file itself stands. */
+	if (reading->was_wanted)
+		loop->is_file_refused = reading->errors.nr && reading->is_file_new;
 	if (reading->errors.nr) {
 		refuse(loop, reading);
 	} else {
-		/* Unasked, only the included files were read, so a refusal of the file itself
-		 * stands. */
-		loop->is_file_refused &= !reading->was_wanted;
 		if (!loop->is_file_refused)
 			state->config_error[0] = '\0';
 		config_free(&settings->config);

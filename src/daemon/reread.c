@@ -13,22 +13,39 @@
 #define EVERY_MS 5000
 #define LATE_AFTER_MS 3000
 #define PATIENCE_MS 50
+/* For a second reading of the file itself, after the first has failed. */
+#define OWN_PATIENCE_MS 1000
+
+enum extent {
+	READ_ALL,
+	READ_INCLUDED, /* by the text in force */
+	READ_OWN,      /* the file without what it includes */
+};
 
 struct task {
+	enum extent extent;
 	const char *path;
-	char *text; /* of the file itself, if only what it includes is to be read */
+	char *text; /* of the file itself, as it is in force; may be NULL */
 	struct reading reading;
 };
 
 static void read_config(void *data)
 {
 	struct task *task = data;
+	struct reading *reading = &task->reading;
+	AUTO_FREE char *text = NULL;
 
-	if (task->text)
-		config_parse(task->path, task->text, true, &task->reading.config,
-			     &task->reading.errors);
+	if (task->extent == READ_INCLUDED && task->text) {
+		config_parse(task->path, task->text, true, &reading->config, &reading->errors);
+		return;
+	}
+	source_read(task->path ?: CONFIG_DEFAULT_PATH, &text);
+	reading->is_file_new = !text || !task->text || strcmp(text, task->text) != 0;
+	if (text)
+		config_parse(task->path, text, task->extent != READ_OWN, &reading->config,
+			     &reading->errors);
 	else
-		config_read(task->path, &task->reading.config, &task->reading.errors);
+		config_read(task->path, &reading->config, &reading->errors);
 }
 
 static void task_free(void *data)
@@ -40,13 +57,15 @@ static void task_free(void *data)
 	free(task);
 }
 
-static struct chore *begin(const char *path, const char *text)
+static struct chore *begin(const struct daemon_settings *settings, enum extent extent)
 {
+	const char *text = settings->config.text;
 	struct task *task = calloc(1, sizeof(*task));
 
 	if (!task)
 		return NULL;
-	task->path = path;
+	task->extent = extent;
+	task->path = settings->config_path;
 	task->text = text ? strdup(text) : NULL;
 	return chore_start(read_config, task_free, task);
 }
@@ -86,20 +105,21 @@ void reread_keep(const struct daemon_settings *settings)
 }
 
 /* Gives the file's own settings, if those are good. Its text lets the rest be read later. */
-static int read_without_includes(const char *path, struct config *ret)
+static bool read_without_includes(const struct daemon_settings *settings, struct config *ret)
 {
-	struct config_errors errors;
-	AUTO_FREE char *text = NULL;
+	AUTO(chore_end) struct chore *chore = begin(settings, READ_OWN);
+	struct task *task = chore ? chore_result(chore, OWN_PATIENCE_MS) : NULL;
 
-	if (source_read(path ?: CONFIG_DEFAULT_PATH, &text))
-		return -EINVAL;
-	return config_parse(path, text, false, ret, &errors);
+	if (!task || task->reading.errors.nr)
+		return false;
+	*ret = TAKE(task->reading.config);
+	return true;
 }
 
 static bool fall_back(struct daemon_settings *settings, const struct config_errors *errors)
 {
 	AUTO(config_free) struct config own = { 0 };
-	const bool has_own = !read_without_includes(settings->config_path, &own);
+	const bool has_own = read_without_includes(settings, &own);
 	struct config_errors unused;
 
 	if (settings->lasting_dir && !settings->dry_run &&
@@ -115,6 +135,8 @@ static bool fall_back(struct daemon_settings *settings, const struct config_erro
 	} else {
 		return false;
 	}
+	/* No pattern is known to have matched, so one that matches nothing has lost no file. */
+	settings->config.nr_empty_includes = settings->config.nr_includes;
 	config_describe_error(settings->config_error, sizeof(settings->config_error),
 			      settings->config_path, &errors->items[0]);
 	return true;
@@ -122,7 +144,7 @@ static bool fall_back(struct daemon_settings *settings, const struct config_erro
 
 bool reread_first(struct daemon_settings *settings)
 {
-	AUTO(chore_end) struct chore *chore = begin(settings->config_path, NULL);
+	AUTO(chore_end) struct chore *chore = begin(settings, READ_ALL);
 	struct task *task = chore ? chore_result(chore, LATE_AFTER_MS) : NULL;
 	struct config_errors late = { 0 };
 	const struct config_errors *errors = task ? &task->reading.errors : &late;
@@ -149,35 +171,35 @@ bool reread_step(struct reread *reread, const struct daemon_settings *settings, 
 {
 	const struct config *config = &settings->config;
 	const bool is_due = config->nr_includes && now_ms >= reread->began_ms + EVERY_MS;
-	bool has_begun = false;
+	const bool is_wanted = reread->is_wanted;
 	struct task *task;
 
-	if (!reread->chore && (reread->is_wanted || is_due)) {
+	/* A reload leaves a chore that hangs behind, as the new file may do without its include. */
+	if (is_wanted || (is_due && !reread->chore)) {
+		chore_end(&reread->chore);
 		*reread = (struct reread){
-			.chore = begin(settings->config_path,
-				       reread->is_wanted ? NULL : config->text),
+			.chore = begin(settings, is_wanted ? READ_ALL : READ_INCLUDED),
 			.began_ms = now_ms,
-			.was_wanted = reread->is_wanted,
-			.is_unanswered = reread->is_unanswered,
+			.was_wanted = is_wanted,
 		};
-		has_begun = true;
 	}
 	if (!reread->chore)
 		return false;
-	task = chore_result(reread->chore, has_begun && reread->was_wanted ? PATIENCE_MS : 0);
+	task = chore_result(reread->chore, is_wanted ? PATIENCE_MS : 0);
 	if (task) {
-		*ret = TAKE(task->reading);
-		ret->was_wanted = reread->was_wanted;
-		reread->is_unanswered &= reread->is_wanted;
+		bool has_news;
+
+		task->reading.was_wanted = reread->was_wanted;
+		has_news = is_news(&task->reading, config);
+		if (has_news)
+			*ret = TAKE(task->reading);
 		chore_end(&reread->chore);
-		return is_news(ret, config);
+		return has_news;
 	}
-	if (now_ms < reread->began_ms + LATE_AFTER_MS ||
-	    (reread->is_late && !reread->is_unanswered))
+	if (now_ms < reread->began_ms + LATE_AFTER_MS || reread->is_late)
 		return false;
-	*ret = (struct reading){ .was_wanted = reread->is_unanswered };
+	*ret = (struct reading){ .was_wanted = reread->was_wanted };
 	reread->is_late = true;
-	reread->is_unanswered = false;
 	add_lateness(&ret->errors);
 	return true;
 }

@@ -11,11 +11,10 @@
 
 struct reread {
 	struct chore *chore;
-	int64_t began_ms;   /* of the last chore */
-	bool is_wanted;	    /* by SIGHUP, and not begun yet */
-	bool was_wanted;    /* the chore that runs */
-	bool is_unanswered; /* the last SIGHUP */
-	bool is_late;	    /* it has been reported as that */
+	int64_t began_ms; /* of the last chore */
+	bool is_wanted;	  /* by SIGHUP, and not begun yet */
+	bool was_wanted;  /* the chore that runs */
+	bool is_late;	  /* it has been reported as that */
 };
 
 /* Either settings or errors. */
@@ -23,6 +22,7 @@ struct reading {
 	struct config config;
 	struct config_errors errors;
 	bool was_wanted;
+	bool is_file_new; /* if it was wanted: the file itself is not the one in force */
 };
 
 /*
@@ -34,7 +34,7 @@ bool reread_first(struct daemon_settings *settings);
 
 static inline void reread_ask(struct reread *reread)
 {
-	reread->is_wanted = reread->is_unanswered = true;
+	reread->is_wanted = true;
 }
 
 /* To be called about once a second. Returns whether @ret has something to act on, and to free. */

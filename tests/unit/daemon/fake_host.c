@@ -43,6 +43,16 @@ static int fake_set_terms(struct backend *backend, pid_t pid, const struct terms
 	backend->nr_selections++;
 	backend->last_pid = pid;
 	backend->last_terms = terms ? *terms : backend->settings.terms;
+	backend->terms[pid % FAKE_MAX_TERMS] = backend->last_terms;
+	return 0;
+}
+
+static int fake_set_service_floor(struct backend *backend, uint64_t cgroup_id, unsigned int reserve)
+{
+	if (backend->floor_error)
+		return backend->floor_error;
+	backend->last_service = cgroup_id;
+	backend->last_floor = reserve;
 	return 0;
 }
 
@@ -54,9 +64,12 @@ static int fake_report(struct backend *backend, struct sched_report *ret)
 	for (size_t i = 0; i < ret->nr_vms; i++) {
 		struct sched_vm *vm = &ret->vms[i];
 
-		*vm = (struct sched_vm){ .pid = backend->first_vm + i, .nr_vcpus = 1 };
-		vm->vcpus = calloc(1, sizeof(*vm->vcpus));
-		vm->vcpus[0].tid = backend->vcpu_tid;
+		*vm = (struct sched_vm){ .pid = backend->first_vm + i,
+					 .nr_vcpus = backend->nr_vcpus };
+		vm->counters.roles[0].run_ns = backend->run_ns;
+		vm->vcpus = calloc(vm->nr_vcpus, sizeof(*vm->vcpus));
+		for (size_t j = 0; j < vm->nr_vcpus; j++)
+			vm->vcpus[j].tid = backend->vcpu_tid + j;
 	}
 	return 0;
 }
@@ -81,6 +94,7 @@ static const struct backend_ops fake_ops = {
 	.event_fd = fake_event_fd,
 	.poll = fake_poll,
 	.set_terms = fake_set_terms,
+	.set_service_floor = fake_set_service_floor,
 	.report = fake_report,
 	.stop = fake_stop,
 };
@@ -97,7 +111,7 @@ int fake_host_setup(void **state)
 	fixture_write("Name:\tkvmsched\nCapEff:\t000001ffffffffff\n", "proc/self/status");
 
 	snprintf(state_dir, sizeof(state_dir), "%s/state", fixture_root());
-	fake = (struct backend){ 0 };
+	fake = (struct backend){ .nr_vcpus = 1 };
 	fake_settings = (struct daemon_settings){
 		.root = fixture_root(),
 		.state_dir = state_dir,

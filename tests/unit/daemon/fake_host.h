@@ -8,6 +8,8 @@
 #define fake_host_test(test) \
 	cmocka_unit_test_setup_teardown(test, fake_host_setup, fixture_teardown)
 
+#define FAKE_MAX_TERMS 8
+
 struct backend {
 	/* Set by the test. */
 	int start_error;
@@ -15,7 +17,12 @@ struct backend {
 	struct backend_exit next_exit;
 	pid_t first_vm; /* the pids of the others follow */
 	size_t nr_vms;
-	pid_t vcpu_tid;
+	pid_t vcpu_tid; /* the same in each VM; those of further vCPUs follow */
+	size_t nr_vcpus;
+	uint64_t run_ns; /* of each VM */
+	int floor_error;
+	bool chores_hang;	   /* for ever, if they start while this is set */
+	bool chores_need_patience; /* as when two updates come at once */
 
 	/* Set by the backend. */
 	bool loaded;
@@ -24,6 +31,9 @@ struct backend {
 	unsigned int nr_selections;
 	pid_t last_pid;
 	struct terms last_terms;
+	struct terms terms[FAKE_MAX_TERMS]; /* by the remainder of the pid */
+	uint64_t last_service;
+	unsigned int last_floor;
 };
 
 extern struct backend fake;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -12,6 +13,7 @@
 #include "base/clock.h"
 #include "daemon/client.h"
 #include "daemon/daemon.h"
+#include "daemon/reread.h"
 #include "daemon/server.h"
 #include "daemon/state_dir.h"
 #include "fake_host.h"
@@ -130,6 +132,44 @@ static void a_stopped_daemon_times_out(void **state)
 	assert_int_equal(send_and_wait(pid, SIGTERM), 0);
 }
 
+/* Waits until the daemon has read its file so often, and has an error or has none. */
+static struct daemon_state await_reading(unsigned int nr_reads, bool has_error)
+{
+	const int64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+
+	for (;; usleep(10000)) {
+		AUTO(snapshot_free) struct snapshot snapshot = { 0 };
+
+		assert_true(clock_ms_until(deadline_ms));
+		assert_int_equal(client_query(fake_settings.state_dir, PATIENCE_MS, &snapshot), 0);
+		if (snapshot.daemon.config_reads == nr_reads &&
+		    !!snapshot.daemon.config_error[0] == has_error)
+			return snapshot.daemon;
+	}
+}
+
+static void a_refused_reload_keeps_the_settings_and_shows_until_it_is_mended(void **state)
+{
+	AUTO_FREE char *path = strdup(fixture_path("conf"));
+	struct daemon_state refused;
+	pid_t pid;
+
+	fixture_write("include = shared\n", "conf");
+	fixture_write("[vm db]\nreserve = 1\n", "shared");
+	fake_settings.config_path = path;
+	assert_true(reread_first(&fake_settings));
+	pid = spawn();
+	fixture_write("[vm db]\nreserve = lots\n", "shared");
+	assert_int_equal(kill(pid, SIGHUP), 0);
+	refused = await_reading(2, true);
+	assert_contains(refused.config_error, "shared:2: 'lots'");
+	assert_int_equal(refused.config_digest, fake_settings.config.digest);
+	fixture_write("[vm db]\nreserve = 2\n", "shared");
+	assert_int_not_equal(await_reading(2, false).config_digest, refused.config_digest);
+	assert_int_equal(send_and_wait(pid, SIGTERM), 0);
+	config_free(&fake_settings.config);
+}
+
 static void assert_notified(int fd, const char *expected)
 {
 	char text[32] = "";
@@ -186,6 +226,7 @@ int main(void)
 		fake_host_test(slow_clients_hold_up_nobody),
 		fake_host_test(a_stuck_vm_holds_up_nothing),
 		fake_host_test(a_stopped_daemon_times_out),
+		fake_host_test(a_refused_reload_keeps_the_settings_and_shows_until_it_is_mended),
 		fake_host_test(it_pings_the_watchdog_only_if_asked),
 		fake_host_test(dry_runs_and_refusals_change_nothing),
 	};
