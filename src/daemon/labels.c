@@ -18,6 +18,7 @@
 #define TAGS_EVERY_MS 6000
 /* For a new VM's tags. What is late is picked up at the next tick. */
 #define TAGS_PATIENCE_MS 50
+#define TAGS_LATE_AFTER_MS 10000
 
 /* The tags that a chore is to read. A cluster's file system may keep it waiting for long. */
 struct tagging {
@@ -64,13 +65,27 @@ static void take_tags(struct vm_entry *vm, const struct tagged *tagged)
 	}
 }
 
+static void warn_if_late(struct vm_table *table)
+{
+	struct labels_state *state = &table->labels;
+
+	if (!state->tagging || !state->late_ms || table->now_ms < state->late_ms)
+		return;
+	log_warning("the files with the VMs' tags have not answered in %d s; until they do, VMs "
+		    "keep their tags and new ones have none",
+		    TAGS_LATE_AFTER_MS / 1000);
+	state->late_ms = 0;
+}
+
 static void collect_tags(struct vm_table *table, int patience_ms)
 {
 	const struct tagging *tagging =
 		table->labels.tagging ? chore_result(table->labels.tagging, patience_ms) : NULL;
 
-	if (!tagging)
+	if (!tagging) {
+		warn_if_late(table);
 		return;
+	}
 	array_for_each(tagged, tagging->vms, tagging->nr_vms) {
 		struct vm_entry *vm = ARRAY_FIND_ID(table->vms, table->nr_vms, tagged->query.pid);
 
@@ -104,6 +119,7 @@ static void ask_for_tags(struct vm_table *table)
 		return;
 	}
 	table->labels.tagging = chore_start(read_tags, tagging_free, tagging);
+	table->labels.late_ms = table->now_ms + TAGS_LATE_AFTER_MS;
 	collect_tags(table, has_new ? TAGS_PATIENCE_MS : 0);
 }
 
@@ -247,9 +263,12 @@ static void labels_examine(struct vm_table *table, struct vm_entry *vm)
 static void labels_apply(struct vm_table *table)
 {
 	struct labels_state *state = &table->labels;
-	bool has_pending = false;
+	bool has_pending = false, has_new = false;
 
-	collect_tags(table, 0);
+	/* A new VM's tags can be asked for only once the last chore has ended. */
+	array_for_each(vm, table->vms, table->nr_vms)
+		has_new |= vm->is_new;
+	collect_tags(table, has_new ? TAGS_PATIENCE_MS : 0);
 	if (config_has_rule(&table->settings->config, RULE_BY_TAG))
 		ask_for_tags(table);
 	array_for_each(vm, table->vms, table->nr_vms) {

@@ -25,6 +25,7 @@ struct labels_state {
 	bool is_needed;	 /* the settings pick VMs */
 	bool is_current; /* all VMs have been matched since the settings last changed */
 	struct chore *tagging;
+	int64_t late_ms; /* when to warn that the chore hangs; 0 once that is done */
 };
 
 extern const struct vm_feature labels_feature;

@@ -60,21 +60,32 @@ static struct service *find(const struct services *services, uint64_t cgroup_id)
 	return NULL;
 }
 
+/* What the backend refuses is tried again at each update, and is logged once. */
 static void tell(struct vm_table *table, struct service *service, unsigned int reserve)
 {
-	const int err = reserve == service->told
-				? 0
-				: table->settings->backend->set_service_floor(
-					  table->backend, service->cgroup_id, reserve);
+	int err;
 
-	if (err)
-		log_warning("cannot give a service its reservation: %s", strerror(-err));
-	else if (reserve && reserve != service->told)
-		(reserve < service->reservation.asked ? log_warning : log_info)(
+	if (reserve == service->told)
+		return;
+	err = table->settings->backend->set_service_floor(table->backend, service->cgroup_id,
+							  reserve);
+	if (err && !service->has_failed)
+		log_warning("cannot give service %s its reservation: %s", service->cgroup,
+			    strerror(-err));
+	service->has_failed = err;
+	service->told = err ? service->told : reserve;
+}
+
+static void grant(struct vm_table *table, struct service *service)
+{
+	const unsigned int asked = service->reservation.asked, before = service->told;
+
+	tell(table, service, service->reservation.granted);
+	if (service->told != before || asked != service->logged_asked)
+		(service->told < asked ? log_warning : log_info)(
 			"service %s: %.2f of %.2f CPUs are reserved", service->cgroup,
-			(double)reserve / RESERVE_CPU,
-			(double)service->reservation.asked / RESERVE_CPU);
-	service->told = reserve;
+			(double)service->told / RESERVE_CPU, (double)asked / RESERVE_CPU);
+	service->logged_asked = asked;
 }
 
 void services_search(struct vm_table *table)
@@ -94,6 +105,8 @@ void services_search(struct vm_table *table)
 
 		if (same) {
 			same->told = old->told;
+			same->logged_asked = old->logged_asked;
+			same->has_failed = old->has_failed;
 			same->reservation.granted = old->reservation.granted;
 		} else {
 			tell(table, old, 0);
@@ -107,7 +120,7 @@ void services_search(struct vm_table *table)
 void services_tell(struct vm_table *table)
 {
 	array_for_each(service, table->terms.services.items, table->terms.services.nr)
-		tell(table, service, service->reservation.granted);
+		grant(table, service);
 }
 
 int services_describe(const struct services *services, struct sched_report *report)

@@ -11,7 +11,9 @@ struct service {
 	uint64_t cgroup_id;
 	char cgroup[256];
 	struct reservation reservation;
-	unsigned int told;
+	unsigned int told;	   /* the floor that the backend has */
+	unsigned int logged_asked; /* what it asked for when the log last spoke of it */
+	bool has_failed;	   /* the backend refused the last floor */
 };
 
 struct services {

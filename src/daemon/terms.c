@@ -60,7 +60,18 @@ static struct grant_name grant_name(const struct vm_entry *vm)
 	return name;
 }
 
-/* Its credit may come back, so only a limit that lasts bounds its reservation. */
+/* What a VM is always held to, or 0. Its baseline counts only if no credit can come back. */
+static unsigned int lasting_limit(const struct vm_entry *vm)
+{
+	const struct vm_settings *settings = &vm->labels.settings;
+	const unsigned int limit = amount_for(settings->limit, vm->known->nr_vcpus);
+	const unsigned int baseline = amount_for(settings->baseline, vm->known->nr_vcpus);
+
+	if (!baseline || vm->burst.rule.credit_s || settings->when_spent != WHEN_SPENT_LIMIT)
+		return limit;
+	return lesser(limit ?: baseline, baseline);
+}
+
 static void ask(struct vm_table *table, struct vm_entry *vm)
 {
 	const struct vm_settings *settings = &vm->labels.settings;
@@ -83,8 +94,7 @@ static void ask(struct vm_table *table, struct vm_entry *vm)
 			fmin(ledger_get(&table->terms.grants, grant_name(vm).text), wanted), 0);
 	}
 	terms->is_placed = wanted;
-	reservation->asked =
-		lesser(lesser(wanted, terms->cap), amount_for(settings->limit, nr_vcpus) ?: wanted);
+	reservation->asked = lesser(lesser(wanted, terms->cap), lasting_limit(vm) ?: wanted);
 	if (!reservation->asked || table->settings->backend->by_affinity)
 		reservation->granted = 0;
 }

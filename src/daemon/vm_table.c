@@ -30,7 +30,7 @@ static struct vm_entry entry_for(const struct vm_table *table, const struct sche
 	vm.first_tid = known->nr_vcpus ? known->vcpus[0].tid : 0;
 	vm.is_new = !before;
 	vm.is_replaced = before && before->first_tid != vm.first_tid;
-	if (vm.is_replaced)
+	if (vm.is_replaced || (before && before->known->nr_vcpus != known->nr_vcpus))
 		vm_table_examine_soon(&vm);
 	return vm;
 }
