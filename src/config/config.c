@@ -25,8 +25,10 @@ int config_parse(const char *path, const char *text, bool includes, struct confi
 
 	ret_errors->nr = ret_errors->nr_unreadable = 0;
 	if (!config.text ||
-	    parse_config(path ?: CONFIG_DEFAULT_PATH, includes, &config, ret_errors))
+	    parse_config(path ?: CONFIG_DEFAULT_PATH, includes, &config, ret_errors)) {
 		config_add_error(ret_errors, 0, "out of memory");
+		return -EINVAL;
+	}
 	if (ret_errors->nr)
 		return -EINVAL;
 	config.digest = crc32_z(0, (const Bytef *)config.whole_text, strlen(config.whole_text));

@@ -297,7 +297,7 @@ static void reservations_are_fitted_again_as_vms_come_and_go(void **state)
 	AUTO(supervisor_stop) struct supervisor supervisor = start();
 	struct vm_rule rule = { .pattern = "db",
 				.settings = { .are_set = 1 << SETTING_RESERVE,
-					      .reserve = { 0.75 } } };
+					      .reserve.number = 0.75 } };
 
 	fixture_write("0\n", "sys/devices/system/cpu/online");
 	for (int pid = 10; pid <= 11; pid++)
@@ -321,7 +321,8 @@ static void a_user_gets_no_reservation_by_a_name(void **state)
 {
 	AUTO(supervisor_stop) struct supervisor supervisor = start();
 	struct vm_rule rule = { .pattern = "db",
-				.settings = { .are_set = 1 << SETTING_RESERVE, .reserve = { 1 } } };
+				.settings = { .are_set = 1 << SETTING_RESERVE,
+					      .reserve.number = 1 } };
 
 	fixture_write("0-3\n", "sys/devices/system/cpu/online");
 	fixture_process(10, "kvm", "kvm|-name|db");
