@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "config/config.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -24,8 +25,10 @@ int config_parse(const char *path, const char *text, bool includes, struct confi
 
 	ret_errors->nr = ret_errors->nr_unreadable = 0;
 	if (!config.text ||
-	    parse_config(path ?: CONFIG_DEFAULT_PATH, includes, &config, ret_errors))
+	    parse_config(path ?: CONFIG_DEFAULT_PATH, includes, &config, ret_errors)) {
 		config_add_error(ret_errors, 0, "out of memory");
+		return -EINVAL;
+	}
 	if (ret_errors->nr)
 		return -EINVAL;
 	config.digest = crc32_z(0, (const Bytef *)config.whole_text, strlen(config.whole_text));
@@ -39,7 +42,9 @@ int config_read(const char *path, struct config *ret, struct config_errors *ret_
 	const char *why_not;
 
 	ret_errors->nr = ret_errors->nr_unreadable = 0;
-	if (!path && access(CONFIG_DEFAULT_PATH, F_OK) && errno == ENOENT) {
+	/* A link into a file system that is away is an error, and not the same as no file. */
+	if (!path && faccessat(AT_FDCWD, CONFIG_DEFAULT_PATH, F_OK, AT_SYMLINK_NOFOLLOW) &&
+	    errno == ENOENT) {
 		*ret = (struct config){ 0 };
 		return 0;
 	}
