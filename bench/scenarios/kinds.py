@@ -21,7 +21,7 @@ from ..experiment import DEFAULT, KVMSCHED, Boot, Results, Scenario, Side
 from ..report import PERCENT, PLAIN, TIMES, Report
 from ..rig import Metrics, Rig
 from ..scheduler import await_probes, kvmsched
-from ..stats import mean
+from ..stats import Series, mean, quotient
 
 CPUS = 8
 CUSTOMERS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24)
@@ -108,10 +108,11 @@ def judge(results: Results, report: Report) -> None:
         table.styled(f"{customers}, {side}", *(
             (style, mean(results.series(side, str(customers), metric)))
             for metric, style in COLUMNS.items()))
-    vms = {side: 2 + 2 * _carried(results, side) for side in SIDES}
-    report.table("", *SIDES).figures("VMs carried", *(mean({0: vms[side]}) for side in SIDES))
-    report.target("VMs carried over the default's", TIMES, mean({0: vms[KVMSCHED] / vms[DEFAULT]}),
-                  at_least=1)
+    vms = {side: {0: 2 + 2 * carried} if (carried := _carried(results, side)) else Series()
+           for side in SIDES}
+    report.table("", *SIDES).figures("VMs carried", *map(mean, vms.values()))
+    report.target("VMs carried over the default's", TIMES,
+                  mean(quotient(vms[KVMSCHED], vms[DEFAULT])), at_least=1)
 
 
 BOOT = Boot({str(each): functools.partial(_measure, each) for each in CUSTOMERS}, CPUS)

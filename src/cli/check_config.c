@@ -21,6 +21,6 @@ int command_check_config(const struct arguments *args)
 	else if (errors.nr)
 		config_log_errors(args->operand, &errors);
 	else
-		printf("The configuration is valid; [vm] sections: %zu.\n", config.nr_rules);
+		printf("The configuration is valid; sections: %zu.\n", config.nr_rules);
 	return err ?: (errors.nr ? EXIT_USAGE : 0);
 }

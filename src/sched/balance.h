@@ -219,6 +219,12 @@ SUBPROG int balance(struct plan *plan NONNULL)
 		return 0;
 	if (plan->floor > (__u64)count_bits(plan->floor_cpus) * ONE)
 		return balance_shed_floor(plan, shipment.to);
+	shipment.load = (__u64)most(surplus, 0) / greater(size + other_size, 1);
+	/* Where floors take all, no share sets the clock, and so its price says nothing. */
+	if (size < ONE / 2 && other_size >= ONE) {
+		shipment.margins = MAX_MARGINS;
+		return balance_ship(plan, &shipment);
+	}
 	/* With less load than the other, it is catching up by itself, unless pins say otherwise. */
 	if (gap < margin || (surplus < 0 && gap < MAX_MARGINS * margin))
 		return 0;
@@ -226,7 +232,6 @@ SUBPROG int balance(struct plan *plan NONNULL)
 	if (plan->scale > LIGHTER_FACTOR * other->scale ||
 	    2 * d->load * other_size < other->load * size)
 		return 0;
-	shipment.load = (__u64)most(surplus, 0) / greater(size + other_size, 1);
 	shipment.margins = (__u64)gap / (__u64)margin;
 	return balance_ship(plan, &shipment);
 }

@@ -43,7 +43,9 @@ def test_every_kind_of_thing_is_drawn(hosts):
     assert {tenant.kind for tenant in tenants} == {"vm", "service", "container"}
     assert {each.does for each in threads} == {"ticks", "computes", "bursts", "spins", "blocks"}
     assert {change.setting for spec in hosts for change in spec.changes} == {
-        "weight", "quota", "cpuset", "reserve", "class"}
+        "weight", "quota", "cpuset", "reserve", "class", "limit"}
+    assert any(each.class_ == "spare" for each in tenants) and any(each.limit for each in tenants)
+    assert any(each.reserve for each in tenants if each.kind == "service")
     assert any(group.weight == 0 for spec in hosts for group in spec.groups)
     assert any(each.pins for each in threads) and any(each.together for each in threads)
     assert any(each.start_s for each in tenants) and any(each.end_s for each in tenants)

@@ -196,13 +196,19 @@ def test_a_known_fault_is_mended(fault):
     assert fault.check not in {finding.check for finding in findings}
 
 
+# The host of a mended fault may have a known one too.
+ALSO_HAS = {"marginal-weight-wavers": "wait-among-bursts"}
+
+
 @pytest.mark.parametrize("path", [
     pytest.param(path, id=path.stem, marks=[pytest.mark.long] * path.stem.endswith("-harms"))
     for path in sorted(Path(__file__).with_name("mended").glob("*.json"))])
 def test_a_mended_fault_stays_away(path):
     spec = hostfile.load(path)
     with closing(Lab()) as lab:
-        assert not (lab.harmed_on([spec])[0] if path.stem.endswith("-harms") else broken_on(spec))
+        findings = lab.harmed_on([spec])[0] if path.stem.endswith("-harms") else broken_on(spec)
+    other = tuple(fault for fault in known.FAULTS if fault.name == ALSO_HAS.get(path.stem))
+    assert not [finding for finding in findings if not known.match(spec, finding, other)]
 
 
 @pytest.mark.parametrize("seed", range(6))
