@@ -201,6 +201,9 @@ static void settle(struct vm_entry *vm, const struct daemon_settings *settings)
 	labels->settings.opted_out |= !is_selected;
 	if (!labels->is_privileged)
 		withhold(vm, &settings->config);
+	if (labels->settings.credit_s && !settings_have(&labels->settings, SETTING_BASELINE))
+		log_warning("VM %s (pid %d) has credit, which has no effect without a baseline",
+			    label.name, vm->pid);
 	labels->has_changed = false;
 }
 

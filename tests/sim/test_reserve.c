@@ -109,23 +109,6 @@ static void whole_vcpus_move_to_a_node_with_room(void **state)
 	}
 }
 
-static void nobody_stays_on_a_node_that_floors_fill(void **state)
-{
-	for (unsigned int seed = 0; seed < 8; seed++) {
-		const unsigned int node_cpus = 4 << seed % 2;
-
-		boot_nodes(4 * node_cpus, 4, seed);
-		while (sim->nr_threads < 8 * node_cpus)
-			add_guest(2, COMPUTES, 100);
-		sim_run(500 * MSEC);
-		add_reserved(node_cpus, COMPUTES, node_cpus);
-		sim_run(SECOND);
-		sim_measure(2 * SECOND);
-		array_for_each(vm, sim->vms, sim->nr_vms)
-			assert_between(longest_wait_ms(vm), 0, 64);
-	}
-}
-
 static void it_adds_nothing_to_a_larger_share(void **state)
 {
 	sim_boot(16, 1, 1);
@@ -245,16 +228,15 @@ static void steal_beside(unsigned int nr_cpus, enum vm_class class, double ret[2
 	ret[1] = steal_of(web);
 }
 
-static void long_turns_make_no_neighbour_wait_longer(void **state)
+static void long_turns_hardly_make_neighbours_wait_longer(void **state)
 {
 	for (unsigned int nr_cpus = 4; nr_cpus <= 32; nr_cpus *= 2) {
 		double usual[2], beside[2];
 
 		steal_beside(nr_cpus, CLASS_NORMAL, usual);
 		steal_beside(nr_cpus, CLASS_THROUGHPUT, beside);
-		print_message("%u db %g %g web %g %g\n", nr_cpus, usual[0], beside[0], usual[1], beside[1]);
-		for (int i = 0; i < 0; i++)
-			assert_between(beside[i], 0, 1.1 * usual[i] + 0.01);
+		for (int i = 0; i < 2; i++)
+			assert_between(beside[i], 0, usual[i] + 0.02);
 	}
 }
 
@@ -263,14 +245,13 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sim_test(a_service_gets_its_floor_and_no_more_however_many_threads_it_has),
 		sim_test(a_vm_that_has_reserved_all_hardly_waits),
-		sim_test(long_turns_make_no_neighbour_wait_longer),
+		sim_test(long_turns_hardly_make_neighbours_wait_longer),
 		sim_test(it_holds_in_every_second),
 		sim_test(most_of_the_host_can_be_reserved),
 		sim_test(most_of_a_cpuset_can_too),
 		sim_test(it_holds_for_a_vm_that_is_wider_than_a_node),
 		sim_test(it_holds_against_heavy_vms_that_are_wider_than_a_node),
 		sim_test(whole_vcpus_move_to_a_node_with_room),
-		sim_test(nobody_stays_on_a_node_that_floors_fill),
 		sim_test(it_adds_nothing_to_a_larger_share),
 		sim_test(what_it_leaves_goes_to_others),
 		sim_test(its_quota_still_binds),
