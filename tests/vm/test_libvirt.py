@@ -221,3 +221,49 @@ def test_libvirt_takes_the_hint_device_as_printed(libvirt):
         assert libvirt.sh(f"stat -c '%U %i' {file}") == identity
     finally:
         libvirt.succeeds(f"virsh destroy {name}; systemctl stop kvmsched")
+
+
+# A second libvirtd with folders and a name of its own, which stands for another host.
+OTHER_HOST = """\
+hostname other
+mkdir -p /tmp/other /etc/libvirt /var/lib/libvirt /var/log/libvirt
+for folder in /run /etc/libvirt /var/lib/libvirt /var/log/libvirt; do
+    mount -t tmpfs none $folder
+done
+printf '%s\\n' 'unix_sock_dir = "/tmp/other"' 'auth_unix_rw = "none"' \\
+    "host_uuid = \\"$(cat /proc/sys/kernel/random/uuid)\\"" >/etc/libvirt/libvirtd.conf
+printf '%s\\n' 'cgroup_controllers = []' 'namespaces = []' 'stdio_handler = "file"' \\
+    'security_driver = "none"' >/etc/libvirt/qemu.conf
+exec libvirtd
+"""
+OTHER = "virsh -q -c 'qemu+unix:///system?socket=/tmp/other/libvirt-sock'"
+TAGS = "<metadata><k:tags xmlns:k='urn:kvmsched:1'>db gold</k:tags></metadata>"
+
+
+def test_settings_follow_a_tag_through_a_live_migration(libvirt):
+    def reserved():
+        return [vm["reserved"] for vm in libvirt.ask("vms")["vms"]
+                if vm["pid"] == libvirt.pid("mover") and vm["source"] == "scheduler"]
+
+    libvirt.host.write("/etc/kvmsched.conf",
+                       "[tag gold]\nreserve = 50%\n[tag silver]\nreserve = 25%\n")
+    libvirt.host.write("/tmp/other.sh", OTHER_HOST)
+    libvirt.host.write("/tmp/domain.xml",
+                       DOMAIN.format(name="mover", bios=BIOS, outside=TAGS, devices=""))
+    libvirt.start("--backend scx")
+    libvirt.sh("systemd-run --unit other unshare --mount --uts sh -e /tmp/other.sh")
+    try:
+        until(lambda: libvirt.succeeds(f"{OTHER} version"), "the other host", PATIENCE_S)
+        libvirt.sh(f"{OTHER} create /tmp/domain.xml")
+        libvirt.sh(f"{OTHER} migrate --live --unsafe mover qemu+unix:///system "
+                   "--migrateuri tcp://127.0.0.1 --listen-address 127.0.0.1")
+        until(lambda: reserved() == [1], "the reservation")
+        first = next(line for line in libvirt.log().splitlines()
+                     if f"(pid {libvirt.pid('mover')})" in line)
+        assert "CPUs are reserved" in first
+
+        libvirt.sh("virsh metadata mover urn:kvmsched:1 --key kvmsched "
+                   "--set '<tags>Silver</tags>' --live")
+        until(lambda: reserved() == [0.5], "the new tag to take effect")
+    finally:
+        libvirt.sh("virsh destroy mover; systemctl stop other kvmsched; : >/etc/kvmsched.conf")

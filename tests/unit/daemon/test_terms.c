@@ -134,6 +134,17 @@ static void a_vm_without_credit_is_held_to_its_baseline(void **state)
 	assert_cpus(limited->limit, 0);
 }
 
+static void credit_without_a_baseline_is_warned_of(void **state)
+{
+	start_vm(1);
+	configure(BURSTABLE);
+	run_for(1, 0);
+	assert_null(strstr(fixture_take_log(), "without a baseline"));
+	configure("[vmid 1]\ncredit = 1min\n");
+	run_for(1, 0);
+	assert_contains(fixture_take_log(), "without a baseline");
+}
+
 static void use_half_of_the_credit(void)
 {
 	start_vm(1);
@@ -407,6 +418,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		terms_test(a_vm_without_credit_is_held_to_its_baseline),
+		terms_test(credit_without_a_baseline_is_warned_of),
 		terms_test(credit_outlasts_the_daemon_whatever_the_clock_does),
 		terms_test(credit_is_saved_without_a_clean_exit),
 		terms_test(credit_outlasts_a_vm_whose_vcpus_come_back_one_by_one),
