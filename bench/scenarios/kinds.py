@@ -108,7 +108,7 @@ def judge(results: Results, report: Report) -> None:
         table.styled(f"{customers}, {side}", *(
             (style, mean(results.series(side, str(customers), metric)))
             for metric, style in COLUMNS.items()))
-    vms = {side: {0: 2 + 2 * carried} if (carried := _carried(results, side)) else Series()
+    vms = {side: {0: 2.0 + 2 * carried} if (carried := _carried(results, side)) else Series()
            for side in SIDES}
     report.table("", *SIDES).figures("VMs carried", *map(mean, vms.values()))
     report.target("VMs carried over the default's", TIMES,

@@ -369,6 +369,20 @@ INLINE void spare_release(struct task *t)
 	fair_place_afresh(t);
 }
 
+/* Whether a queued task stays spare. Linux 6.18 cannot verify this as a part of the loop. */
+SUBPROG bool spare_stays(struct task *t NONNULL, __u64 stall_limit_ns, __u64 now)
+{
+	if (place_stalled_ns(t, now) >= stall_limit_ns)
+		urgency_ask(t, OVERDUE, OVERDUE_RUN_NS, now);
+	if (spare_applies(t, now)) {
+		spare_find_cpu(t, now);
+		return true;
+	}
+	spare_release(t);
+	queue_resume(t, now);
+	return false;
+}
+
 SUBPROG int spare_review(__u32 domain, __u64 now)
 {
 	const __u64 limit_ns = lesser(SPARE_STALL_NS + env_nr_queued(spare_queue(domain)) *
@@ -377,15 +391,8 @@ SUBPROG int spare_review(__u32 domain, __u64 now)
 	struct task *t;
 
 	for_each_queued(t, spare_queue(domain)) {
-		if (place_stalled_ns(t, now) > limit_ns || env_has_new_facts())
-			urgency_ask(t, OVERDUE, OVERDUE_RUN_NS, now);
-		if (spare_applies(t, now)) {
-			spare_find_cpu(t, now);
-			continue;
-		}
-		spare_release(t);
-		queue_resume(t, now);
-		env_requeue(t->place.cpu, rank_queue_key(t, now));
+		if (!spare_stays(t, env_has_new_facts() ? 0 : limit_ns, now))
+			env_requeue(t->place.cpu, rank_queue_key(t, now));
 	}
 	return 0;
 }

@@ -115,7 +115,7 @@ def test_every_link_leads_somewhere():
 def test_every_configuration_in_the_docs_is_valid(tmp_path):
     samples = [sample for page in pages()
                for sample in re.findall(r"```ini\n(.*?)```", page.read_text(), re.S)]
-    # As a pattern, an included file need not be on this machine.
-    samples = [re.sub(r"^include = .*", r"\g<0>*", text, flags=re.M) for text in samples]
+    # An included file is not on this machine.
+    samples = [re.sub(r"^include = .*", "include = *.none", text, flags=re.M) for text in samples]
     assert samples and [text for text in samples
                         if not check_config(tmp_path / "conf", text)["valid"]] == []
