@@ -68,12 +68,13 @@ INLINE void facts_take_terms(struct task *t, struct vm *vm, const struct terms *
 }
 
 /* For a task that is no VM's. @service is the nearest cgroup above it that has a floor, or 0. */
-INLINE void facts_take_service(struct task *t, __u64 service)
+SUBPROG int facts_take_service(struct task *t NONNULL, __u64 service)
 {
 	const struct floor *floor = service ? env_service_floor(service) : NULL;
 
 	t->facts.service = service;
 	t->facts.reserve = floor ? floor->reserve : 0;
+	return 0;
 }
 
 /* Whether facts.exempt can matter to it. */

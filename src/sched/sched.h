@@ -222,7 +222,7 @@ SUBPROG enum verdict sched_enqueue(struct task *t NONNULL, __u32 cpu, __u32 arri
 }
 
 /* For a throttled task that may go on. Returns its queue. */
-INLINE __u64 sched_unthrottle(struct task *t, __u64 now)
+SUBPROG __u64 sched_unthrottle(struct task *t NONNULL, __u64 now)
 {
 	quota_resume(t);
 	place_set_state(t, TASK_WAITING, now);

@@ -369,7 +369,7 @@ INLINE void spare_release(struct task *t)
 	fair_place_afresh(t);
 }
 
-/* Whether a queued task stays spare. Linux 6.18 cannot verify this as a part of the loop. */
+/* Whether a queued task stays spare. */
 SUBPROG bool spare_stays(struct task *t NONNULL, __u64 stall_limit_ns, __u64 now)
 {
 	if (place_stalled_ns(t, now) >= stall_limit_ns)
