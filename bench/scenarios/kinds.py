@@ -24,7 +24,7 @@ from ..scheduler import await_probes, kvmsched
 from ..stats import Series, mean, quotient
 
 CPUS = 8
-CUSTOMERS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24)
+CUSTOMERS = (2, 3, 4, 6, 8, 10, 12, 16, 20, 24)
 EQUAL = "equal"  # kvmsched without settings.
 SIDES = (DEFAULT, EQUAL, KVMSCHED)
 MOST_STEAL = 0.05
