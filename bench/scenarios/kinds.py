@@ -111,8 +111,8 @@ def judge(results: Results, report: Report) -> None:
     vms = {side: {0: 2.0 + 2 * carried} if (carried := _carried(results, side)) else Series()
            for side in SIDES}
     report.table("", *SIDES).figures("VMs carried", *map(mean, vms.values()))
-    report.target("VMs carried over the default's", TIMES,
-                  mean(quotient(vms[KVMSCHED], vms[DEFAULT])), at_least=1)
+    report.target("VMs carried over those without settings", TIMES,
+                  mean(quotient(vms[KVMSCHED], vms[EQUAL])), at_least=1)
 
 
 BOOT = Boot({str(each): functools.partial(_measure, each) for each in CUSTOMERS}, CPUS)

@@ -225,7 +225,7 @@ def test_libvirt_takes_the_hint_device_as_printed(libvirt):
 
 # A second libvirtd with folders and a name of its own, which stands for another host.
 OTHER_HOST = """\
-hostname other
+echo other >/proc/sys/kernel/hostname
 mkdir -p /tmp/other /etc/libvirt /var/lib/libvirt /var/log/libvirt
 for folder in /run /etc/libvirt /var/lib/libvirt /var/log/libvirt; do
     mount -t tmpfs none $folder
@@ -253,7 +253,7 @@ def test_settings_follow_a_tag_through_a_live_migration(libvirt):
     libvirt.start("--backend scx")
     libvirt.sh("systemd-run --unit other unshare --mount --uts sh -e /tmp/other.sh")
     try:
-        until(lambda: libvirt.succeeds(f"{OTHER} version"), "the other host", PATIENCE_S)
+        until(lambda: libvirt.succeeds("test -S /tmp/other/libvirt-sock"), "the other host", 30)
         libvirt.sh(f"{OTHER} create /tmp/domain.xml")
         libvirt.sh(f"{OTHER} migrate --live --unsafe mover qemu+unix:///system "
                    "--migrateuri tcp://127.0.0.1 --listen-address 127.0.0.1")
@@ -266,4 +266,5 @@ def test_settings_follow_a_tag_through_a_live_migration(libvirt):
                    "--set '<tags>Silver</tags>' --live")
         until(lambda: reserved() == [0.5], "the new tag to take effect")
     finally:
+        print(libvirt.sh("journalctl -o cat -u other -u kvmsched -u libvirtd"))
         libvirt.sh("virsh destroy mover; systemctl stop other kvmsched; : >/etc/kvmsched.conf")
