@@ -85,7 +85,7 @@ def test_a_mistake_has_its_line_and_cause(check, text, cause):
 def test_included_files_take_the_place_of_their_line(check, tmp_path):
     for name in "ba":
         (tmp_path / f"{name}.conf").write_text(f"version = 1\n[vm {name}]\nlimit = 1\n")
-    settings = check("include = *.conf\ninclude = none/*\nshare_by = vm\n[vm c]\n")["settings"]
+    settings = check("include = *.conf\ninclude = *.none\nshare_by = vm\n[vm c]\n")["settings"]
     assert [section["match"] for section in settings["vms"]] == ["a", "b", "c"]
     assert settings["share_by"] == "vm"
 

@@ -150,6 +150,20 @@ def test_reload_applies_and_sysrq_is_final(debian):
     assert debian.show("NRestarts") == "0" and not debian.is_scheduled()
 
 
+def test_a_bad_file_fails_a_reload_and_ends_no_setting_at_a_restart(debian):
+    debian.host.write("/etc/kvmsched.conf", "disable = boost\n")
+    debian.start()
+    debian.daemon()
+    debian.host.write("/etc/kvmsched.conf", "disable = bost\n")
+    assert not debian.succeeds("systemctl reload kvmsched")
+    debian.sh("systemctl restart kvmsched")
+    daemon = debian.daemon()
+    assert "bost" in daemon["config_error"]
+    assert "cosched" in daemon["mechanisms"] and "boost" not in daemon["mechanisms"]
+    debian.host.write("/etc/kvmsched.conf", "")
+    debian.sh("systemctl reload kvmsched")
+
+
 def test_the_watchdog_ends_only_a_hung_daemon_and_the_host_is_restored(debian):
     debian.override("WatchdogSec=10s", "RestartSec=1h",
                     "CapabilityBoundingSet=~CAP_SYS_ADMIN CAP_BPF CAP_PERFMON")
