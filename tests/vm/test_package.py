@@ -151,7 +151,7 @@ def test_reload_applies_and_sysrq_is_final(debian):
 
 
 def test_a_bad_file_fails_a_reload_and_ends_no_setting_at_a_restart(debian):
-    debian.host.write("/etc/kvmsched.conf", "disable = boost\n")
+    debian.sh("cp /etc/kvmsched.conf /tmp && echo 'disable = boost' >/etc/kvmsched.conf")
     debian.start()
     debian.daemon()
     debian.host.write("/etc/kvmsched.conf", "disable = bost\n")
@@ -160,8 +160,7 @@ def test_a_bad_file_fails_a_reload_and_ends_no_setting_at_a_restart(debian):
     daemon = debian.daemon()
     assert "bost" in daemon["config_error"]
     assert "cosched" in daemon["mechanisms"] and "boost" not in daemon["mechanisms"]
-    debian.host.write("/etc/kvmsched.conf", "")
-    debian.sh("systemctl reload kvmsched")
+    debian.sh("cp /tmp/kvmsched.conf /etc && systemctl reload kvmsched")
 
 
 def test_the_watchdog_ends_only_a_hung_daemon_and_the_host_is_restored(debian):
