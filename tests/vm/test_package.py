@@ -285,7 +285,11 @@ def test_an_upgrade_from_the_first_release_keeps_its_settings_and_vms(booted, tm
 
     before = [vm.progress() for vm in vms]
     upload(debian.host, package(), "/root/new.deb")
-    debian.sh("dpkg --force-confold --install /root/new.deb")
+    debian.sh("echo 'reserve = 1,5' >>/etc/kvmsched.conf")
+    assert "not restarted" in debian.sh("dpkg --force-confold --install /root/new.deb 2>&1")
+    assert debian.daemon()["version"] == "0.1.0" and debian.is_scheduled()
+
+    debian.sh("sed -i '$d' /etc/kvmsched.conf && dpkg --force-confold --install /root/new.deb")
     assert debian.daemon()["version"] != "0.1.0" and debian.is_scheduled()
     until(lambda: all((debian.seen(vm) or {}).get("class") == "latency" for vm in vms), "the class")
     assert all(min(vm.progress()) > min(counts) for vm, counts in zip(vms, before))
