@@ -32,6 +32,7 @@ enum option_id {
 	OPTION_COUNT,
 	OPTION_INTERVAL,
 	OPTION_AT,
+	OPTION_FIT,
 	OPTION_HISTORY,
 	OPTION_KEEP,
 	OPTION_MAX_SIZE,
@@ -52,6 +53,7 @@ enum option_id {
 #define REPORT_OPTIONS (HOST_OPTIONS | TAKES(JSON))
 #define SAMPLE_OPTIONS (REPORT_OPTIONS | TAKES(INTERVAL) | TAKES(AT) | TAKES(HISTORY))
 #define DOCTOR_OPTIONS (SAMPLE_OPTIONS | TAKES(VM) | TAKES(CONFIG))
+#define CAPACITY_OPTIONS (SAMPLE_OPTIONS | TAKES(FIT))
 #define TOP_OPTIONS (SAMPLE_OPTIONS | TAKES(ONCE) | TAKES(COUNT))
 #define RECORD_OPTIONS \
 	(HOST_OPTIONS | TAKES(INTERVAL) | TAKES(HISTORY) | TAKES(KEEP) | TAKES(MAX_SIZE))
@@ -108,6 +110,7 @@ static const struct {
 	[OPTION_COUNT] = { "count", "N", "print N screens, or N lines of JSON" },
 	[OPTION_INTERVAL] = { "interval", "TIME", "how long to sample, such as 2s or 500ms" },
 	[OPTION_AT] = { "at", "WHEN", "look back, to 03:00, '2h ago' or a date" },
+	[OPTION_FIT] = { "fit", "VCPUS[@PERCENT]...", "would such VMs fit as well?" },
 	[OPTION_HISTORY] = { "history", "FILE", "the snapshots (" HISTORY_DEFAULT_PATH ")" },
 	[OPTION_KEEP] = { "keep", "TIME", "how much to keep (7d)" },
 	[OPTION_MAX_SIZE] = { "max-size", "MIB", "the file's limit, in MiB (512)" },
@@ -135,7 +138,7 @@ static const struct command commands[] = {
 	{ "top", "Show how each VM runs and waits", TOP_OPTIONS, command_top, NULL },
 	{ "doctor", "Find out why VMs wait, and what to change", DOCTOR_OPTIONS, command_doctor,
 	  NULL },
-	{ "capacity", "Show how full this host is, and which VMs to move", SAMPLE_OPTIONS,
+	{ "capacity", "Show how full this host is, and which VMs to move", CAPACITY_OPTIONS,
 	  command_capacity, NULL },
 	{ "record", "Keep snapshots for top, doctor and capacity --at", RECORD_OPTIONS,
 	  command_record, NULL },
@@ -306,6 +309,8 @@ static int apply_option(struct arguments *args, enum option_id id, const char *v
 		return set_backend(args, value);
 	case OPTION_VM:
 		return ARRAY_APPEND(args->vm_globs, args->nr_vm_globs, value);
+	case OPTION_FIT:
+		return ARRAY_APPEND(args->fits, args->nr_fits, value);
 	case OPTION_DISABLE:
 		return disable_mechanisms(args, value);
 	case OPTION_STATE_DIR:
@@ -388,6 +393,10 @@ static int parse_options(int argc, char **argv, struct arguments *args)
 			err = refuse_option(args->command, argv[optind - 1]);
 		else
 			err = apply_option(args, found - FIRST_LONG_OPTION, optarg);
+		/* --fit alone takes a list, which ends at the next option. */
+		while (!err && found == FIRST_LONG_OPTION + OPTION_FIT && optind < argc &&
+		       argv[optind][0] != '-')
+			err = apply_option(args, OPTION_FIT, argv[optind++]);
 	}
 	if (!err && takes_operand && optind < argc)
 		args->operand = argv[optind++];
@@ -428,7 +437,8 @@ int arguments_parse(int argc, char **argv, struct arguments *ret)
 		log_error("no command given; see 'kvmsched --help'");
 		return -EINVAL;
 	}
-	if (args.history && !args.has_at && !args.help && options_of(args.command) & TAKES(AT)) {
+	if (args.history && !args.has_at && !args.help && options_of(args.command) & TAKES(AT) &&
+	    args.command->run != command_capacity) {
 		log_error("--history goes with --at");
 		return -EINVAL;
 	}
@@ -439,6 +449,7 @@ int arguments_parse(int argc, char **argv, struct arguments *ret)
 void arguments_free(struct arguments *args)
 {
 	free(args->vm_globs);
+	free(args->fits);
 	*args = (struct arguments){ 0 };
 }
 
@@ -464,7 +475,7 @@ void arguments_print_help(const struct command *command, FILE *out)
 			continue;
 		snprintf(usage, sizeof(usage), "--%s %s", options[id].name,
 			 options[id].value ?: "");
-		fprintf(out, "  %-25s%s\n", usage, options[id].help);
+		fprintf(out, "  %-24s %s\n", usage, options[id].help);
 	}
 	if (options_of(command) & TAKES(DISABLE))
 		fprintf(out, "\nMechanisms: %s.\n",

@@ -42,6 +42,8 @@ struct arguments {
 	unsigned int disabled_mechanisms;
 	const char **vm_globs;
 	size_t nr_vm_globs;
+	const char **fits; /* as typed */
+	size_t nr_fits;
 };
 
 struct command {
