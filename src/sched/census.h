@@ -172,7 +172,7 @@ SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNUL
 				 .is_light =
 					 class == LIGHT && (!t->place.is_waiting ||
 							    plan->now < t->place.since + SLOT_NS),
-				 .is_running = !t->place.is_waiting };
+				 .is_running = seat->running == t->tid };
 	if (!gang->vm)
 		census_note_floor(plan, gang, t);
 	if (standing - seat->level > gang->lead) {
@@ -210,6 +210,8 @@ SUBPROG int census_see_waiting(struct plan *plan NONNULL, struct task *t NONNULL
 		      seat->level + fair_beyond_margin(t, LEAD_MAX_NS + SLOT_NS));
 
 	plan->nr_seen++;
+	if (seat->unseen == t->tid)
+		seat->unseen = 0;
 	plan->mask &= t->place.allowed;
 	plan->wanted |= (t->facts.stuck ? 0 : t->place.allowed) | bitmap_bit(index);
 	if (place_is_leaving(t, plan->now)) {
@@ -235,7 +237,8 @@ SUBPROG int census_see_waiting(struct plan *plan NONNULL, struct task *t NONNULL
 
 SUBPROG int census_see_queue(struct plan *plan NONNULL, __u32 index)
 {
-	const __u32 cpu = cpu_at(plan->domain, index), nr_queued = env_nr_queued(cpu);
+	const __u32 cpu = cpu_at(plan->domain, index);
+	const __u32 started = env_cpu(cpu)->own.started, nr_queued = env_nr_queued(cpu);
 	struct seat *seat = seat_at(plan, index);
 	const __u64 load = plan->load;
 	struct task *t;
@@ -244,6 +247,7 @@ SUBPROG int census_see_queue(struct plan *plan NONNULL, __u32 index)
 			       .cache = place_of(cpu)->cache,
 			       .level = fair_level(cpu),
 			       .offer = RANK_NOBODY,
+			       .unseen = nr_queued < SCAN_DEPTH ? started : 0,
 			       .forward = NO_SEAT,
 			       .is_queued = nr_queued };
 	*rivals_at(plan, index) = census_new_rivals(bitmap_bit(index));
@@ -311,6 +315,28 @@ SUBPROG int census_see_running(struct plan *plan NONNULL, __u32 index)
 }
 
 /*
+ * A task that is being preempted is for a moment neither shown nor queued, and a plan without it
+ * would give its slot to any other, however light. That is no rare chance: the kernel's timers
+ * expire at ticks, and so do slots. A task is queued before its successor starts, so it is the
+ * one that had started last before the look at the queue.
+ */
+SUBPROG int census_see_displaced(struct plan *plan NONNULL, __u32 index)
+{
+	const __u32 cpu = cpu_at(plan->domain, index);
+	const struct seat *seat = seat_at(plan, index);
+	const bool is_missing = seat->unseen && seat->unseen != seat->running &&
+				plan->now < env_cpu(cpu)->shown.charged_at + SHORT_NS;
+	const struct task *t = is_missing ? env_task(seat->unseen) : NULL;
+
+	if (!t || t->place.cpu != cpu || t->spare.is_on || census_class(t) <= CUTS_IN ||
+	    (t->place.state != TASK_RUNNING && t->place.state != TASK_STOPPED &&
+	     t->place.state != TASK_WAITING))
+		return 0;
+	return census_enlist(plan, t, most(fair_standing(t->fair.deadline, cpu), seat->level),
+			     index);
+}
+
+/*
  * A gang's width is what it used when it was last planned, and not its number of vCPUs: half-idle
  * VMs would crowd out the rest. Some of a barrier's vCPUs sleep at any moment, and they need room
  * too. A pinned one that wakes can use no sibling's CPU, so its own must be the gang's.
@@ -358,6 +384,8 @@ INLINE void census_take(struct plan *plan)
 	plan->nr_members = plan->nr_gangs = plan->nr_sets = plan->nr_leaving = 0;
 	for_range(n, 0, size)
 		census_see_queue(plan, n);
-	for_range(n, 0, size)
+	for_range(n, 0, size) {
 		census_see_running(plan, n);
+		census_see_displaced(plan, n);
+	}
 }

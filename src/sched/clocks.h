@@ -106,7 +106,7 @@ INLINE __u64 clocks_scale(const struct rivals *rivals, __u64 otherwise)
 
 /*
  * A clock goes back only to join rivals that are further behind. It leaps only if the last plans
- * wanted a leap too. A census can miss a task that is being switched, and then finds a marginal
+ * wanted a leap too. A census can miss a task that is changing CPUs, and then finds a marginal
  * one far ahead. All others would forfeit that distance, and pass for content. So it also stands
  * still for one plan when a far lighter task turns up as marginal.
  */

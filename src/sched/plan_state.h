@@ -119,6 +119,7 @@ struct seat {
 	__s64 offer;
 	__u64 waiting_vms;
 	__u32 running; /* a task */
+	__u32 unseen;  /* the one that ran as the census began, until that has met it */
 	__u32 chosen;
 	__u16 gang; /* if the CPU is claimed */
 	__u8 chosen_from;

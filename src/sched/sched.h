@@ -368,6 +368,7 @@ SUBPROG __u64 sched_running(struct task *t NONNULL, __u32 cpu, __u64 now)
 	__u64 slice_ns;
 
 	place_on(t, cpu);
+	c->own.started = t->tid;
 	c->own.vcpu_id = t->facts.vcpu_id;
 	c->own.nr_ipis = 0;
 	if (t->spare.is_on) {

@@ -26,9 +26,17 @@ def test_sched_idle_gets_what_is_left(stage):
 
 @pytest.mark.parametrize("prefix, weight", [("nice -n 19", 15), ("chrt --idle 0", 3)])
 def test_background_work_gets_its_weight(stage, prefix, weight):
+    """The naps sweep over the slots, so that many plans meet the other hog as it is preempted.
+
+    The background hog runs for a whole slot at a time, and takes up to two such turns in advance
+    while the others start. So the warm-up lasts for three of its turns, and the sample for ten.
+    """
     group, pin = stage.group(), f"taskset -c {stage.cpus[0]}"
     hogs = stage.hog(group, f"{pin} {prefix}"), stage.hog(group, pin)
-    assert stage.shares(*hogs, seconds=5)[0] == pytest.approx(weight / 1024, rel=0.4)
+    stage.process(f"exec {pin} bash -c 'exec 3<> <(:); while :; do read -t 0.001 -u 3; done'")
+    between_turns = 0.004 * 1024 / weight
+    share = stage.shares(*hogs, warmup=3 * between_turns, seconds=10 * between_turns)[0]
+    assert share == pytest.approx(weight / (1024 + weight), rel=0.2)
 
 
 @pytest.fixture
