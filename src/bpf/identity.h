@@ -179,6 +179,14 @@ INLINE void vcpu_recognise(struct task_struct *p, struct thread *thread, __u64 n
 		thread->notifier = 0;
 }
 
+/* For a task that wakes. A vCPU's terms may have changed while it slept. */
+INLINE void vcpu_catch_up(struct task_struct *p, struct thread *thread, __u64 now)
+{
+	if (!thread->notifier && thread->task.facts.is_vcpu &&
+	    thread->task.place.state == TASK_ASLEEP)
+		vcpu_recognise(p, thread, now);
+}
+
 /* A vhost worker has its owner's address space, even where it is a kernel thread. */
 SUBPROG int helper_adopt(struct task *t NONNULL, const struct traits *traits NONNULL)
 {

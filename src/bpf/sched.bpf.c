@@ -34,6 +34,7 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 	if (!thread)
 		return prev_cpu;
 	task_refresh_lazily(p, thread, now);
+	vcpu_catch_up(p, thread, now);
 	thread->task.facts.stuck = false;
 	cpu = sched_select_idle(&thread->task, prev_cpu, waker_cpu, now);
 	if (cpu != NO_CPU) {
@@ -64,6 +65,7 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 	}
 	t = &thread->task;
 	task_refresh(p, thread, now);
+	vcpu_catch_up(p, thread, now);
 	t->facts.stuck = is_stuck(p);
 	if (enq_flags & ENQ(WAKEUP))
 		arrival |= ARRIVES_WAKING;
@@ -81,7 +83,6 @@ void BPF_PROG(kvmsched_enqueue, struct task_struct *p, __u64 enq_flags)
 		scx_bpf_dsq_insert_vtime(p, t->place.cpu, SLICE_NS, rank_queue_key(t, now), 0);
 }
 
-/* A task that runs on gets no ops.stopping, so this charges it. */
 /*
  * In the kernels that can hand a task back, an idle CPU which fetches one skips the update of its
  * clock at the next switch. The end of the run would count as waiting, and escape any quota. A kick
@@ -93,6 +94,7 @@ INLINE void keep_clock_going(__s32 cpu)
 		scx_bpf_kick_cpu(cpu, 0);
 }
 
+/* A task that runs on gets no ops.stopping, so this charges it. */
 SEC("struct_ops")
 void BPF_PROG(kvmsched_dispatch, __s32 cpu, struct task_struct *prev)
 {

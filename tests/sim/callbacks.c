@@ -107,6 +107,12 @@ static void vcpu_recognise(struct sim_thread *thread)
 	thread->must_rejoin = false;
 }
 
+static void vcpu_catch_up(struct sim_thread *thread)
+{
+	if (thread->task.place.state == TASK_ASLEEP && thread->task.place.last_cpu != NO_CPU)
+		vcpu_recognise(thread);
+}
+
 void ops_init_cpu(unsigned int cpu)
 {
 	sched_init_cpu(cpu);
@@ -140,6 +146,7 @@ unsigned int ops_select_cpu(struct sim_thread *thread, unsigned int waker_cpu, b
 	__u32 cpu;
 
 	refresh_lazily(thread, now);
+	vcpu_catch_up(thread);
 	cpu = sched_select_idle(&thread->task, thread->cpu, waker_cpu, now);
 	thread->goes_direct = cpu != NO_CPU;
 	if (thread->goes_direct)
@@ -162,6 +169,7 @@ void ops_enqueue(struct sim_thread *thread, bool wakes, bool is_last)
 	enum verdict verdict;
 
 	ops_refresh(thread, now);
+	vcpu_catch_up(thread);
 	reach_stop(t);
 	verdict = sched_enqueue(t, thread->cpu, arrival, now);
 	if (verdict == TO_PREEMPT)

@@ -149,6 +149,25 @@ static void a_vm_that_ceases_to_be_spare_gets_its_share(void **state)
 	assert_near(vm_cpus(vm), 2, 0.03);
 }
 
+static void a_vcpu_that_sleeps_through_that_change_wakes_as_an_ordinary_one(void **state)
+{
+	for (unsigned int is_pinned = 0; is_pinned <= 1; is_pinned++) {
+		struct sim_vm *vm;
+
+		sim_boot(4, 1, 0);
+		add_guest(4, COMPUTES, 100);
+		vm = add_guest(1, NAPS, 100);
+		sim_set_pace(vm, 10 * USEC, 2 * SECOND);
+		sim_pin(vm->vcpus, 0, is_pinned ? 1 : 4);
+		sim_set_terms(vm, (struct terms){ .class = CLASS_SPARE }, 0);
+		sim_run(SECOND);
+		sim_set_terms(vm, (struct terms){}, 0);
+		sim_measure(2 * SECOND);
+		assert_int_equal(vm->vcpus->nr_steps, 1);
+		assert_between(longest_wait_ms(vm), 0, 4);
+	}
+}
+
 static void a_killed_spare_vm_ends_promptly(void **state)
 {
 	struct sim_vm *vm;
@@ -261,6 +280,7 @@ int main(void)
 		sim_test(a_pinned_vm_goes_on_as_spare_when_its_baseline_is_used_up),
 		sim_test(seals_make_spare_vms_switch_no_more_often),
 		sim_test(a_lost_timer_stalls_no_spare_vm),
+		sim_test(a_vcpu_that_sleeps_through_that_change_wakes_as_an_ordinary_one),
 		sim_test(a_killed_spare_vm_ends_promptly),
 		sim_test(a_spare_vm_keeps_to_its_quota_its_pins_and_its_cores),
 	};
