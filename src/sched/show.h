@@ -71,8 +71,16 @@ INLINE bool show_keep_tickless(struct cpu *c, bool needs_no_tick)
 	return c->shown.is_tickless;
 }
 
-INLINE bool show_is_brief(const struct cpu *c, __u64 now)
+/* Whether a CPU's task has cut in for less than @ns, so that the one behind it will soon be back.
+ */
+INLINE bool show_ends_within(const struct cpu *c, __u64 ns, __u64 now)
 {
-	return c->shown.class == CUTS_IN && c->shown.burst_ns < BRIEF_NS &&
-	       now < c->shown.charged_at + BRIEF_NS;
+	return c->shown.class == CUTS_IN && c->shown.burst_ns < ns &&
+	       now < c->shown.charged_at + ns;
+}
+
+/* No other CPU fetches the task that such a run has displaced: the move would cost it more. */
+INLINE bool show_is_short(const struct cpu *c, __u64 now)
+{
+	return show_ends_within(c, SHORT_NS, now);
 }

@@ -235,6 +235,17 @@ INLINE bool wake_is_last_resort(const struct search *search, __u32 cpu)
 	       d->victims[1] & index_bit(cpu);
 }
 
+/*
+ * A short run on another core would take half as long again, so it keeps its own CPU wherever that
+ * costs nobody a part of its share: a marginal gang makes up for it, and a light task ends later.
+ */
+INLINE bool wake_stays(const struct task *t, enum outcome outcome)
+{
+	return t->urgency.class == CUTS_IN &&
+	       (outcome == OUTCOME_INTERRUPTS ||
+		(outcome == OUTCOME_PREEMPTS && env_cpu(t->place.cpu)->shown.class == LIGHT));
+}
+
 SUBPROG __u32 wake_find_cpu(const struct task *t NONNULL, __u32 prev, __u64 now)
 {
 	struct search search = {};
@@ -261,7 +272,8 @@ SUBPROG __u32 wake_find_cpu(const struct task *t NONNULL, __u32 prev, __u64 now)
 		    (n || !t->place.is_planned || env_cpu(cpu)->orders.owner == t->facts.vm))
 			return cpu;
 		if (outcome != OUTCOME_WELCOME && outcome <= OUTCOME_PREEMPTS &&
-		    wake_is_last_resort(&search, cpu))
+		    (wake_is_last_resort(&search, cpu) ||
+		     (cpu == t->place.cpu && wake_stays(t, outcome))))
 			break;
 	}
 	return best;

@@ -224,6 +224,26 @@ static void a_short_wake_up_stays_in_its_cache(void **state)
 	}
 }
 
+/* A wake-up could cost two moves: its own, and the displaced task's. The plans cause some too. */
+static void most_short_wake_ups_on_a_full_host_move_nobody(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		unsigned int nr_wakeups = 0;
+		const struct sim_vm *light;
+
+		sim_boot(nr_cpus, 1, 0);
+		light = add_light_vm(nr_cpus / 2, 200 * USEC, 2 * MSEC, 1000);
+		for (unsigned int i = 0; i < nr_cpus; i++)
+			add_guest(2, COMPUTES, 100);
+		add_guest(1, COMPUTES, 100);
+		settle_and_measure(SECOND);
+		array_for_each(vcpu, light->vcpus, light->nr_vcpus)
+			nr_wakeups += vcpu->nr_steps;
+		assert_between((double)sim->counts.moves[MOVE_SAME_CACHE] / nr_wakeups, 0, 0.5);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -236,6 +256,7 @@ int main(void)
 		sim_test(a_high_weight_hurries_a_long_wake_up),
 		sim_test(reservations_that_do_not_fit_side_by_side_both_hold),
 		sim_test(a_short_wake_up_stays_in_its_cache),
+		sim_test(most_short_wake_ups_on_a_full_host_move_nobody),
 		sim_test(a_raised_weight_holds_after_50_ms),
 		sim_test(a_crowded_cpuset_traps_no_vm_that_may_run_elsewhere),
 	};
