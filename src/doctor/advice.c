@@ -8,6 +8,8 @@
 #include "base/cleanup.h"
 #include "base/cpus.h"
 #include "doctor/checks.h"
+#include "doctor/moving.h"
+#include "doctor/relief.h"
 #include "doctor/remedy.h"
 
 /* Pins that overlap are one mistake, on however many CPUs. Other causes are masks. */

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The plan's changes of masks. */
+#include "doctor/moving.h"
+
 #include <math.h>
 
 #include "base/array.h"
 #include "base/cpus.h"
-#include "doctor/plan.h"
 
 /* A CPU with more on it than this is no refuge. */
 #define BUSY_CPU 0.9

@@ -7,11 +7,9 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/cpus.h"
-#include "doctor/rival.h"
 
 /* About a second. Past it, the plan stays as it is. */
 #define MAX_STEPS 100000000
-#define MAX_CHANGES_FOR_ONE 4
 #define LEAST_GAIN 0.15
 #define HARM_CPUS 0.02
 
@@ -165,33 +163,4 @@ void plan_impose(struct plan *plan, struct change change)
 {
 	apply(plan->model, &change);
 	plan->err = plan->err ?: record(plan, change);
-}
-
-/* A move costs nobody anything, so it comes first, unless the rival may follow or is a lodger. */
-static bool find_change(struct plan *plan, const struct runner *victim, enum bar bar)
-{
-	const struct runner *rival = rival_of(plan->model, victim, false, true).busiest;
-	const bool is_task = rival && rival->task;
-
-	if (rival && rival->unseen && plan_outweigh(plan, victim, rival, bar))
-		return true;
-	if (is_task && rival->group == victim->group && rival->group != NO_GROUP &&
-	    (plan_move(plan, victim, rival, bar) || plan_outweigh(plan, victim, rival, bar)))
-		return true;
-	if (plan_move(plan, victim, victim, bar) || plan_outweigh(plan, victim, rival, bar))
-		return true;
-	if (is_task && plan_move(plan, victim, rival, bar))
-		return true;
-	rival = rival_of(plan->model, victim, true, true).busiest;
-	if (rival && rival->vm && plan_move(plan, victim, rival, bar))
-		return true;
-	return rival && rival->task && rival->realtime && !rival->task->kernel &&
-	       plan_try(plan, (struct change){ .kind = CHANGE_DEMOTE, victim, rival }, bar);
-}
-
-void plan_relieve(struct plan *plan, struct runner *victim)
-{
-	for (int n = 0; n < MAX_CHANGES_FOR_ONE && runner_loss(victim) > TOLERABLE_LOSS; n++)
-		if (!find_change(plan, victim, BAR_CURES) && !find_change(plan, victim, BAR_HELPS))
-			break;
 }

@@ -38,12 +38,6 @@ struct plan {
 	int err;
 };
 
-/* Each adds the changes that it finds, and leaves the model's shares as they then are. */
-void plan_spread(struct plan *plan, const struct snapshot_vm *vm);
-void plan_relieve(struct plan *plan, struct runner *victim);
-/* For two that are pinned to one CPU, whether or not they wait yet. */
-void plan_part(struct plan *plan, struct runner *vcpu);
-
 /* Proxmox knows only one mask for a whole VM. A hook script may have set others. */
 bool plan_moves_whole(const struct snapshot_vm *vm);
 /* Whether a move takes along the vCPUs that have the same mask, or the whole VM. */
@@ -65,7 +59,3 @@ bool plan_try(struct plan *plan, struct change change, enum bar bar);
 void plan_impose(struct plan *plan, struct change change);
 /* Returns the loss that its victim would have, and adds nothing. */
 double plan_foresee(struct plan *plan, struct change change);
-bool plan_outweigh(struct plan *plan, const struct runner *victim, const struct runner *rival,
-		   enum bar bar);
-bool plan_move(struct plan *plan, const struct runner *victim, const struct runner *subject,
-	       enum bar bar);

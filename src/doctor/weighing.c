@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The plan's changes of weights and priorities. */
+#include "doctor/weighing.h"
+
 #include <fnmatch.h>
 #include <string.h>
-
-#include "doctor/plan.h"
 
 #define MAX_NICE 19
 /* Where there is no cure: the part of the greatest possible gain to aim for, and the least. */
