@@ -46,6 +46,7 @@ static int add_process(struct snapshot *snapshot, int proc_fd, pid_t pid)
 		.pid = pid,
 		.start_ticks = stat.start_ticks,
 		.run_ns = stat.run_ns,
+		.major_faults = stat.major_faults,
 		.nr_threads = stat.nr_threads,
 		.cpu = stat.cpu,
 		.kernel = stat.kernel,

@@ -66,6 +66,7 @@ static int read_group(int root_fd, const struct snapshot_vm *vm, const char *pat
 		return -ENOENT;
 	group->id = status.st_ino;
 	group->weight = read_limit(fd, vm->cgroup_v1 ? "cpu.shares" : "cpu.weight", NULL);
+	group->is_idle = read_limit(fd, "cpu.idle", NULL);
 	group->quota_us =
 		read_limit(fd, vm->cgroup_v1 ? "cpu.cfs_quota_us" : "cpu.max", &group->period_us);
 	if (vm->cgroup_v1 && group->quota_us)

@@ -12,9 +12,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "host/cgroup.h"
+#include "host/clocks.h"
 #include "host/cpuset.h"
 #include "host/kernel.h"
 #include "host/limits.h"
+#include "host/paging.h"
 #include "host/schedstat.h"
 #include "host/task_stat.h"
 
@@ -102,9 +104,11 @@ static void rate_task(const struct pass *pass, const struct snapshot_process *pr
 	if (elapsed_ns <= 0)
 		return;
 	if (old && old->start_ticks == task->start_ticks) {
+		task->has_moved = task->cpu != old->cpu;
 		task->run = (double)excess(task->run_ns, old->run_ns) / elapsed_ns;
 		wait = (double)excess(task->delay_ns, old->delay_ns) / elapsed_ns;
 	} else {
+		task->has_moved = true; /* for all that we know */
 		task->run =
 			process->run * (double)stat->run_ns / (double)greater(process->run_ns, 1);
 		wait = task->run * (double)task->delay_ns / (double)greater(task->run_ns, 1);
@@ -307,7 +311,10 @@ int neighbours_survey(const char *root, const struct snapshot *before, struct sn
 	snapshot_sort_groups(snapshot);
 	if (!err && snapshot->seconds > 0)
 		rate_groups(&pass);
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
 		read_cpusets(&pass, vm);
+		paging_examine(root_fd, vm, snapshot_same_vm(before, vm));
+	}
+	clocks_read(root_fd, before, snapshot);
 	return err;
 }

@@ -15,6 +15,7 @@
 #include "host/limits.h"
 #include "host/looks.h"
 #include "host/memory.h"
+#include "host/paging.h"
 #include "host/processors.h"
 #include "stats/rates.h"
 
@@ -49,6 +50,7 @@ static void sample_vms(int root_fd, bool is_our_host, const struct snapshot *bef
 		}
 		kvm_stats_read(root_fd, is_our_host ? &layout : NULL, vm);
 		limits_sample(root_fd, vm);
+		paging_sample(root_fd, vm);
 		/* Once for each time that it is examined. */
 		if (is_our_host && snapshot->nr_nodes > 1 && !vm->memory.pages_in_all &&
 		    memory_sample(proc_fd, vm->pid, &vm->memory) && old)
@@ -69,7 +71,7 @@ int survey_host(const char *root, const struct snapshot *before, struct snapshot
 	sched_report_sort_quotas(&snapshot->sched);
 	err = root_fd < 0 ? root_fd : discovery_run(root_fd, before, snapshot);
 	snapshot->taken_ns = clock_now_ns();
-	err = err ?: processors_read(root_fd, before, snapshot);
+	err = err ?: processors_read(root, before, snapshot);
 	if (!err) {
 		/* Below another root, the pids may mean other processes to us. */
 		sample_vms(root_fd, strcmp(root, "/") == 0, before, snapshot);

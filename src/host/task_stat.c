@@ -17,6 +17,7 @@
 enum field {
 	FIELD_STATE = 3,
 	FIELD_FLAGS = 9,
+	FIELD_MAJOR_FAULTS = 12,
 	FIELD_USER_TIME = 14,
 	FIELD_SYSTEM_TIME = 15,
 	FIELD_NICE = 19,
@@ -73,6 +74,7 @@ int task_stat_parse(char *text, struct task_stat *ret)
 		.cpu = fields[FIELD_PROCESSOR],
 		.start_ticks = fields[FIELD_START_TIME],
 		.run_ns = (fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME]) * tick_ns(),
+		.major_faults = fields[FIELD_MAJOR_FAULTS],
 		.guest_ns = fields[FIELD_GUEST_TIME] * tick_ns(),
 	};
 	*end = '\0';

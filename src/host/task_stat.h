@@ -21,6 +21,7 @@ struct task_stat {
 	uint64_t start_ticks;
 	uint64_t run_ns;   /* counted in ticks */
 	uint64_t guest_ns; /* likewise */
+	uint64_t major_faults;
 };
 
 /* Cuts up the text. Returns 0 or -EBADMSG. */

@@ -20,7 +20,9 @@
 struct search {
 	int task_fd;
 	struct snapshot_vm *vm;
-	size_t nr_unknown; /* vCPUs without a thread */
+	size_t nr_unknown;   /* vCPUs without a thread */
+	size_t nr_ended;     /* of those, the ones whose thread debugfs names, and that is gone */
+	bool trusts_debugfs; /* since one of its ids was ours too */
 };
 
 static bool is_claimed(const struct snapshot_vm *vm, pid_t tid)
@@ -52,8 +54,14 @@ static void try_debugfs(struct search *search, int root_fd)
 		char path[32];
 
 		snprintf(path, sizeof(path), "vcpu%u/pid", vm->vcpus[i].id);
-		if (file_read_number(fd, path, &tid) == 0 && vm_find_thread(vm, tid))
+		if (file_read_number(fd, path, &tid) || !tid)
+			continue;
+		if (vm_find_thread(vm, tid)) {
 			claim(search, i, tid);
+			search->trusts_debugfs = true;
+		} else {
+			search->nr_ended++;
+		}
 	}
 }
 
@@ -80,13 +88,20 @@ static void try_syscall(struct search *search, const struct snapshot_thread *thr
 }
 
 /* A name that was merely inherited from the process says nothing. */
+static bool is_named_as_vcpu(const struct snapshot_vm *vm, const struct snapshot_thread *thread,
+			     unsigned int *ret_index)
+{
+	const struct snapshot_thread *leader = vm_find_thread(vm, vm->pid);
+
+	return leader && vmm_names_vcpu(thread->name, ret_index) &&
+	       strcmp(thread->name, leader->name) != 0;
+}
+
 static void try_name(struct search *search, const struct snapshot_thread *thread)
 {
-	const struct snapshot_thread *leader = vm_find_thread(search->vm, search->vm->pid);
 	unsigned int index;
 
-	if (leader && vmm_names_vcpu(thread->name, &index) &&
-	    strcmp(thread->name, leader->name) != 0)
+	if (is_named_as_vcpu(search->vm, thread, &index))
 		claim(search, index, thread->tid);
 }
 
@@ -123,6 +138,38 @@ static void try_each_thread(struct search *search,
 		try(search, &search->vm->threads[i]);
 }
 
+/*
+ * KVM cannot destroy a vCPU, so the VMM keeps the descriptor of one that is unplugged, and only
+ * ends its thread. That shows where the VMM names its vCPUs' threads, or where debugfs does.
+ */
+static bool rest_is_unplugged(const struct search *search)
+{
+	const struct snapshot_vm *vm = search->vm;
+	bool names_threads = false;
+	unsigned int index;
+
+	array_for_each(thread, vm->threads, vm->nr_threads) {
+		const bool is_named = is_named_as_vcpu(vm, thread, &index);
+
+		if (is_claimed(vm, thread->tid))
+			names_threads |= is_named;
+		else if ((is_named && index >= vm->nr_vcpus) ||
+			 is_unclaimed_and_has_run_a_guest(search, thread->tid))
+			return false;
+	}
+	return names_threads || (search->trusts_debugfs && search->nr_ended >= search->nr_unknown);
+}
+
+static void drop_threadless(struct snapshot_vm *vm)
+{
+	size_t nr = 0;
+
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
+		if (vcpu->tid)
+			vm->vcpus[nr++] = *vcpu;
+	vm->nr_vcpus = nr;
+}
+
 void vcpu_threads_find(int root_fd, int task_fd, struct snapshot_vm *vm)
 {
 	struct search search = { .task_fd = task_fd, .vm = vm, .nr_unknown = vm->nr_vcpus };
@@ -134,4 +181,6 @@ void vcpu_threads_find(int root_fd, int task_fd, struct snapshot_vm *vm)
 	try_each_thread(&search, try_name);
 	if (search.nr_unknown && !vm->emulated)
 		try_guest_time(&search);
+	if (search.nr_unknown && !vm->emulated && rest_is_unplugged(&search))
+		drop_threadless(vm);
 }

@@ -111,7 +111,7 @@ static void find_instance(struct cmdline args, char *name, size_t size)
 
 static void describe_qemu(struct cmdline args, struct vm_identity *identity)
 {
-	char vmid[16] = "";
+	char vmid[16] = "", cpu_pm[8] = "";
 	unsigned int number;
 
 	find_key(args, "-name", "guest=", true, identity->name, sizeof(identity->name));
@@ -122,6 +122,8 @@ static void describe_qemu(struct cmdline args, struct vm_identity *identity)
 	identity->nr_vcpus = count_qemu_vcpus(args);
 	identity->nr_nodes = count_values(args, "-numa", "node");
 	identity->asked_for_kvm = asks_for_kvm(args);
+	find_key(args, "-overcommit", "cpu-pm=", false, cpu_pm, sizeof(cpu_pm));
+	identity->halts_in_guest = strcmp(cpu_pm, "on") == 0;
 
 	/* Only Proxmox's QEMU has this option. */
 	find_option(args, "-id", vmid, sizeof(vmid));

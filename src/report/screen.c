@@ -47,6 +47,7 @@ static const struct {
 	[FIGURE_IO_WAIT] = { "IOWT", 4, false, "the WAIT of the one of those that waited most" },
 	[FIGURE_REMOTE] = { "FAR", 3, false,
 			    "% of its memory on other NUMA nodes than it runs on" },
+	[FIGURE_MEMORY_STALL] = { "MEM", 3, false, "% stalled for want of the host's memory" },
 };
 
 /* Why some cells read "n/a". */
@@ -187,11 +188,21 @@ static void draw_head(struct page *page, const struct snapshot *snapshot, const 
 	    nr_shown < strip.nr_rows ? "(a larger window shows more CPUs)" : "");
 }
 
+/* A narrow window has no room for columns that say nothing. */
+static unsigned int figures_shown(const struct snapshot *snapshot)
+{
+	unsigned int shown = ALL_FIGURES & ~(1U << FIGURE_MEMORY_STALL);
+
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		if (vm->figures[FIGURE_MEMORY_STALL].value >= LEAST_MEMORY_STALL)
+			shown = ALL_FIGURES;
+	return shown & ~(snapshot->nr_nodes > 1 ? 0 : 1U << FIGURE_REMOTE);
+}
+
 static void draw_vms(struct page *page, const struct snapshot *snapshot, struct view *view,
 		     const struct rows *rows)
 {
-	const unsigned int shown =
-		ALL_FIGURES & ~(snapshot->nr_nodes > 1 ? 0 : 1U << FIGURE_REMOTE);
+	const unsigned int shown = figures_shown(snapshot);
 	const bool with_terms = terms_need_columns(snapshot);
 	const bool all_terms = !page->screen->height || page->screen->width >= WIDTH_FOR_ALL_TERMS;
 	size_t first;
@@ -208,7 +219,8 @@ static void draw_vms(struct page *page, const struct snapshot *snapshot, struct 
 		const struct figure *figures = vm->figures;
 		enum style style = style_of(
 			vm, MAX(figures[FIGURE_WORST_WAIT].value + figures[FIGURE_HELD].value,
-				figures[FIGURE_IO_WAIT].value));
+				MAX(figures[FIGURE_IO_WAIT].value,
+				    figures[FIGURE_MEMORY_STALL].value)));
 
 		put(page, page->screen->height && i == rows->selected ? STYLE_SELECTED : style,
 		    "%c %7d %4zu%s%s %s", strip_letter(snapshot, rows, i), vm->pid, vm->nr_vcpus,

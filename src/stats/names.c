@@ -83,6 +83,7 @@ const char *const figure_names[NR_FIGURES] = {
 	[FIGURE_IO_RUN] = "io_run",
 	[FIGURE_IO_WAIT] = "io_wait",
 	[FIGURE_REMOTE] = "remote",
+	[FIGURE_MEMORY_STALL] = "memory_stall",
 };
 
 struct mechanism_list mechanism_list(unsigned int mechanisms)

@@ -2,6 +2,7 @@
 #include "stats/rates.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "stats/attention.h"
@@ -19,7 +20,12 @@
 #define NO_THREADS "vCPU threads are unknown; give QEMU -name debug-threads=on"
 #define NO_PAGES "where its pages are cannot be asked from here"
 #define PASSED_OVER "the host has too many threads to look often enough"
+#define NO_PRESSURE "memory pressure needs the VM in a cgroup of v2, and psi=1"
+#define SHARED_PRESSURE "its cgroup stalls on memory, but holds other processes too"
 #define NOT_A_VCPU "it is not a vCPU"
+
+/* A second. Any process takes a few, as it maps a file. */
+#define LEAST_FAULTS 10
 
 struct pair {
 	struct snapshot_vm *vm;
@@ -98,6 +104,7 @@ static void rate_thread(const struct pair *pair, struct snapshot_thread *thread)
 	mark_all(thread->figures, TOO_NEW);
 	if (!old || old->look.start_ticks != thread->look.start_ticks)
 		return;
+	thread->has_moved = thread->look.cpu != old->look.cpu;
 	if (thread->kind != THREAD_VCPU)
 		mark_all(thread->figures, NOT_A_VCPU);
 	else if (old->kind == THREAD_VCPU)
@@ -169,10 +176,13 @@ static double presence_on(const struct snapshot_vm *vm, const struct snapshot_no
 	return presence;
 }
 
-/* A VM's own nodes are the fewest that have CPUs for it, of those on which it runs most. */
+/*
+ * A VM's own nodes are the fewest that have CPUs for it, of those on which it runs most. For a node
+ * without memory, the nearest that have some count too.
+ */
 static struct figure remote_part(const struct snapshot *snapshot, const struct snapshot_vm *vm)
 {
-	uint64_t own = 0;
+	uint64_t own = 0, near = 0;
 	size_t nr_cpus = 0;
 
 	if (snapshot->nr_nodes < 2)
@@ -189,9 +199,40 @@ static struct figure remote_part(const struct snapshot *snapshot, const struct s
 		if (!best)
 			break;
 		own |= bitmap_bit(best->id);
+		near |= best->nearest_memory;
 		nr_cpus += CPU_COUNT(&best->cpus);
 	}
-	return figure_of(1 - memory_part_on(&vm->memory, own));
+	return figure_of(1 - memory_part_on(&vm->memory, own | near));
+}
+
+static double own_faults(const struct snapshot *after, const struct snapshot *before, pid_t pid)
+{
+	const struct snapshot_process *now =
+		ARRAY_FIND_ID(after->processes, after->nr_processes, pid);
+	const struct snapshot_process *then =
+		ARRAY_FIND_ID(before->processes, before->nr_processes, pid);
+
+	return now && then ? 1e9 * per_ns(now->major_faults, then->major_faults,
+					  after->taken_ns - before->taken_ns)
+			   : 0;
+}
+
+/* In a cgroup that it shares, a VM has a part in the stalls only if it has faults of its own. */
+static struct figure rate_memory_stall(const struct pair *pair)
+{
+	const struct paging *now = &pair->vm->paging;
+	double stall;
+
+	if (!now->has_stall)
+		return figure_unavailable(NO_PRESSURE);
+	if (!pair->old || !pair->old->paging.has_stall ||
+	    strcmp(vm_cgroup_path(pair->vm), vm_cgroup_path(pair->old)) != 0)
+		return figure_unavailable(TOO_NEW);
+	stall = per_ns(now->stall_ns, pair->old->paging.stall_ns,
+		       pair->vm->sampled_ns - pair->old->sampled_ns);
+	if (now->shares_cgroup && stall >= LEAST_MEMORY_STALL && now->own_faults < LEAST_FAULTS)
+		return figure_unavailable(SHARED_PRESSURE);
+	return figure_of(fmin(stall, 1));
 }
 
 static void rate_processes(struct snapshot *after, const struct snapshot *before)
@@ -227,6 +268,8 @@ int rates_compute(struct snapshot *after, const struct snapshot *before)
 		vm->figures[FIGURE_POLL] =
 			pair.old ? rate_polling(&pair, vm->polling, pair.old->polling, vm->nr_vcpus)
 				 : figure_unavailable(TOO_NEW);
+		vm->paging.own_faults = pair.old ? own_faults(after, before, vm->pid) : 0;
+		vm->figures[FIGURE_MEMORY_STALL] = rate_memory_stall(&pair);
 	}
 	err = held_separate(after, before);
 	array_for_each(vm, after->vms, after->nr_vms) {

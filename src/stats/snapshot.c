@@ -53,6 +53,18 @@ const struct snapshot_vm *snapshot_same_vm(const struct snapshot *snapshot,
 	return same && same->start_ticks == vm->start_ticks ? same : NULL;
 }
 
+cpu_set_t snapshot_core_of(const struct snapshot *snapshot, int cpu)
+{
+	const struct snapshot_cpu *own = ARRAY_FIND_ID(snapshot->cpus, snapshot->nr_cpus, cpu);
+	cpu_set_t threads = { 0 };
+
+	CPU_SET(cpu, &threads);
+	array_for_each(other, snapshot->cpus, snapshot->nr_cpus)
+		if (own && own->core && other->core == own->core)
+			CPU_SET(other->id, &threads);
+	return threads;
+}
+
 static int by_path(const void *a, const void *b)
 {
 	return strcmp(((const struct snapshot_group *)a)->path,

@@ -43,6 +43,7 @@ struct snapshot_process {
 	char name[32];
 	uint64_t start_ticks;
 	uint64_t run_ns;
+	uint64_t major_faults;
 	unsigned int nr_threads;
 	unsigned int cpu; /* of its first thread */
 	unsigned int age; /* decides when it is examined again */
@@ -62,6 +63,7 @@ struct snapshot_task {
 	unsigned int cpu;
 	int nice; /* its autogroup's, if it is in one */
 	bool kernel, realtime, in_autogroup;
+	bool has_moved;	    /* to another CPU, since the snapshot before */
 	double run, demand; /* in CPUs */
 	/* Only if it is busy. */
 	char *cgroup; /* of the CPU controller */
@@ -80,15 +82,40 @@ struct snapshot_group {
 	cpu_set_t cpus;
 };
 
+/* The setting that keeps a CPU's clock from rising. The history stores these numbers. */
+enum clock_hold {
+	CLOCK_FREE,
+	CLOCK_BY_GOVERNOR,
+	CLOCK_BY_MAXIMUM, /* scaling_max_freq */
+	CLOCK_BY_FIRMWARE,
+};
+
+struct cpu_clock {
+	unsigned int khz;	 /* at the snapshot; 0 if the clock is unknown */
+	unsigned int recent_khz; /* the higher of that and the one before */
+	unsigned int base_khz;	 /* that all cores can keep up; 0 if the driver does not tell */
+	unsigned int top_khz;
+	enum clock_hold hold;
+	char governor[16];
+};
+
 struct snapshot_cpu {
 	int id;
-	uint64_t idle_ns;
+	unsigned int core; /* from 1, and equal for the threads of one core; 0 if unknown */
+	bool is_slow;	   /* an efficiency core */
+	bool has_counters, has_shares;
+	uint64_t idle_ns, irq_ns, softirq_ns, steal_ns;
+	/* Shares of the time. The first includes the others. */
 	double busy;
+	double irq, softirq;
+	double steal;		/* by a hypervisor below this host */
+	struct cpu_clock clock; /* only with the neighbours */
 };
 
 struct snapshot_node {
 	int id;
 	cpu_set_t cpus;
+	uint64_t nearest_memory; /* if it has no memory, the nodes that stand in for it */
 };
 
 /* Its strings are raw: reports escape them. */
@@ -152,6 +179,9 @@ struct snapshot_vm *snapshot_find_vm(const struct snapshot *snapshot, pid_t pid)
 /* The same VM in another snapshot, and not one that has taken over its pid; or NULL. */
 const struct snapshot_vm *snapshot_same_vm(const struct snapshot *snapshot,
 					   const struct snapshot_vm *vm);
+
+/* The threads of a CPU's core; only that CPU if its core is unknown. */
+cpu_set_t snapshot_core_of(const struct snapshot *snapshot, int cpu);
 
 void snapshot_sort_groups(struct snapshot *snapshot);
 struct snapshot_group *snapshot_find_group(const struct snapshot *snapshot, const char *path);

@@ -29,6 +29,7 @@ struct vm_identity {
 	unsigned int nr_nodes; /* virtual ones */
 	bool has_own_name;     /* which was given to the VM as such */
 	bool asked_for_kvm;    /* perhaps with emulation to fall back on */
+	bool halts_in_guest;   /* so that an idle vCPU looks busy to the host */
 };
 
 enum thread_kind {
@@ -90,6 +91,7 @@ struct snapshot_thread {
 
 	struct look look;   /* when the snapshot was taken */
 	struct look latest; /* moves on with each glance */
+	bool has_moved;	    /* to another CPU, since the snapshot before */
 	struct figure figures[NR_FIGURES];
 	double demand;	 /* in CPUs */
 	double withheld; /* from that by a quota that other VMs share */
@@ -113,10 +115,29 @@ struct snapshot_cgroup {
 	unsigned int weight; /* cpu.weight, or v1's cpu.shares; 0 if it has none */
 	uint64_t quota_us;   /* 0 for none */
 	uint64_t period_us;
+	bool is_idle; /* cpu.idle */
 
 	uint64_t throttled_ns;		 /* by the kernel, summed over the CPUs */
 	const struct sched_quota *sched; /* NULL unless the scheduler has enforced its quota */
 	double throttled;		 /* by either, in seconds a second */
+};
+
+/* What a VM's wait for memory is measured by. */
+struct paging {
+	uint64_t stall_ns; /* of its cgroup, by the kernel's pressure stall information */
+	bool has_stall;
+	bool shares_cgroup; /* with other processes, whose stalls and faults count there too */
+	double own_faults;  /* major faults a second, of its own threads */
+
+	/* Only with the neighbours. */
+	uint64_t group_faults; /* of its memory cgroup */
+	bool has_group_faults;
+	double faults; /* a second: its own, and those that the kernel's workers take for it */
+	bool has_faults;
+	/* A memory limit that its cgroup or an ancestor has reached. */
+	char limit_cgroup[256];
+	char limit_file[24];
+	uint64_t limit_bytes; /* 0 for none */
 };
 
 struct snapshot_vm {
@@ -133,6 +154,7 @@ struct snapshot_vm {
 	uint64_t memory_bytes; /* resident */
 	uint64_t allowed_nodes;
 	struct memory_sample memory; /* on a host with several nodes */
+	struct paging paging;
 
 	struct snapshot_vcpu *vcpus; /* sorted by index */
 	size_t nr_vcpus;
