@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include "base/array.h"
+#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "cli/commands.h"
@@ -16,20 +17,66 @@
 #include "host/tags.h"
 #include "report/verdicts.h"
 
+/* For one VM's tags. They may be on a cluster's file system, which can stall for good. */
+#define TAGS_PATIENCE_MS 2000
+
 struct choice {
 	const struct arguments *args;
 	struct config config;
 	struct config_errors errors;
+	unsigned int *stalled; /* a bit for each manager whose tags were late */
 };
+
+struct tags_chore {
+	int root_fd;
+	struct tags_query query;
+	struct tags tags;
+};
+
+static void read_tags(void *data)
+{
+	struct tags_chore *job = data;
+
+	tags_read(job->root_fd, &job->query, &job->tags);
+}
+
+static void release_tags(void *data)
+{
+	AUTO_FREE struct tags_chore *job = data;
+
+	if (job->root_fd >= 0)
+		close(job->root_fd);
+}
+
+static struct tags tags_of(const struct choice *choice, const struct tags_query *query)
+{
+	AUTO(chore_end) struct chore *chore = NULL;
+	struct tags_chore *job =
+		*choice->stalled & 1U << query->manager ? NULL : malloc(sizeof(*job));
+
+	if (!job)
+		return (struct tags){ "" };
+	*job = (struct tags_chore){ file_open_dir(AT_FDCWD, "%s", choice->args->root),
+				    *query,
+				    { "" } };
+	chore = chore_start(read_tags, release_tags, job);
+	job = chore ? chore_result(chore, TAGS_PATIENCE_MS) : NULL;
+	if (job)
+		return job->tags;
+	*choice->stalled |= 1U << query->manager;
+	log_warning(
+		"the VMs' tags could not be read in %d s, so no [tag] section ignores a finding",
+		TAGS_PATIENCE_MS / 1000);
+	return (struct tags){ "" };
+}
 
 static unsigned int ignored_for(const struct choice *choice, const struct snapshot_vm *vm)
 {
 	const struct tags_query query = tags_query_of(vm->pid, &vm->identity, vm_cgroup_path(vm));
-	AUTO_CLOSE int root_fd = file_open_dir(AT_FDCWD, "%s", choice->args->root);
 	struct tags tags = { "" };
 
 	if (config_has_rule(&choice->config, RULE_BY_TAG))
-		tags_read(root_fd, &query, &tags);
+		tags = tags_of(choice, &query);
 	return config_ignored(&choice->config,
 			      &(struct vm_label){ query.name, query.cgroup, query.uuid, &tags });
 }
@@ -41,7 +88,7 @@ static bool selects(const void *context, const struct snapshot_vm *vm, unsigned 
 
 	array_for_each(glob, choice->args->vm_globs, choice->args->nr_vm_globs)
 		selected |= fnmatch(*glob, vm->identity.name, 0) == 0;
-	*ret_ignored = ignored_for(choice, vm);
+	*ret_ignored = selected ? ignored_for(choice, vm) : 0;
 	return selected;
 }
 
@@ -89,13 +136,19 @@ static int diagnose(const struct choice *choice)
 		err = output_json(report_doctor_json(&watch.snapshot, &diagnosis));
 	else
 		report_doctor_text(&watch.snapshot, &diagnosis, stdout);
-	return err ?: (diagnosis_has_faults(&diagnosis) ? EXIT_FINDINGS : 0);
+	if (err || diagnosis_has_faults(&diagnosis))
+		return err ?: EXIT_FINDINGS;
+	if (!diagnosis_is_blind(&diagnosis, &watch.snapshot))
+		return 0;
+	log_error("no VM's waiting could be measured, so this is no all-clear");
+	return -ENODATA;
 }
 
 /* A mistake in the daemon's file must not keep an operator from a diagnosis. */
 int command_doctor(const struct arguments *args)
 {
-	struct choice choice = { .args = args };
+	unsigned int stalled = 0;
+	struct choice choice = { .args = args, .stalled = &stalled };
 	int result;
 
 	if (config_read(args->config_path, &choice.config, &choice.errors)) {

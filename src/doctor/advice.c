@@ -11,6 +11,7 @@
 #include "doctor/moving.h"
 #include "doctor/relief.h"
 #include "doctor/remedy.h"
+#include "doctor/terms.h"
 
 /* Pins that overlap are one mistake, on however many CPUs. Other causes are masks. */
 #define CAUSE_PINS INT_MAX
@@ -23,8 +24,10 @@ struct counsel {
 
 static bool is_about(const struct finding *finding, const struct runner *runner)
 {
-	return finding->victim && !finding->is_ignored && runner->vm == finding->vm &&
-	       (runner->thread->kind == THREAD_VCPU) == (finding->victim->kind == THREAD_VCPU);
+	const struct snapshot_thread *thread = finding->victim ?: finding->slowed;
+
+	return thread && !finding->is_ignored && runner->vm == finding->vm &&
+	       (runner->thread->kind == THREAD_VCPU) == (thread->kind == THREAD_VCPU);
 }
 
 static void relieve(struct counsel *counsel, const struct finding *finding)
@@ -62,11 +65,17 @@ static void make_plan(struct counsel *counsel)
 	}
 	model_share(model);
 	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings)
-		relieve(counsel, finding);
+		if (finding->victim)
+			relieve(counsel, finding);
 	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings)
 		array_for_each(runner, model->runners, model->nr_runners)
 			if (finding->id == FINDING_PIN_OVERLAP && is_about(finding, runner))
 				plan_part(plan, runner);
+	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings)
+		array_for_each(runner, model->runners, finding->slowed ? model->nr_runners : 0)
+			if (is_about(finding, runner) &&
+			    cpus_contain(&finding->poor_cpus, model_cpus(model, runner)))
+				plan_resettle(plan, runner);
 	model_share(model);
 }
 
@@ -87,6 +96,11 @@ static void explain_move(FILE *out, const struct model *model, const struct chan
 		cpus_contain(to, from) ? " use CPU%s %s, not only %s" : " to CPU%s %s, from %s",
 		CPU_COUNT(to) == 1 ? "" : "s", cpus_format(to).text, cpus_format(from).text);
 	fputs(change->leaves_node ? "; that leaves its NUMA node, which is full. " : ". ", out);
+	if (change->is_slower)
+		fputs("Only a slower core is free. ", out);
+	if (change->shares_core)
+		fputs("No whole core is free, so it will share one, and run slower than alone. ",
+		      out);
 }
 
 static void explain(FILE *out, const struct model *model, const struct change *change)
@@ -119,53 +133,81 @@ static void advise_shrinking(FILE *out, const struct snapshot_vm *vm)
 		settings[vm->identity.manager]);
 }
 
-/* For waiting that the model does not explain: siblings on one CPU, or bursts that collide. */
+/* Returns whether a setting would help. */
+static bool advise_terms(const struct counsel *counsel, const struct runner *victim, FILE *out)
+{
+	const struct model *model = counsel->plan.model;
+
+	return terms_can_help(counsel->diagnosis, model->snapshot) &&
+	       terms_advise(out, model, victim);
+}
+
+/* For waiting on CPUs that are not full: siblings on one CPU, or bursts that collide. */
 static void advise_scheduler(const struct counsel *counsel, const struct finding *finding,
-			     struct draft *draft)
+			     const struct runner *victim, FILE *out)
 {
 	const struct diagnosis *diagnosis = counsel->diagnosis;
 	const struct snapshot *snapshot = counsel->plan.model->snapshot;
 	const bool falls_back = finding->id == FINDING_STACKED &&
 				!diagnosis->affinity_obstacles.nr &&
 				strcmp(snapshot->sched_ext, SCHED_EXT_UNAVAILABLE) == 0;
+	const bool could_start = !snapshot_is_active(snapshot) && !snapshot->has_daemon &&
+				 (!diagnosis->obstacles.nr || falls_back);
 
-	if (snapshot_is_active(snapshot) || snapshot->has_daemon ||
-	    (diagnosis->obstacles.nr && !falls_back)) {
-		fputs("Its CPUs have room on average, so it waits while bursts of work collide. No "
-		      "setting ends that. ",
-		      draft->advice);
-		return;
-	}
-	fputs("Its CPUs have room on average. kvmsched keeps a VM's vCPUs apart, and runs short "
-	      "work promptly; 'kvmsched trial' shows what that gains. ",
-	      draft->advice);
+	fputs("Its CPUs have room on average, so it waits while bursts of work collide. ", out);
+	if (could_start)
+		fputs("kvmsched keeps a VM's vCPUs apart, and runs short work promptly; 'kvmsched "
+		      "trial' shows what that gains. ",
+		      out);
+	if (!advise_terms(counsel, victim, out) && !could_start)
+		fputs("Only less load on those CPUs would shorten that. ", out);
 }
 
-static void advise_on_full_cpus(FILE *out, const struct model *model, const struct runner *victim,
-				bool has_changes)
+static void advise_on_full_cpus(const struct counsel *counsel, const struct runner *victim,
+				const struct pool *full, bool has_changes, FILE *out)
 {
-	const struct mask *full = &model->masks[victim->bottleneck];
-	const struct runner *rival = rival_of(model, victim, true, true).busiest;
+	const struct runner *rival = rival_in_plan(counsel->plan.model, victim, true).busiest;
 	const int nr_cpus = CPU_COUNT(&full->cpus);
 
-	fprintf(out, "CPU%s %s %s%s full: what runs there wants %.1f CPUs. ",
-		nr_cpus == 1 ? "" : "s", cpus_format(&full->cpus).text, nr_cpus == 1 ? "is" : "are",
-		has_changes ? " still" : "", full->demand);
+	fprintf(out, "CPU%s %s %s full: what runs there wants %.1f CPUs. ", nr_cpus == 1 ? "" : "s",
+		cpus_format(&full->cpus).text, nr_cpus == 1 ? "is" : "are", full->demand);
 	if (rival && rival->unseen && rival->group == victim->group) {
 		fputs("No weight divides one cgroup: start that work in another, as with "
 		      "systemd-run. ",
 		      out);
 		return;
 	}
-	fputs(has_changes ? "More weight" : "Weights", out);
-	fputs(" would only pass the waiting on, so move or shrink a VM; 'kvmsched capacity' "
-	      "says which. ",
+	fputs(has_changes ? "Some waiting will remain. More weight" : "Weights", out);
+	fputs(" would only pass the waiting on, so take work away; 'kvmsched capacity' says "
+	      "which. ",
 	      out);
 	if (strstr(vm_cgroup_path(victim->vm), "kubepods") &&
 	    1 - runner_loss(victim) < 0.5 * nr_cpus / full->demand)
 		fputs("This pod gets less than others since its CPU request is small; a larger one "
 		      "takes a restart. ",
 		      out);
+	advise_terms(counsel, victim, out);
+}
+
+/* Prints the changes for a finding that no other has printed. Returns whether it has any. */
+static bool advise_changes(struct counsel *counsel, const struct finding *finding,
+			   struct draft *draft)
+{
+	const struct model *model = counsel->plan.model;
+	bool has_changes = false;
+
+	array_for_each(change, counsel->plan.changes, counsel->plan.nr_changes) {
+		has_changes |= is_about(finding, change->victim);
+		if (change->is_printed || !is_about(finding, change->victim))
+			continue;
+		change->is_printed = true;
+		explain(draft->advice, model, change);
+		remedy_change(draft->command, model, change);
+		if (change->kind >= CHANGE_RAISE &&
+		    terms_can_help(counsel->diagnosis, model->snapshot))
+			terms_advise_floor(draft->advice, change);
+	}
+	return has_changes;
 }
 
 static bool has_pin_overlap(const struct diagnosis *diagnosis, const struct snapshot_vm *vm)
@@ -181,18 +223,12 @@ static void advise(struct counsel *counsel, struct finding *finding, struct draf
 	const struct model *model = counsel->plan.model;
 	const struct runner *victim = model_find(model, finding->victim);
 	const struct runner *before = victim ? &counsel->before[victim - model->runners] : NULL;
-	bool has_changes = false;
+	const bool has_changes = advise_changes(counsel, finding, draft);
+	const struct pool *full;
 
-	array_for_each(change, counsel->plan.changes, counsel->plan.nr_changes) {
-		has_changes |= is_about(finding, change->victim);
-		if (change->is_printed || !is_about(finding, change->victim))
-			continue;
-		change->is_printed = true;
-		explain(draft->advice, model, change);
-		remedy_change(draft->command, model, change);
-	}
 	if (!victim)
 		return;
+	full = model_full_pool(model, model_cpus(model, before));
 	finding->cause = before->bottleneck >= 0 ? before->bottleneck : before->mask;
 	finding->is_cured = runner_loss(victim) <= TOLERABLE_LOSS &&
 			    (has_changes || runner_loss(before) > TOLERABLE_LOSS);
@@ -206,9 +242,10 @@ static void advise(struct counsel *counsel, struct finding *finding, struct draf
 		fputs("This host needs more changes than one plan holds. Make these, and run "
 		      "doctor again. ",
 		      draft->advice);
-	} else if (runner_loss(victim) > TOLERABLE_LOSS && victim->bottleneck >= 0) {
+	} else if (full && !finding->is_cured &&
+		   (runner_loss(victim) > TOLERABLE_LOSS || finding->loss >= WAIT_THRESHOLD)) {
 		finding->is_for_want_of_cpus = true;
-		advise_on_full_cpus(draft->advice, model, victim, has_changes);
+		advise_on_full_cpus(counsel, victim, full, has_changes, draft->advice);
 	} else if (finding->is_cured || has_changes) {
 		fputs(ftell(draft->advice) ? "" : "Another finding's change ends this too. ",
 		      draft->advice);
@@ -221,9 +258,28 @@ static void advise(struct counsel *counsel, struct finding *finding, struct draf
 				"once. "
 			      : "Another finding's change ends this too. ",
 		      draft->advice);
+	} else if (full) {
+		advise_on_full_cpus(counsel, victim, full, false, draft->advice);
 	} else {
-		advise_scheduler(counsel, finding, draft);
+		advise_scheduler(counsel, finding, victim, draft->advice);
 	}
+}
+
+/* The check's own advice stays for a vCPU that is slowed, after the plan's move if there is one. */
+static int redraft(struct counsel *counsel, struct finding *finding)
+{
+	AUTO_FREE char *own = TAKE(finding->advice);
+	struct draft draft;
+
+	if (!draft_open(&draft, finding))
+		return draft_close(&draft, finding);
+	if (finding->victim) {
+		advise(counsel, finding, &draft);
+	} else {
+		advise_changes(counsel, finding, &draft);
+		fprintf(draft.advice, "%s ", own);
+	}
+	return draft_close(&draft, finding);
 }
 
 int advice_give(struct diagnosis *diagnosis, struct model *model)
@@ -234,19 +290,13 @@ int advice_give(struct diagnosis *diagnosis, struct model *model)
 
 	if (!before)
 		return -ENOMEM;
-	model_share(model);
 	array_for_each(runner, model->runners, model->nr_runners)
 		before[runner - model->runners] = *runner;
 	make_plan(&counsel);
 	err = counsel.plan.err;
 	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings) {
-		struct draft draft;
-
-		if (err || !finding->victim || finding->is_ignored)
-			continue;
-		if (draft_open(&draft, finding))
-			advise(&counsel, finding, &draft);
-		err = draft_close(&draft, finding);
+		if (!err && !finding->is_ignored && (finding->victim || finding->slowed))
+			err = redraft(&counsel, finding);
 	}
 	free(counsel.plan.changes);
 	return err;

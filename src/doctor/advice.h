@@ -5,5 +5,5 @@
 #include "doctor/diagnosis.h"
 #include "doctor/model.h"
 
-/* Returns 0 or -ENOMEM. */
+/* The model must have its shares. Returns 0 or -ENOMEM. */
 int advice_give(struct diagnosis *diagnosis, struct model *model);

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
 #include "doctor/diagnosis.h"
 #include "doctor/rival.h"
 
@@ -26,7 +27,10 @@ int draft_close(struct draft *draft, struct finding *finding);
 struct exam {
 	const struct snapshot *snapshot;
 	const struct model *model;
+	cpu_set_t free_cpus; /* quiet ones, on fast and idle cores */
 	const struct snapshot_vm *vm;
+	bool is_slowed;	     /* by an earlier finding of this VM */
+	const char *why_not; /* set by a check that lacks a figure of its own */
 	struct finding finding;
 	FILE *evidence;
 	struct draft draft;
@@ -53,6 +57,19 @@ bool check_spinning(struct exam *exam);
 bool check_pause_exits(struct exam *exam);
 bool check_halt_polling(struct exam *exam);
 
+/* memory.c */
+bool check_memory_stall(struct exam *exam);
+
+/* speed.c */
+bool check_interrupts(struct exam *exam);
+bool check_host_steal(struct exam *exam);
+bool check_low_clock(struct exam *exam);
+bool check_saturated(struct exam *exam);
+
+/* cores.c */
+bool check_shared_core(struct exam *exam);
+bool check_slow_core(struct exam *exam);
+
 /* The one CPU that a thread may use, or -1. On a host of one CPU, nothing counts as pinned. */
 int exam_pin_of(const struct exam *exam, const struct snapshot_thread *thread);
 
@@ -62,6 +79,9 @@ const struct runner *exam_pinned_with(const struct model *model, const struct ru
 /* The vCPU with the most of a figure. NULL if the VM has none. */
 const struct snapshot_thread *exam_worst_vcpu(const struct exam *exam, enum figure_id id);
 
+/* Of the vCPUs whose threads are known. */
+double exam_worst_wait(const struct exam *exam);
+
 bool exam_is_oversized(const struct exam *exam);
 void exam_name_thread(FILE *out, const struct snapshot_vm *vm, const struct snapshot_thread *thread,
 		      bool with_vm);
@@ -70,6 +90,12 @@ struct rival exam_rival_of(const struct exam *exam, const struct snapshot_thread
 
 /* Makes a thread the victim, and its rival the culprit, which it adds to the evidence. */
 void exam_blame_rival(struct exam *exam, const struct snapshot_thread *victim);
+
+/* Adds the runner's VM, process or cgroup to the evidence, and returns it. */
+struct culprit exam_name_rival(const struct exam *exam, const struct runner *rival);
+
+/* Makes a setting the culprit, under a name that the finding keeps. */
+void exam_blame_setting(struct exam *exam, const char *format, ...) PRINTF_LIKE(2);
 
 static inline double exam_figure(const struct exam *exam, enum figure_id id)
 {

@@ -33,15 +33,18 @@ struct finding {
 	enum finding_id id;
 	const struct snapshot_vm *vm;
 	const struct snapshot_thread *victim; /* that waits, or would; NULL for other findings */
+	const struct snapshot_thread *slowed; /* that runs, but on a poor CPU; or NULL */
+	cpu_set_t poor_cpus;		      /* which the VM's vCPUs had better leave */
 	double loss; /* the share of its time that the worst thread loses to this */
 	enum severity severity;
 	char *evidence;
 	struct culprit culprit;
+	char *culprit_text; /* the culprit's name, if the snapshot has none for it */
 	char *advice;
 	char *command; /* for a shell; empty if none helps, or another finding has it */
 	int cause;     /* the same for victims that wait for the same CPUs; otherwise -1 */
 	bool is_ignored;
-	bool is_meant; /* a VM's own cap at work */
+	bool is_meant; /* the VM gets all that it was given: its own cap, or all its vCPUs */
 	bool is_cured; /* by the changes of all findings together */
 	bool is_for_want_of_cpus;
 };
@@ -69,8 +72,11 @@ struct diagnosis {
 	bool (*selects)(const void *context, const struct snapshot_vm *vm,
 			unsigned int *ret_ignored);
 	const void *context;
+	bool skips_advice; /* for waiting, whose plan can take a second */
 
 	size_t nr_vms;		  /* that were examined */
+	size_t nr_unmeasured;	  /* of those, the ones whose waiting is unknown */
+	unsigned int checked;	  /* a bit for each check that was made on some VM */
 	struct finding *findings; /* worst first */
 	size_t nr_findings;
 	struct omission *omissions;
@@ -83,6 +89,14 @@ static inline bool diagnosis_has_faults(const struct diagnosis *diagnosis)
 {
 	return diagnosis->lapses.nr ||
 	       (diagnosis->nr_findings && finding_counts(diagnosis->findings));
+}
+
+/* Whether VMs may well be waiting, for all that this run could see. */
+static inline bool diagnosis_is_blind(const struct diagnosis *diagnosis,
+				      const struct snapshot *snapshot)
+{
+	return diagnosis->nr_vms ? diagnosis->nr_unmeasured == diagnosis->nr_vms
+				 : snapshot->nr_denied;
 }
 
 extern const char *const severity_names[NR_SEVERITIES];

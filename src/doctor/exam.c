@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What several checks ask about a VM. */
+#include <stdarg.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -58,6 +59,13 @@ const struct snapshot_thread *exam_worst_vcpu(const struct exam *exam, enum figu
 	return worst;
 }
 
+double exam_worst_wait(const struct exam *exam)
+{
+	const struct snapshot_thread *worst = exam_worst_vcpu(exam, FIGURE_WAIT);
+
+	return worst ? worst->figures[FIGURE_WAIT].value : 0;
+}
+
 /* A VM whose vCPUs are all pinned has a problem with its pins instead, unless the host is too
  * small. */
 bool exam_is_oversized(const struct exam *exam)
@@ -91,10 +99,10 @@ struct rival exam_rival_of(const struct exam *exam, const struct snapshot_thread
 {
 	const struct runner *runner = model_find(exam->model, victim);
 
-	return runner ? rival_of(exam->model, runner, true, false) : (struct rival){ 0 };
+	return runner ? rival_to_blame(exam->model, runner) : (struct rival){ 0 };
 }
 
-static struct culprit name_rival(const struct exam *exam, const struct runner *rival)
+struct culprit exam_name_rival(const struct exam *exam, const struct runner *rival)
 {
 	const struct snapshot_task *task = rival->task;
 
@@ -124,12 +132,25 @@ void exam_blame_rival(struct exam *exam, const struct snapshot_thread *victim)
 		exam->finding.culprit = culprit_setting("the load on its CPUs");
 		return;
 	}
-	exam->finding.culprit = name_rival(exam, rival.busiest);
+	exam->finding.culprit = exam_name_rival(exam, rival.busiest);
 	if (rival.with_its_cgroup)
 		fprintf(exam->evidence, " and others in %s", rival.busiest->task->cgroup);
-	fprintf(exam->evidence, " used %.0f%% of a CPU there", 100 * rival.run);
+	fprintf(exam->evidence, " used %.0f%% of a CPU %s", 100 * rival.run,
+		rival.is_further_off ? "in all, and so pushed other work there" : "there");
 	if (rival.busiest->realtime)
 		fputs(", at real-time priority", exam->evidence);
 	else if (rival.busiest->nice < 0)
 		fprintf(exam->evidence, ", at nice %d", rival.busiest->nice);
+}
+
+void exam_blame_setting(struct exam *exam, const char *format, ...)
+{
+	struct finding *finding = &exam->finding;
+	va_list args;
+
+	va_start(args, format);
+	if (vasprintf(&finding->culprit_text, format, args) < 0)
+		finding->culprit_text = NULL;
+	va_end(args);
+	finding->culprit = culprit_setting(finding->culprit_text ?: "out of memory");
 }

@@ -32,9 +32,9 @@ bool check_spinning(struct exam *exam)
 	const struct snapshot_thread *waiter = exam_worst_vcpu(exam, FIGURE_WAIT);
 
 	if (!waiter || exam_figure(exam, FIGURE_SPINS) < SPINS_THRESHOLD ||
-	    exam->vm->nr_vcpus < 2 || exam_figure(exam, FIGURE_WORST_WAIT) < WAIT_THRESHOLD)
+	    exam->vm->nr_vcpus < 2 || exam_worst_wait(exam) < WAIT_THRESHOLD)
 		return false;
-	exam->finding.loss = exam_figure(exam, FIGURE_WORST_WAIT);
+	exam->finding.loss = exam_worst_wait(exam);
 	fprintf(exam->evidence, "its vCPUs made %.0f pause exits a second while ",
 		exam_figure(exam, FIGURE_SPINS));
 	exam_name_thread(exam->evidence, exam->vm, waiter, false);
@@ -51,7 +51,7 @@ static bool has_dedicated_cpus(const struct exam *exam)
 		     exam_pinned_with(exam->model, model_find(exam->model, thread))))
 			return false;
 	}
-	return !exam->vm->nr_unknown_vcpus && exam_figure(exam, FIGURE_WORST_WAIT) < WAIT_THRESHOLD;
+	return !exam->vm->nr_unknown_vcpus && exam_worst_wait(exam) < WAIT_THRESHOLD;
 }
 
 bool check_pause_exits(struct exam *exam)

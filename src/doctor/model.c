@@ -176,7 +176,9 @@ int model_build(struct model *model, const struct snapshot *snapshot)
 	int err;
 
 	*model = (struct model){ .snapshot = snapshot };
-	err = model_mask(model, &snapshot->online) ?: add_groups(model);
+	err = capacity_measure(snapshot, &model->capacity);
+	err = err ?: model_mask(model, &snapshot->online);
+	err = err ?: add_groups(model);
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
 		err = err ?: add_vm(model, vm);
 	array_for_each(task, snapshot->tasks, snapshot->nr_tasks) {
@@ -195,6 +197,18 @@ int model_build(struct model *model, const struct snapshot *snapshot)
 	return err ?: add_unions(model);
 }
 
+const struct pool *model_full_pool(const struct model *model, const cpu_set_t *cpus)
+{
+	const struct capacity *capacity = &model->capacity;
+	const struct pool *smallest = NULL;
+
+	array_for_each(pool, capacity->bottlenecks, capacity->nr_bottlenecks)
+		if (cpus_contain(&pool->cpus, cpus) &&
+		    (!smallest || CPU_COUNT(&pool->cpus) < CPU_COUNT(&smallest->cpus)))
+			smallest = pool;
+	return smallest ?: pool_excess(&capacity->host) > 0 ? &capacity->host : NULL;
+}
+
 struct runner *model_find(const struct model *model, const struct snapshot_thread *thread)
 {
 	array_for_each(runner, model->runners, model->nr_runners)
@@ -205,6 +219,7 @@ struct runner *model_find(const struct model *model, const struct snapshot_threa
 
 void model_free(struct model *model)
 {
+	capacity_free(&model->capacity);
 	free(model->runners);
 	free(model->groups);
 	free(model->masks);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "stats/snapshot.h"
+#include "stats/capacity.h"
 
 #define NO_GROUP (-1)
 
@@ -45,6 +45,7 @@ struct mask {
 
 struct model {
 	const struct snapshot *snapshot;
+	struct capacity capacity; /* of the host as it is, which no plan changes */
 	struct runner *runners;
 	size_t nr_runners;
 	struct model_group *groups; /* parents first */
@@ -67,12 +68,29 @@ int model_mask(struct model *model, const cpu_set_t *cpus);
 
 void model_share(struct model *model);
 
+/* The smallest pool that holds these CPUs and that 'kvmsched capacity' calls full; or NULL. */
+const struct pool *model_full_pool(const struct model *model, const cpu_set_t *cpus);
+
 /* NULL for a thread that wants nothing. */
 struct runner *model_find(const struct model *model, const struct snapshot_thread *thread);
 
 static inline const cpu_set_t *model_cpus(const struct model *model, const struct runner *runner)
 {
 	return &model->masks[runner->mask].cpus;
+}
+
+static inline bool runner_is_pinned_vcpu(const struct model *model, const struct runner *runner)
+{
+	return runner->thread && runner->thread->kind == THREAD_VCPU &&
+	       CPU_COUNT(model_cpus(model, runner)) == 1;
+}
+
+/* Where it was last seen; -1 for a cgroup's brief processes. */
+static inline int runner_cpu(const struct runner *runner)
+{
+	return runner->thread ? (int)runner->thread->look.cpu
+	       : runner->task ? (int)runner->task->cpu
+			      : -1;
 }
 
 /* A helper that wants less than a hundredth of a vCPU's CPU does it no harm. */

@@ -5,86 +5,7 @@
 
 #include "base/array.h"
 #include "base/cpus.h"
-
-/* A CPU with more on it than this is no refuge. */
-#define BUSY_CPU 0.9
-/* For a move that nothing forces. */
-#define QUIET_CPU 0.3
-
-struct loads {
-	double of[CPU_SETSIZE];
-};
-
-/* What runs within one mask. */
-struct filling {
-	const cpu_set_t *cpus;
-	double share;
-};
-
-static int narrowest_first(const void *left, const void *right)
-{
-	const struct filling *a = left, *b = right;
-
-	return COMPARE(CPU_COUNT(a->cpus), CPU_COUNT(b->cpus));
-}
-
-static void fill(struct loads *loads, const struct filling *filling)
-{
-	double all = 0;
-
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		all += CPU_ISSET(cpu, filling->cpus) ? fmax(1 - loads->of[cpu], 1e-4) : 0;
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, filling->cpus))
-			loads->of[cpu] += filling->share * fmax(1 - loads->of[cpu], 1e-4) / all;
-}
-
-static bool is_pinned_vcpu(const struct model *model, const struct runner *runner)
-{
-	return runner->thread && runner->thread->kind == THREAD_VCPU &&
-	       CPU_COUNT(model_cpus(model, runner)) == 1;
-}
-
-/*
- * Threads take the room that narrower masks leave. A pinned vCPU fills its CPU, even if idle,
- * unless it is spare.
- */
-static void measure_loads(const struct model *model, const struct runner *without,
-			  struct loads *loads)
-{
-	struct filling fillings[model->nr_masks];
-	size_t nr = 0;
-
-	*loads = (struct loads){ 0 };
-	for (size_t i = 0; i < model->nr_masks; i++)
-		fillings[i] = (struct filling){ &model->masks[i].cpus, 0 };
-	array_for_each(runner, model->runners, model->nr_runners)
-		if (runner != without)
-			fillings[runner->mask].share +=
-				is_pinned_vcpu(model, runner) && !vm_is_spare(runner->vm)
-					? 1
-					: runner->share;
-	for (size_t i = 0; i < model->nr_masks; i++)
-		if (fillings[i].share > 0)
-			fillings[nr++] = fillings[i];
-	array_sort(fillings, nr, sizeof(*fillings), narrowest_first);
-	array_for_each(filling, fillings, nr)
-		fill(loads, filling);
-}
-
-/* Takes it out of @options. Returns -1 if none has less than @limit. */
-static int take_quietest(const struct loads *loads, cpu_set_t *options, double limit)
-{
-	int quietest = -1;
-
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, options) &&
-		    loads->of[cpu] < (quietest < 0 ? limit : loads->of[quietest] - 0.05))
-			quietest = cpu;
-	if (quietest >= 0)
-		CPU_CLR(quietest, options);
-	return quietest;
-}
+#include "doctor/loads.h"
 
 static cpu_set_t without(const cpu_set_t *all, const cpu_set_t *some)
 {
@@ -150,6 +71,14 @@ static bool is_cramped(const struct model *model, const struct runner *subject)
 	return nr_active > 1;
 }
 
+static bool has_fast_cpu(const struct snapshot *snapshot, const cpu_set_t *cpus)
+{
+	array_for_each(cpu, snapshot->cpus, snapshot->nr_cpus)
+		if (CPU_ISSET(cpu->id, cpus) && !cpu->is_slow)
+			return true;
+	return false;
+}
+
 /* A thread that is pinned stays so. A wider mask is widened by as many CPUs as it wants. */
 static bool move_within(struct plan *plan, struct change change, cpu_set_t options,
 			const struct loads *loads, enum bar bar)
@@ -161,16 +90,22 @@ static bool move_within(struct plan *plan, struct change change, cpu_set_t optio
 	cpu_set_t cpus = stays_pinned || change.subject->task ? (cpu_set_t){ 0 }
 							      : *model_cpus(model, change.subject);
 	double room = 0;
+	cpu_set_t added;
 
+	options = without(&options, &loads->beside_pins);
 	if (!stays_pinned)
 		options = without(&options, &model->snapshot->isolated);
 	for (int cpu; room < wanted - TOLERABLE_LOSS || room == 0;
 	     room += stays_pinned ? INFINITY : 1 - loads->of[cpu]) {
-		cpu = take_quietest(loads, &options, bar == BAR_HARMLESS ? QUIET_CPU : BUSY_CPU);
+		cpu = loads_take_best(loads, &options, bar == BAR_HARMLESS ? QUIET_CPU : BUSY_CPU);
 		if (cpu < 0)
 			break;
 		CPU_SET(cpu, &cpus);
 	}
+	added = without(&cpus, model_cpus(model, change.subject));
+	change.is_slower = has_fast_cpu(model->snapshot, model_cpus(model, change.subject)) &&
+			   !has_fast_cpu(model->snapshot, &added);
+	change.shares_core = stays_pinned && cpus_intersect(&added, &loads->beside_busy);
 	return try_mask(plan, change, &cpus, bar);
 }
 
@@ -196,7 +131,7 @@ bool plan_move(struct plan *plan, const struct runner *victim, const struct runn
 
 	if (!CPU_COUNT(&all) || has_moved(plan, subject))
 		return false;
-	measure_loads(model, subject, &loads);
+	loads_measure(model, subject, &loads);
 	CPU_AND(&near, &near, &all);
 	if (move_within(plan, change, near, &loads, bar))
 		return true;
@@ -205,12 +140,38 @@ bool plan_move(struct plan *plan, const struct runner *victim, const struct runn
 	       move_within(plan, change, all, &loads, bar);
 }
 
+cpu_set_t plan_reach(const struct model *model, const struct runner *vcpu)
+{
+	const cpu_set_t cpuset = cpuset_of(model, vcpu), own = vm_cpus(vcpu->vm);
+	cpu_set_t near = nodes_of(model->snapshot, &own);
+
+	CPU_AND(&near, &near, &cpuset);
+	return without(&near, model_cpus(model, vcpu));
+}
+
+void plan_resettle(struct plan *plan, const struct runner *vcpu)
+{
+	const struct model *model = plan->model;
+	cpu_set_t options = plan_reach(model, vcpu), unused;
+	struct loads loads;
+	int own = 0;
+
+	if (!runner_is_pinned_vcpu(model, vcpu) || has_moved(plan, vcpu))
+		return;
+	while (!CPU_ISSET(own, model_cpus(model, vcpu)))
+		own++;
+	loads_measure(model, vcpu, &loads);
+	unused = loads_free_cpus(model, &loads);
+	CPU_AND(&options, &options, &unused);
+	if (loads.handicap[own] >= LEAST_HANDICAP)
+		move_within(plan, (struct change){ .kind = CHANGE_MOVE, vcpu, vcpu }, options,
+			    &loads, BAR_HARMLESS);
+}
+
 /* The isolated CPU that a thread is stuck on, or -1. */
 static int island_of(const struct model *model, const struct runner *runner)
 {
-	const int cpu = runner->thread ? (int)runner->thread->look.cpu
-			: runner->task ? (int)runner->task->cpu
-				       : -1;
+	const int cpu = runner_cpu(runner);
 
 	return cpu >= 0 && CPU_ISSET(cpu, &model->snapshot->isolated) &&
 			       CPU_ISSET(cpu, model_cpus(model, runner))
@@ -225,7 +186,7 @@ static bool fits(const struct model *model, const struct snapshot_vm *vm, const 
 	double there = 0, coming = 0;
 
 	array_for_each(runner, model->runners, model->nr_runners) {
-		if (is_pinned_vcpu(model, runner) &&
+		if (runner_is_pinned_vcpu(model, runner) &&
 		    !cpus_intersect(model_cpus(model, runner), cpus))
 			nr_vcpus -= runner->vm == vm;
 		else if (island_of(model, runner) >= 0)
@@ -248,13 +209,13 @@ static cpu_set_t island_for(const struct model *model, const struct runner *vcpu
 	CPU_AND(&options, model_cpus(model, vcpu), &model->snapshot->isolated);
 	array_for_each(runner, model->runners, model->nr_runners) {
 		cpu = island_of(model, runner);
-		if (is_pinned_vcpu(model, runner))
+		if (runner_is_pinned_vcpu(model, runner))
 			options = without(&options, model_cpus(model, runner));
 		else if (runner != vcpu && cpu >= 0)
 			loads.of[cpu] += runner->demand;
 	}
 	cpu = own >= 0 && CPU_ISSET(own, &options) ? own
-						   : take_quietest(&loads, &options, QUIET_CPU);
+						   : loads_take_best(&loads, &options, QUIET_CPU);
 	if (cpu >= 0)
 		CPU_SET(cpu, &cpus);
 	return cpus;

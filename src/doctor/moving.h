@@ -13,3 +13,9 @@ void plan_spread(struct plan *plan, const struct snapshot_vm *vm);
 
 /* For two that are pinned to one CPU, whether or not they wait yet. */
 void plan_part(struct plan *plan, struct runner *vcpu);
+
+/* The other CPUs to which a vCPU could go, within its cpuset and its VM's NUMA nodes. */
+cpu_set_t plan_reach(const struct model *model, const struct runner *vcpu);
+
+/* For a pinned vCPU that does not wait, but whose CPU is a poor one. */
+void plan_resettle(struct plan *plan, const struct runner *vcpu);

@@ -48,7 +48,7 @@ bool check_oversized(struct exam *exam)
 
 	if (!exam_is_oversized(exam))
 		return false;
-	exam->finding.loss = exam_figure(exam, FIGURE_WORST_WAIT);
+	exam->finding.loss = exam_worst_wait(exam);
 	fprintf(exam->evidence,
 		"its %zu vCPUs may use only %d CPUs (%s), so they can never all run",
 		exam->vm->nr_vcpus, CPU_COUNT(&cpus), cpus_format(&cpus).text);
@@ -66,7 +66,7 @@ bool check_isolcpus(struct exam *exam)
 		if (thread->kind != THREAD_VCPU || CPU_COUNT(&thread->cpus) < 2 ||
 		    !cpus_intersect(&thread->cpus, isolated))
 			continue;
-		exam->finding.loss = exam_figure(exam, FIGURE_WORST_WAIT);
+		exam->finding.loss = exam_worst_wait(exam);
 		exam->finding.victim = thread;
 		exam_name_thread(exam->evidence, exam->vm, thread, false);
 		fprintf(exam->evidence,

@@ -26,7 +26,7 @@ struct change {
 	int group;		      /* whose weight changes */
 	int from, to;		      /* masks, nice values or weights */
 	double goal; /* a loss that counts as a cure, although it is not tolerable */
-	bool leaves_node;
+	bool leaves_node, is_slower, shares_core; /* what a move costs its subject */
 	bool is_printed;
 };
 

@@ -10,7 +10,7 @@
 /* A move costs nobody anything, so it comes first, unless the rival may follow or is a lodger. */
 static bool find_change(struct plan *plan, const struct runner *victim, enum bar bar)
 {
-	const struct runner *rival = rival_of(plan->model, victim, false, true).busiest;
+	const struct runner *rival = rival_in_plan(plan->model, victim, false).busiest;
 	const bool is_task = rival && rival->task;
 
 	if (rival && rival->unseen && plan_outweigh(plan, victim, rival, bar))
@@ -22,7 +22,7 @@ static bool find_change(struct plan *plan, const struct runner *victim, enum bar
 		return true;
 	if (is_task && plan_move(plan, victim, rival, bar))
 		return true;
-	rival = rival_of(plan->model, victim, true, true).busiest;
+	rival = rival_in_plan(plan->model, victim, true).busiest;
 	if (rival && rival->vm && plan_move(plan, victim, rival, bar))
 		return true;
 	return rival && rival->task && rival->realtime && !rival->task->kernel &&

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Threads that want to run and do not. */
+#include <math.h>
+
 #include "base/array.h"
 #include "base/cpus.h"
 #include "base/text.h"
@@ -105,14 +107,15 @@ bool check_throttled(struct exam *exam)
 		return false;
 
 	quota_cpus = (double)group->quota_us / (double)group->period_us;
-	vcpus_part = run_below(vm, group, false) / quota_cpus;
+	/* The sample is no whole number of the quota's periods, and may hold a little more. */
+	vcpus_part = fmin(run_below(vm, group, false) / quota_cpus, 1);
 	exam->finding.loss = worst->figures[FIGURE_HELD].value;
 	exam_name_thread(exam->evidence, vm, worst, false);
 	fprintf(exam->evidence,
 		" was held %.0f%% of the time by a quota of %.2f CPUs, of which this VM's vCPUs "
 		"used %.0f%% and its other threads %.0f%%",
 		100 * exam->finding.loss, quota_cpus, 100 * vcpus_part,
-		100 * run_below(vm, group, true) / quota_cpus);
+		100 * fmin(run_below(vm, group, true) / quota_cpus, 1 - vcpus_part));
 	exam->finding.culprit =
 		(struct culprit){ .kind = "cgroup", .name = group->path, .cgroup = group };
 	/* Not if it was meant to let all vCPUs run, or if others have used it up. */
@@ -170,11 +173,11 @@ bool check_contended(struct exam *exam)
 {
 	const struct snapshot_thread *worst = exam_worst_vcpu(exam, FIGURE_WAIT);
 
-	if (!worst || exam_figure(exam, FIGURE_WORST_WAIT) < WAIT_THRESHOLD)
+	if (!worst || exam_worst_wait(exam) < WAIT_THRESHOLD)
 		return false;
 	/* Then it mostly waits for itself, which other findings explain. */
 	if (exam_figure(exam, FIGURE_STACKED) >= STACKED_THRESHOLD &&
-	    exam_rival_of(exam, worst).run < exam_figure(exam, FIGURE_WORST_WAIT) / 2)
+	    exam_rival_of(exam, worst).run < exam_worst_wait(exam) / 2)
 		return false;
 	state_wait(exam, worst);
 	return true;
@@ -204,17 +207,15 @@ bool check_stacked(struct exam *exam)
 
 	/* Siblings that share a CPU wait for each other; if they do not, the looks were unlucky. */
 	if (!worst || exam_figure(exam, FIGURE_STACKED) < STACKED_THRESHOLD ||
-	    exam_figure(exam, FIGURE_WORST_WAIT) < WAIT_THRESHOLD || exam_is_oversized(exam))
+	    exam_worst_wait(exam) < WAIT_THRESHOLD || exam_is_oversized(exam))
 		return false;
-	exam->finding.loss =
-		exam_figure(exam, FIGURE_STACKED) * exam_figure(exam, FIGURE_WORST_WAIT);
+	exam->finding.loss = exam_figure(exam, FIGURE_STACKED) * exam_worst_wait(exam);
 	exam->finding.victim = worst;
 	exam_name_thread(exam->evidence, exam->vm, worst, false);
 	fprintf(exam->evidence,
 		" was runnable on the same CPU as a sibling in %.0f%% of the looks; vCPUs waited "
 		"up to %.0f%% of the time",
-		100 * exam_figure(exam, FIGURE_STACKED),
-		100 * exam_figure(exam, FIGURE_WORST_WAIT));
+		100 * exam_figure(exam, FIGURE_STACKED), 100 * exam_worst_wait(exam));
 	exam->finding.culprit = culprit_setting(
 		exam_pin_of(exam, worst) >= 0 ? "its vCPUs' pins" : "the scheduler's placement");
 	return true;

@@ -49,8 +49,8 @@ static bool share_cause(const struct finding *a, const struct finding *b)
 {
 	if (a->is_ignored || b->is_ignored || a->cause != b->cause || a->is_meant != b->is_meant)
 		return false;
-	return a->cause >= 0 ||
-	       (a->id == b->id && (a->is_meant || strcmp(a->culprit.name, b->culprit.name) == 0));
+	return a->cause >= 0 || (a->id == b->id && (a->is_meant || a->id == FINDING_SHARED_CORE ||
+						    strcmp(a->culprit.name, b->culprit.name) == 0));
 }
 
 #define for_each_of_cause(finding, first, diagnosis)                                               \
@@ -85,17 +85,44 @@ static void print_heading(FILE *out, const struct diagnosis *diagnosis, const st
 			   first->vm->identity.name, first->vm->pid);
 }
 
-static void print_culprit(FILE *out, const struct culprit *culprit)
+static bool share_culprit(const struct finding *a, const struct finding *b)
+{
+	return a->culprit.pid == b->culprit.pid && strcmp(a->culprit.name, b->culprit.name) == 0;
+}
+
+static void name_culprit(FILE *out, const struct culprit *culprit)
 {
 	if (culprit->cgroup)
-		print_item(out, "  culprit", true,
-			   "cgroup %s, with a quota of %" PRIu64 " us in %" PRIu64 " us",
-			   culprit->name, culprit->cgroup->quota_us, culprit->cgroup->period_us);
+		fprintf(out, "cgroup %s, with a quota of %" PRIu64 " us in %" PRIu64 " us",
+			culprit->name, culprit->cgroup->quota_us, culprit->cgroup->period_us);
 	else if (culprit->pid)
-		print_item(out, "  culprit", true, "%s %s (pid %d)", culprit->kind, culprit->name,
-			   culprit->pid);
+		fprintf(out, "%s %s (pid %d)", culprit->kind, culprit->name, culprit->pid);
 	else
-		print_item(out, "  culprit", true, "%s", culprit->name);
+		fputs(culprit->name, out);
+}
+
+/* One line for each culprit, with the VMs that suffer from it. Each VM goes by its worst finding.
+ */
+static void print_culprits(FILE *out, const struct finding *const *worst, size_t nr)
+{
+	for (size_t i = 0; i < nr; i++) {
+		AUTO_FREE char *text = NULL;
+		size_t earlier = 0, size;
+		FILE *line;
+
+		while (!share_culprit(worst[earlier], worst[i]))
+			earlier++;
+		line = earlier == i ? open_memstream(&text, &size) : NULL;
+		if (!line)
+			continue;
+		name_culprit(line, &worst[i]->culprit);
+		for (size_t j = i; nr > 1 && j < nr; j++)
+			if (share_culprit(worst[i], worst[j]))
+				fprintf(line, "%s%s", j == i ? ", for " : ", ",
+					worst[j]->vm->identity.name);
+		if (!fclose(line))
+			print_item(out, i ? "" : "  culprit", true, "%s", text);
+	}
 }
 
 /* Once for the cause, and besides only where a change needs its own. */
@@ -125,18 +152,20 @@ static void print_advice(FILE *out, const struct diagnosis *diagnosis, const str
 
 static void print_cause(FILE *out, const struct diagnosis *diagnosis, const struct finding *first)
 {
+	AUTO_FREE const struct finding **worst = calloc(diagnosis->nr_findings, sizeof(*worst));
 	size_t nr_vms = 0;
 
 	print_heading(out, diagnosis, first);
 	for_each_of_cause(finding, first, diagnosis)
-		if (is_first_of_its_vm(first, finding) && nr_vms++ < MAX_SHOWN)
-			print_item(out, finding == first ? "  evidence" : "", true, "%s: %s",
-				   finding->vm->identity.name, finding->evidence);
+		if (worst && is_first_of_its_vm(first, finding))
+			worst[nr_vms++] = finding;
+	for (size_t i = 0; i < lesser(nr_vms, MAX_SHOWN); i++)
+		print_item(out, i ? "" : "  evidence", true, "%s: %s", worst[i]->vm->identity.name,
+			   worst[i]->evidence);
 	if (nr_vms > MAX_SHOWN)
-		print_item(out, "", true, "and %zu more; --json lists all", nr_vms - MAX_SHOWN);
-	/* Among VMs that are short of CPUs, each would blame another. */
-	if (nr_vms == 1 || !(first->is_meant || (first->is_for_want_of_cpus && first->culprit.pid)))
-		print_culprit(out, &first->culprit);
+		print_item(out, "", true, "and %zu more, named below; --vm NAME shows each",
+			   nr_vms - MAX_SHOWN);
+	print_culprits(out, worst, nr_vms);
 	print_advice(out, diagnosis, first);
 }
 
@@ -183,65 +212,54 @@ static void print_prospect(FILE *out, struct prospect prospect, bool is_in_use)
 		print_item(out, "risk", true, "%s", prospect.risk);
 }
 
-struct summary report_summary(const struct snapshot *snapshot, const struct diagnosis *diagnosis)
+/* In words, for the checks that stand for a cause of slowness. */
+static void print_scope(FILE *out, const struct diagnosis *diagnosis)
 {
-	size_t nr_waiting = 0, nr_faults = 0, nr_unknown = 0, nr_excused = 0, nr_held = 0;
-	bool is_full = false, is_cured = true;
-	struct summary summary;
+	static const char *const topics[NR_FINDINGS] = {
+		[FINDING_THROTTLED] = "quotas",
+		[FINDING_PIN_OVERLAP] = "pins",
+		[FINDING_CONTENDED] = "waiting for a CPU",
+		[FINDING_IO_STARVED] = "waiting I/O threads",
+		[FINDING_SPINNING] = "spinning",
+		[FINDING_REMOTE_MEMORY] = "remote memory",
+		[FINDING_HALT_POLLING] = "halt polling",
+		[FINDING_MEMORY_STALL] = "memory stalls",
+		[FINDING_INTERRUPTS] = "interrupts",
+		[FINDING_HOST_STEAL] = "steal from this host",
+		[FINDING_LOW_CLOCK] = "clocks",
+		[FINDING_SHARED_CORE] = "shared and slow cores",
+		[FINDING_SATURATED] = "busy guests",
+	};
+	char text[24 * NR_FINDINGS], *end = text;
 
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
-		bool waits = false;
+	for (int id = 0; id < NR_FINDINGS; id++)
+		if (topics[id] && diagnosis->checked & 1U << id)
+			end = stpcpy(stpcpy(end, end == text ? "" : ", "), topics[id]);
+	if (end != text)
+		print_item(out, "checked", true, "%s", text);
+	print_item(out, "not checked", true, "%s", DOCTOR_NOT_CHECKED);
+}
 
-		array_for_each(finding, diagnosis->findings, diagnosis->nr_findings) {
-			if (finding->vm != vm || !finding_counts(finding))
+/* One line for each reason, with all the checks that it has stopped. */
+static void print_omissions(FILE *out, const struct diagnosis *diagnosis)
+{
+	const struct omission *all = diagnosis->omissions;
+
+	array_for_each(omission, all, diagnosis->nr_omissions) {
+		char ids[24 * NR_FINDINGS], *end = ids;
+		bool is_first = true;
+
+		array_for_each(other, all, diagnosis->nr_omissions) {
+			if (other->nr_vms != omission->nr_vms ||
+			    strcmp(other->why_not, omission->why_not) != 0)
 				continue;
-			nr_faults++;
-			nr_held += finding->id == FINDING_THROTTLED;
-			if (!finding->victim || finding->severity == SEVERITY_NOTICE)
-				continue;
-			waits = true;
-			is_full |= finding->is_for_want_of_cpus;
-			is_cured &= finding->is_cured;
+			is_first &= other >= omission;
+			end = stpcpy(stpcpy(end, end == ids ? "" : ", "), finding_names[other->id]);
 		}
-		nr_waiting += waits;
+		if (is_first)
+			print_item(out, "unavailable", true, "%s, for %zu VM%s: %s", ids,
+				   omission->nr_vms, plural(omission->nr_vms), omission->why_not);
 	}
-	array_for_each(omission, diagnosis->omissions, diagnosis->nr_omissions)
-		nr_unknown += omission->id == FINDING_CONTENDED ? omission->nr_vms : 0;
-	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings)
-		nr_excused += !finding_counts(finding);
-	if (nr_waiting)
-		snprintf(summary.text, sizeof(summary.text), "%zu of %zu VM%s wait%s for CPUs%s.",
-			 nr_waiting, diagnosis->nr_vms, plural(diagnosis->nr_vms),
-			 nr_waiting == 1 ? "s" : "",
-			 is_full    ? ", and there are too few"
-			 : is_cured ? ", and the plan below ends that"
-				    : "");
-	else if (nr_held)
-		snprintf(summary.text, sizeof(summary.text),
-			 "%zu of %zu VM%s %s held back by a quota.", nr_held, diagnosis->nr_vms,
-			 plural(diagnosis->nr_vms), nr_held == 1 ? "is" : "are");
-	else if (nr_unknown)
-		snprintf(summary.text, sizeof(summary.text),
-			 "For %zu of %zu VM%s, the waiting cannot be measured.", nr_unknown,
-			 diagnosis->nr_vms, plural(diagnosis->nr_vms));
-	else if (!snapshot->nr_vms)
-		strcpy(summary.text,
-		       snapshot->nr_denied
-			       ? "No VM was found, but not all processes could be examined."
-			       : "No VM is running.");
-	else
-		snprintf(summary.text, sizeof(summary.text), "No %sVM waits for a CPU, %s.",
-			 diagnosis->nr_vms < snapshot->nr_vms ? "selected " : "",
-			 nr_faults || diagnosis->lapses.nr ? "but not all is well"
-			 : nr_excused			   ? "apart from what is meant or ignored"
-							   : "and nothing else is wrong");
-	if (diagnosis->lapses.nr) {
-		const size_t length = strlen(summary.text);
-
-		text_copy(summary.text + length, sizeof(summary.text) - length,
-			  " Some settings are not in force.");
-	}
-	return summary;
 }
 
 static bool is_first_of_its_cause(const struct diagnosis *diagnosis, const struct finding *finding)
@@ -272,6 +290,8 @@ void report_doctor_text(const struct snapshot *snapshot, const struct diagnosis 
 		   plural(diagnosis->nr_vms), snapshot->seconds,
 		   snapshot->recorded_at ? ", until " : "",
 		   snapshot->recorded_at ? when_format(snapshot->recorded_at).text : "");
+	if (diagnosis->nr_vms)
+		print_scope(out, diagnosis);
 	if (nr_ignored)
 		print_item(out, "ignored", true, "%zu finding%s, as the configuration asks",
 			   nr_ignored, plural(nr_ignored));
@@ -279,10 +299,7 @@ void report_doctor_text(const struct snapshot *snapshot, const struct diagnosis 
 		print_item(out, "unavailable", true,
 			   "any VMs among %zu processes: no permission to examine them",
 			   snapshot->nr_denied);
-	array_for_each(omission, diagnosis->omissions, diagnosis->nr_omissions)
-		print_item(out, "unavailable", true, "%s, for %zu VM%s: %s",
-			   finding_names[omission->id], omission->nr_vms, plural(omission->nr_vms),
-			   omission->why_not);
+	print_omissions(out, diagnosis);
 	if (snapshot->recorded_at)
 		return;
 	print_prospect(out, scx, snapshot_runs_scx(snapshot));

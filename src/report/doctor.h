@@ -6,6 +6,8 @@
 
 #include "doctor/diagnosis.h"
 
+#define DOCTOR_NOT_CHECKED "disks, the network, shared caches, and anything inside a guest"
+
 struct prospect {
 	const char *backend;
 	const char *why_usable; /* NULL if it is not */
@@ -17,10 +19,10 @@ struct prospect report_prospect(const struct snapshot *snapshot, const struct di
 				bool of_scx);
 
 struct summary {
-	char text[256];
+	char text[384];
 };
 
-/* One sentence on the host. */
+/* A sentence or two on the host; see doctor_summary.c. */
 struct summary report_summary(const struct snapshot *snapshot, const struct diagnosis *diagnosis);
 
 void report_doctor_text(const struct snapshot *snapshot, const struct diagnosis *diagnosis,

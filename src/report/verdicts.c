@@ -78,6 +78,9 @@ char *report_doctor_json(const struct snapshot *snapshot, const struct diagnosis
 	document = put(document, "denied_processes", pack_u64(snapshot->nr_denied));
 	document = put(document, "findings", findings);
 	document = put(document, "not_in_force", pack_lapses(&diagnosis->lapses));
+	document = put(document, "checked",
+		       pack_names(diagnosis->checked, finding_names, NR_FINDINGS));
+	document = put(document, "not_checked", json_string(DOCTOR_NOT_CHECKED));
 	document = put(document, "unavailable", omissions);
 	document =
 		put(document, "backends",

@@ -49,7 +49,10 @@ const char *const finding_names[NR_FINDINGS] = {
 	[FINDING_IO_STARVED] = "io-starved",	   [FINDING_SPINNING] = "spinning",
 	[FINDING_REMOTE_MEMORY] = "remote-memory", [FINDING_ESCAPED_WORK] = "escaped-work",
 	[FINDING_HALT_POLLING] = "halt-polling",   [FINDING_PAUSE_EXITS] = "needless-pause-exits",
-	[FINDING_REALTIME] = "realtime-vcpu",
+	[FINDING_REALTIME] = "realtime-vcpu",	   [FINDING_MEMORY_STALL] = "memory-stall",
+	[FINDING_INTERRUPTS] = "interrupts",	   [FINDING_HOST_STEAL] = "host-steal",
+	[FINDING_LOW_CLOCK] = "low-clock",	   [FINDING_SHARED_CORE] = "shared-core",
+	[FINDING_SLOW_CORE] = "slow-core",	   [FINDING_SATURATED] = "all-vcpus-busy",
 };
 
 const char *const class_names[NR_CLASSES] = {

@@ -12,14 +12,17 @@ HALT_POLL_NS = "/sys/module/kvm/parameters/halt_poll_ns"
 
 
 def doctor(stage):
-    """The findings by pid and id, and the verdict on the backend."""
+    """The findings by pid and id, but for a guest's being busy, and the verdict on the backend."""
     status, stdout, _ = stage.host.run("kvmsched doctor --json --interval 2s", check=False)
     report = json.loads(stdout)
     assert status == (3 if any(not finding["meant"] for finding in report["findings"]) else 0)
-    assert report["unavailable"] == []
+    # The lab's CPUs have no cpufreq, and cgroup v1 has no pressure.
+    v1 = not stage.host.run("test -e /sys/fs/cgroup/cpu/cpu.shares", check=False).status
+    assert [check["id"] for check in report["unavailable"]] == ["memory-stall"] * v1 + ["low-clock"]
     losses = [finding["loss"] for finding in report["findings"] if not finding["meant"]]
     assert losses == sorted(losses, reverse=True)
-    return ({(finding["pid"], finding["id"]): finding for finding in report["findings"]},
+    return ({(finding["pid"], finding["id"]): finding for finding in report["findings"]
+             if finding["id"] != "all-vcpus-busy"},
             report["backends"][0])
 
 

@@ -33,6 +33,14 @@ const struct finding *diagnose(enum finding_id first_id)
 	return diagnosis.findings;
 }
 
+const struct finding *finding_of(pid_t pid, enum finding_id id)
+{
+	array_for_each(finding, diagnosis.findings, diagnosis.nr_findings)
+		if (finding->vm->pid == pid && finding->id == id)
+			return finding;
+	return NULL;
+}
+
 const char *changes(void)
 {
 	static char all[1024];

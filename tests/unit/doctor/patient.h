@@ -21,6 +21,9 @@ int patient_teardown(void **state);
 
 const struct finding *diagnose(enum finding_id first_id);
 
+/* NULL if the VM has no such finding. */
+const struct finding *finding_of(pid_t pid, enum finding_id id);
+
 /* All of the report's commands, in their order. */
 const char *changes(void);
 const char *text(void);

@@ -174,7 +174,7 @@ static void a_healthy_host_says_what_it_could_not_check(void **state)
 	fixture_write("3\n", "sys/devices/system/cpu/isolated");
 	fixture_survey(&host);
 	VCPU(10, 0, .cpus = "3", .cpu = 3, .run_s = 980, .delay_s = 20, .cgroup = SCOPE);
-	VCPU(10, 1, .cpus = "0-2", .run_s = 900, .delay_s = 50, .cgroup = SCOPE);
+	VCPU(10, 1, .cpus = "0-2", .run_s = 700, .delay_s = 50, .cgroup = SCOPE);
 	diagnose(NR_FINDINGS);
 	assert_contains(text(), "unavailable halt-polling, for 1 VM");
 }

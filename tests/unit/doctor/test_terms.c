@@ -37,14 +37,6 @@ static void share_a_cpu(struct sched_vm ci, int web_gets, int held)
 	assert_int_equal(diagnosis_make(&diagnosis, &host), 0);
 }
 
-static const struct finding *finding_of(pid_t pid, enum finding_id id)
-{
-	array_for_each(finding, diagnosis.findings, diagnosis.nr_findings)
-		if (finding->vm->pid == pid && finding->id == id)
-			return finding;
-	return NULL;
-}
-
 static void a_spare_vm_may_wait_now_and_in_the_history(void **state)
 {
 	AUTO(snapshot_free) struct snapshot past = { 0 };
@@ -52,14 +44,16 @@ static void a_spare_vm_may_wait_now_and_in_the_history(void **state)
 
 	share_a_cpu((struct sched_vm){ .terms = SPARE }, 980, 0);
 	assert_figure(host.vms[1].figures[FIGURE_WAIT], 0.98);
-	assert_int_equal(diagnosis.nr_findings, 0);
+	assert_false(diagnosis_has_faults(&diagnosis));
+	assert_null(finding_of(20, FINDING_CONTENDED));
 
 	diagnosis_free(&diagnosis);
 	assert_int_equal(archive_pack(&host, &archive), 0);
 	assert_int_equal(archive_unpack(&archive, &past), 0);
 	free(archive.bytes);
 	assert_int_equal(diagnosis_make(&diagnosis, &past), 0);
-	assert_int_equal(diagnosis.nr_findings, 0);
+	assert_false(diagnosis_has_faults(&diagnosis));
+	assert_null(finding_of(20, FINDING_CONTENDED));
 }
 
 static void the_affinity_backend_makes_no_vm_spare(void **state)
