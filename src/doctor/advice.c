@@ -228,8 +228,9 @@ static void advise(struct counsel *counsel, struct finding *finding, struct draf
 
 	if (!victim)
 		return;
-	full = model_full_pool(model, model_cpus(model, before));
 	finding->cause = before->bottleneck >= 0 ? before->bottleneck : before->mask;
+	full = model_full_pool(model, &model->masks[finding->cause].cpus)
+		       ?: model_full_pool(model, model_cpus(model, before));
 	finding->is_cured = runner_loss(victim) <= TOLERABLE_LOSS &&
 			    (has_changes || runner_loss(before) > TOLERABLE_LOSS);
 	if (finding->is_cured && has_pin_overlap(counsel->diagnosis, finding->vm) &&

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "doctor/checks.h"
 #include "stats/names.h"
 
@@ -135,8 +136,11 @@ void exam_blame_rival(struct exam *exam, const struct snapshot_thread *victim)
 	exam->finding.culprit = exam_name_rival(exam, rival.busiest);
 	if (rival.with_its_cgroup)
 		fprintf(exam->evidence, " and others in %s", rival.busiest->task->cgroup);
-	fprintf(exam->evidence, " used %.0f%% of a CPU %s", 100 * rival.run,
-		rival.is_further_off ? "in all, and so pushed other work there" : "there");
+	fprintf(exam->evidence, " used %.0f%% of a CPU ", 100 * rival.run);
+	if (rival.wider)
+		fprintf(exam->evidence, "on CPUs %s, which pushed other work ",
+			cpus_format(rival.wider).text);
+	fputs("there", exam->evidence);
 	if (rival.busiest->realtime)
 		fputs(", at real-time priority", exam->evidence);
 	else if (rival.busiest->nice < 0)

@@ -37,6 +37,9 @@ bool check_memory_stall(struct exam *exam)
 	if (!stalls && !faults) {
 		/* Without the pressure, the faults show swapping, but not a limit's reclaim. */
 		exam->why_not = stall.why_not;
+		if (!paging->has_faults && exam->snapshot->swap_ins_per_s >= FAULTS_THRESHOLD)
+			exam->why_not = "the host swaps, and only a memory cgroup of the VM's own "
+					"would show for whom";
 		return false;
 	}
 	exam->finding.loss = stall.value;

@@ -100,7 +100,7 @@ static struct rival busiest_outsider(const struct search *search)
 	const double all =
 		best.busiest && best.busiest->task ? run_of_cgroup(search, best.busiest) : 0;
 
-	return all > 1.5 * best.run ? (struct rival){ best.busiest, all, true, false } : best;
+	return all > 1.5 * best.run ? (struct rival){ best.busiest, all, true, NULL } : best;
 }
 
 static struct rival if_noticeable(struct rival rival)
@@ -155,6 +155,6 @@ struct rival rival_to_blame(const struct model *model, const struct runner *vict
 	far = blame_on(model, victim, wider);
 	if (near.busiest && far.busiest && is_same(near.busiest, far.busiest))
 		return near;
-	far.is_further_off = true;
+	far.wider = wider;
 	return far;
 }

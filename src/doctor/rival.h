@@ -9,7 +9,8 @@ struct rival {
 	struct runner *busiest; /* NULL if there is none to speak of */
 	double run;		/* of all its threads there, in CPUs */
 	bool with_its_cgroup;	/* a process, with the many others there */
-	bool is_further_off; /* on more CPUs than the victim's, from which it pushes others there */
+	/* If it counts on more CPUs than the victim's, from which it pushes other work there. */
+	const cpu_set_t *wider;
 };
 
 /* For both of these, a VM's own vCPUs count only against its other threads. */

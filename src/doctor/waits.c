@@ -216,7 +216,12 @@ bool check_stacked(struct exam *exam)
 		" was runnable on the same CPU as a sibling in %.0f%% of the looks; vCPUs waited "
 		"up to %.0f%% of the time",
 		100 * exam_figure(exam, FIGURE_STACKED), 100 * exam_worst_wait(exam));
-	exam->finding.culprit = culprit_setting(
-		exam_pin_of(exam, worst) >= 0 ? "its vCPUs' pins" : "the scheduler's placement");
+	/* On full CPUs, no placement could have given each vCPU one of its own. */
+	if (exam_pin_of(exam, worst) < 0 && model_full_pool(exam->model, &worst->cpus))
+		exam_blame_rival(exam, worst);
+	else
+		exam->finding.culprit = culprit_setting(exam_pin_of(exam, worst) >= 0
+								? "its vCPUs' pins"
+								: "the scheduler's placement");
 	return true;
 }

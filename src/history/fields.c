@@ -144,6 +144,7 @@ const struct field snapshot_fields[] = {
 	FIELD(snapshot, "denied", NUMBER, nr_denied),
 	FIELD(snapshot, "strays", NUMBER, nr_strays),
 	FIELD(snapshot, "cgroup_v1", NUMBER, cgroup_v1),
+	FIELD(snapshot, "swap_ins", REAL, swap_ins_per_s),
 	FIELD(snapshot, "has_kvm", NUMBER, has_kvm),
 	FIELD(snapshot, "share_by", NUMBER, kernel_share_by),
 	LIST(snapshot, vms, vm_fields),

@@ -311,10 +311,9 @@ int neighbours_survey(const char *root, const struct snapshot *before, struct sn
 	snapshot_sort_groups(snapshot);
 	if (!err && snapshot->seconds > 0)
 		rate_groups(&pass);
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
 		read_cpusets(&pass, vm);
-		paging_examine(root_fd, vm, snapshot_same_vm(before, vm));
-	}
+	paging_survey(root_fd, before, snapshot);
 	clocks_read(root_fd, before, snapshot);
 	return err;
 }

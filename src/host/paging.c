@@ -104,7 +104,7 @@ static void count_group_faults(int root_fd, const char *path, bool v1, struct sn
 	vm->paging.has_group_faults = true;
 }
 
-void paging_examine(int root_fd, struct snapshot_vm *vm, const struct snapshot_vm *old)
+static void examine(int root_fd, struct snapshot_vm *vm, const struct snapshot_vm *old)
 {
 	const struct snapshot_cgroup *home = vm_home_cgroup(vm);
 	AUTO_CLOSE int pid_fd = file_open_dir(root_fd, "proc/%d", vm->pid);
@@ -127,4 +127,18 @@ void paging_examine(int root_fd, struct snapshot_vm *vm, const struct snapshot_v
 				     (double)(vm->sampled_ns - old->sampled_ns));
 	if (path && (paging->faults > 0 || vm->figures[FIGURE_MEMORY_STALL].value > 0))
 		find_limit(root_fd, path, v1, paging);
+}
+
+void paging_survey(int root_fd, const struct snapshot *before, struct snapshot *snapshot)
+{
+	AUTO_FREE char *counts = NULL;
+
+	if (!file_read(root_fd, "proc/vmstat", &counts, NULL))
+		snapshot->swap_ins =
+			text_number_of(counts, "pswpin") + text_number_of(counts, "zswpin");
+	if (snapshot->seconds > 0)
+		snapshot->swap_ins_per_s =
+			(double)excess(snapshot->swap_ins, before->swap_ins) / snapshot->seconds;
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		examine(root_fd, vm, snapshot_same_vm(before, vm));
 }

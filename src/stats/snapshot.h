@@ -146,6 +146,8 @@ struct snapshot {
 	size_t nr_tasks;
 	struct snapshot_group *groups; /* sorted by path */
 	size_t nr_groups;
+	uint64_t swap_ins; /* in pages */
+	double swap_ins_per_s;
 	enum share_by kernel_share_by;
 	bool cgroup_v1, has_kvm;
 

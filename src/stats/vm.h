@@ -132,8 +132,8 @@ struct paging {
 	/* Only with the neighbours. */
 	uint64_t group_faults; /* of its memory cgroup */
 	bool has_group_faults;
-	double faults; /* a second: its own, and those that the kernel's workers take for it */
-	bool has_faults;
+	double faults;	 /* a second: its own, and those that the kernel's workers take for it */
+	bool has_faults; /* of both kinds */
 	/* A memory limit that its cgroup or an ancestor has reached. */
 	char limit_cgroup[256];
 	char limit_file[24];

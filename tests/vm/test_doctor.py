@@ -114,6 +114,18 @@ def test_full_cpus_get_no_change(stage):
     assert all("kvmsched capacity" in finding["advice"] for finding in report["findings"])
 
 
+def test_each_victim_of_a_service_blames_the_service(stage):
+    stage.vm("--vcpus 2 0-1=duty:30", stage.group("machine/db"))
+    stage.vm("--vcpus 1 0=duty:30 --pin 0=1", stage.group("machine/voip"))
+    backup = stage.group("system/backup.service")
+    stage.group("system", cpu_weight=400)
+    for _ in range(6):
+        stage.hog(backup)
+    waits = [finding for finding in doctor(stage)["findings"] if finding["id"] == "contended"]
+    assert [finding["culprit"]["name"] for finding in waits] == ["hog", "hog"]
+    assert not any("have room" in finding["advice"] for finding in waits)
+
+
 def test_a_cap_at_work_and_what_is_ignored_are_no_faults(stage):
     stage.busy_vm(1, stage.group(cpu_max=50000))
     stage.named_vm("wide", "--vcpus 4")

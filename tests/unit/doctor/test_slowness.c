@@ -209,6 +209,18 @@ static void the_stalls_of_another_process_in_its_cgroup_are_not_the_vms(void **s
 	assert_true(is_unavailable(FINDING_MEMORY_STALL));
 }
 
+static void swapping_that_no_cgroup_accounts_for_clears_no_vm(void **state)
+{
+	write_paging(0, 0);
+	fixture_remove("sys/fs/cgroup/vms/db/memory.stat");
+	begin("kvm", "/vms/db");
+	examine();
+	assert_false(is_unavailable(FINDING_MEMORY_STALL));
+	fixture_write("pswpin 900000\n", "proc/vmstat");
+	examine();
+	assert_true(is_unavailable(FINDING_MEMORY_STALL));
+}
+
 /* CPUs 0-1 and 2-3 are two cores. */
 static void two_cores(void)
 {
@@ -346,6 +358,7 @@ int main(void)
 		doctor_test(a_clock_that_rests_or_misses_its_turbo_is_healthy),
 		doctor_test(a_memory_stall_is_blamed_on_the_host_or_on_the_limit_that_is_reached),
 		doctor_test(the_stalls_of_another_process_in_its_cgroup_are_not_the_vms),
+		doctor_test(swapping_that_no_cgroup_accounts_for_clears_no_vm),
 		doctor_test(the_plan_takes_a_whole_core_and_slows_no_third_vm),
 		doctor_test(vms_on_one_core_are_parted_only_while_another_idles),
 		doctor_test(a_vm_may_have_both_threads_of_a_core),
