@@ -26,7 +26,7 @@ static bool is_about(const struct finding *finding, const struct runner *runner)
 {
 	const struct snapshot_thread *thread = finding->victim ?: finding->slowed;
 
-	return thread && !finding->is_ignored && runner->vm == finding->vm &&
+	return thread && finding_counts(finding) && runner->vm == finding->vm &&
 	       (runner->thread->kind == THREAD_VCPU) == (thread->kind == THREAD_VCPU);
 }
 
@@ -296,7 +296,7 @@ int advice_give(struct diagnosis *diagnosis, struct model *model)
 	make_plan(&counsel);
 	err = counsel.plan.err;
 	array_for_each(finding, diagnosis->findings, diagnosis->nr_findings) {
-		if (!err && !finding->is_ignored && (finding->victim || finding->slowed))
+		if (!err && finding_counts(finding) && (finding->victim || finding->slowed))
 			err = redraft(&counsel, finding);
 	}
 	free(counsel.plan.changes);

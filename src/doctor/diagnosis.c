@@ -82,6 +82,36 @@ static void finding_free(struct finding *finding)
 	free(finding->command);
 }
 
+static bool has_least_weight(const struct snapshot_vm *vm)
+{
+	const struct snapshot_cgroup *home = vm_home_cgroup(vm);
+
+	return home && (home->is_idle || home->weight == (vm->cgroup_v1 ? 2 : 1));
+}
+
+/* Whoever gives one VM the least weight wants it to wait for the others, though not for the host.
+ */
+static void excuse_if_it_gives_way(struct exam *exam)
+{
+	struct finding *finding = &exam->finding;
+	bool has_heavier = false;
+
+	if (!(FINDINGS_OF_WAITING & 1U << finding->id) || !finding->victim ||
+	    !has_least_weight(exam->vm) || finding->culprit.pid == exam->vm->pid ||
+	    strcmp(finding->culprit.kind, "process") == 0 ||
+	    strcmp(finding->culprit.kind, "cgroup") == 0)
+		return;
+	array_for_each(vm, exam->snapshot->vms, exam->snapshot->nr_vms)
+		has_heavier |= !has_least_weight(vm);
+	if (!has_heavier)
+		return;
+	finding->is_meant = true;
+	finding->culprit = culprit_setting("its own weight");
+	fputs("It has the least weight, so it gets only what the other VMs leave. Under kvmsched, "
+	      "'class = spare' does that too. ",
+	      exam->draft.advice);
+}
+
 static int run_check(struct diagnosis *diagnosis, struct exam *exam, enum finding_id id,
 		     bool is_ignored)
 {
@@ -106,6 +136,8 @@ static int run_check(struct diagnosis *diagnosis, struct exam *exam, enum findin
 	exam->evidence = open_memstream(&finding->evidence, &evidence_size);
 	if (draft_open(&exam->draft, finding) && exam->evidence)
 		found = check->run(exam);
+	if (found)
+		excuse_if_it_gives_way(exam);
 	err = draft_close(&exam->draft, finding);
 	if (!exam->evidence || fclose(exam->evidence))
 		err = -ENOMEM;

@@ -44,7 +44,7 @@ struct finding {
 	char *command; /* for a shell; empty if none helps, or another finding has it */
 	int cause;     /* the same for victims that wait for the same CPUs; otherwise -1 */
 	bool is_ignored;
-	bool is_meant; /* the VM gets all that it was given: its own cap, or all its vCPUs */
+	bool is_meant; /* the VM gets all that it was given: its own cap, weight or vCPUs */
 	bool is_cured; /* by the changes of all findings together */
 	bool is_for_want_of_cpus;
 };

@@ -45,13 +45,6 @@ static double reserve_for(const struct model *model, const struct snapshot_vm *v
 	return (double)asked / RESERVE_CPU < amount - 0.05 ? amount : 0;
 }
 
-static bool has_least_weight(const struct snapshot_vm *vm)
-{
-	const struct snapshot_cgroup *home = vm_home_cgroup(vm);
-
-	return home && (home->is_idle || home->weight == (vm->cgroup_v1 ? 2 : 1));
-}
-
 static bool advise_own(FILE *out, const struct model *model, const struct runner *victim)
 {
 	const struct snapshot_vm *vm = victim->vm;
@@ -59,13 +52,6 @@ static bool advise_own(FILE *out, const struct model *model, const struct runner
 	const bool needs_class = victim->thread->kind == THREAD_VCPU && !wants(vm, LIGHT) &&
 				 terms_of(vm).class != CLASS_LATENCY;
 
-	if (has_least_weight(vm)) {
-		fprintf(out,
-			"%s has the least weight; if it is meant to give way, kvmsched's 'class = "
-			"spare' says so. ",
-			vm->identity.name);
-		return true;
-	}
 	if (reserve > 0)
 		fprintf(out, "kvmsched's 'reserve = %g' would guarantee %s that much CPU time%s",
 			reserve, vm->identity.name,
@@ -82,7 +68,7 @@ static bool advise_for_rival(FILE *out, const struct model *model, const struct 
 	const struct runner *rival = rival_to_blame(model, victim).busiest;
 
 	if (!rival || !rival->vm || rival->vm == victim->vm || !wants(rival->vm, GREEDY) ||
-	    has_least_weight(victim->vm) || terms_of(rival->vm).reserve)
+	    terms_of(rival->vm).reserve)
 		return false;
 	fprintf(out,
 		"If the work of %s can wait, kvmsched's 'class = spare' makes it give way, and a "

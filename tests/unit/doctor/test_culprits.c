@@ -82,6 +82,20 @@ static void a_greedy_vm_is_blamed_for_each_victim_and_blames_nobody(void **state
 	assert_contains(finding_of(10, FINDING_CONTENDED)->advice, wants);
 }
 
+static void a_vm_of_the_least_weight_is_meant_to_wait_for_the_others(void **state)
+{
+	for (long s = 0; s <= 1; s++) {
+		fixture_survey(&host);
+		busy_vm(40, "kvm|-name|ci", 8, "/ci", "0-7", 300 * (int)s);
+		weigh("/ci", "1\n");
+		crowd(s);
+	}
+	diagnose(FINDING_CONTENDED);
+	assert_true(finding_of(40, FINDING_CONTENDED)->is_meant);
+	assert_string_equal(finding_of(40, FINDING_CONTENDED)->culprit.name, "its own weight");
+	assert_false(finding_of(10, FINDING_CONTENDED)->is_meant);
+}
+
 static void no_setting_is_named_where_none_could_be_in_force(void **state)
 {
 	diagnosis.obstacles.nr = 1;
@@ -99,6 +113,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		doctor_test(a_backup_is_the_culprit_of_pinned_vms_too),
 		doctor_test(a_greedy_vm_is_blamed_for_each_victim_and_blames_nobody),
+		doctor_test(a_vm_of_the_least_weight_is_meant_to_wait_for_the_others),
 		doctor_test(no_setting_is_named_where_none_could_be_in_force),
 	};
 
