@@ -21,6 +21,9 @@ NAME = "history"
 NR_VMS = 200
 INTERVAL_S, INTERVALS = 15, 3
 WEEK_ROWS = 3 * 240 + 21 * 60 + 6 * 144
+WEEK_S = 7 * 86400
+QUESTIONS = ("top --once --at 3d", "doctor --at 3d", "capacity --at 3d", "history --from 7d",
+             "history --from 7d --vm vm7", "history --from 7d --json", "history --compare 84h")
 SIDES = ("processes", "files")
 
 
@@ -36,6 +39,10 @@ def _fill_a_week(file: Path) -> None:
                             "waiting, grain FROM moments WHERE id = 2", [back])
             history.execute("INSERT INTO snapshots SELECT -?1, text_size, zlib FROM snapshots "
                             "WHERE id = 2", [back])
+        history.executemany(
+            "INSERT INTO digests SELECT -?1, at - ?2 * ?1, seconds, -?2 * ?1, grain, cpus, demand, "
+            "scheduler, entries FROM digests WHERE id = 2",
+            ((back, INTERVAL_S) for back in range(1, WEEK_S // INTERVAL_S)))
 
 
 def _measure(root: Path, file: Path) -> Metrics:
@@ -50,9 +57,9 @@ def _measure(root: Path, file: Path) -> Metrics:
         finally:
             recorder.terminate()
     _fill_a_week(file)
-    for question in (["top", "--once"], ["doctor"], ["capacity"]):
+    for question in QUESTIONS:
         began = time.monotonic()
-        done = subprocess.run([command[0], *question, *command[1:], "--at", "3d ago"],
+        done = subprocess.run([command[0], *question.split(), *command[1:]],
                               stdout=subprocess.DEVNULL)
         if done.returncode != 3:
             done.check_returncode()

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/arguments.h"
 
+#include <fnmatch.h>
 #include <getopt.h>
 #include <string.h>
 
@@ -32,6 +33,9 @@ enum option_id {
 	OPTION_COUNT,
 	OPTION_INTERVAL,
 	OPTION_AT,
+	OPTION_FROM,
+	OPTION_TO,
+	OPTION_COMPARE,
 	OPTION_FIT,
 	OPTION_HISTORY,
 	OPTION_KEEP,
@@ -47,6 +51,8 @@ enum option_id {
 	NR_OPTIONS,
 };
 
+_Static_assert(NR_OPTIONS <= 32, "a command has a bit for each option");
+
 #define TAKES(option) (1U << OPTION_##option)
 #define PROGRAM_OPTIONS (TAKES(HELP) | TAKES(VERSION))
 #define HOST_OPTIONS (TAKES(ROOT) | TAKES(STATE_DIR) | TAKES(HELP))
@@ -55,6 +61,9 @@ enum option_id {
 #define DOCTOR_OPTIONS (SAMPLE_OPTIONS | TAKES(VM) | TAKES(CONFIG))
 #define CAPACITY_OPTIONS (SAMPLE_OPTIONS | TAKES(FIT))
 #define TOP_OPTIONS (SAMPLE_OPTIONS | TAKES(ONCE) | TAKES(COUNT))
+#define HISTORY_OPTIONS                                                                        \
+	(TAKES(VM) | TAKES(FROM) | TAKES(TO) | TAKES(COMPARE) | TAKES(HISTORY) | TAKES(JSON) | \
+	 TAKES(HELP))
 #define RECORD_OPTIONS \
 	(HOST_OPTIONS | TAKES(INTERVAL) | TAKES(HISTORY) | TAKES(KEEP) | TAKES(MAX_SIZE))
 #define BUG_REPORT_OPTIONS \
@@ -109,7 +118,11 @@ static const struct {
 	[OPTION_ONCE] = { "once", NULL, "print one screen as plain text" },
 	[OPTION_COUNT] = { "count", "N", "print N screens, or N lines of JSON" },
 	[OPTION_INTERVAL] = { "interval", "TIME", "how long to sample, such as 2s or 500ms" },
-	[OPTION_AT] = { "at", "WHEN", "look back, to 03:00, '2h ago' or a date" },
+	[OPTION_AT] = { "at", "WHEN", "look back, to 03:00, '2h ago', a date or a span" },
+	[OPTION_FROM] = { "from", "WHEN",
+			  "the beginning (24h ago), or a span such as 02:00-04:00" },
+	[OPTION_TO] = { "to", "WHEN", "the end (now)" },
+	[OPTION_COMPARE] = { "compare", "WHEN", "show each VM before and after that moment" },
 	[OPTION_FIT] = { "fit", "VCPUS[@PERCENT]...", "would such VMs fit as well?" },
 	[OPTION_HISTORY] = { "history", "FILE", "the snapshots (" HISTORY_DEFAULT_PATH ")" },
 	[OPTION_KEEP] = { "keep", "TIME", "how much to keep (7d)" },
@@ -140,8 +153,10 @@ static const struct command commands[] = {
 	  NULL },
 	{ "capacity", "Show how full this host is, and which VMs to move", CAPACITY_OPTIONS,
 	  command_capacity, NULL },
-	{ "record", "Keep snapshots for top, doctor and capacity --at", RECORD_OPTIONS,
-	  command_record, NULL },
+	{ "record", "Keep snapshots for history and for --at", RECORD_OPTIONS, command_record,
+	  NULL },
+	{ "history", "Show when VMs waited or were held, and for whom", HISTORY_OPTIONS,
+	  command_history, NULL },
 	{ "trial", "Compare kvmsched with the default on this host's VMs", TRIAL_OPTIONS,
 	  command_trial, NULL },
 	{ "selftest", "Check kvmsched on this host, with small VMs of its own", SELFTEST_OPTIONS,
@@ -255,12 +270,52 @@ static int set_duration(struct arguments *args, const char *text)
 	return 0;
 }
 
-static int set_at(struct arguments *args, const char *text)
+static int read_when(enum option_id id, const char *text, time_t now, struct when_span *ret)
 {
-	args->has_at = when_parse(text, time(NULL), &args->at) == 0;
-	if (!args->has_at)
-		log_error("--at takes a time such as " WHEN_EXAMPLES ", not '%s'", text);
-	return args->has_at ? 0 : -EINVAL;
+	const int err = when_parse(text, now, ret);
+
+	if (err == -ENOENT)
+		log_error(
+			"the zone in --%s '%s' is unknown or has several meanings; give an offset "
+			"such as +0100",
+			options[id].name, text);
+	else if (err == -ERANGE)
+		log_error("the span in --%s '%s' does not end after it begins", options[id].name,
+			  text);
+	else if (err)
+		log_error("--%s takes a time such as " WHEN_EXAMPLES ", not '%s'", options[id].name,
+			  text);
+	return err ? -EINVAL : 0;
+}
+
+/* What --to means depends on --from, so they are read together. */
+static int set_span(struct arguments *args)
+{
+	const time_t now = time(NULL);
+	struct when_span from = { 0 }, to = { 0 };
+
+	if ((args->from && read_when(OPTION_FROM, args->from, now, &from)) ||
+	    (args->to && read_when(OPTION_TO, args->to, now, &to)))
+		return -EINVAL;
+	if (args->to && (from.from != from.to || to.from != to.to)) {
+		log_error("a span such as 02:00-04:00 goes in --from, and then there is no --to");
+		return -EINVAL;
+	}
+	args->has_from = args->from;
+	args->has_to = args->to || from.from != from.to;
+	args->span = (struct when_span){ from.from, args->to ? to.to : from.to };
+	if (args->from && args->to && when_parse_ends(args->from, args->to, now, &args->span)) {
+		log_error("--to, which is %s, is not after --from, which is %s",
+			  when_format(to.to).text, when_format(from.from).text);
+		return -EINVAL;
+	}
+	if (args->compares && ((args->has_from && args->change.from <= args->span.from) ||
+			       (args->has_to && args->change.to >= args->span.to))) {
+		log_error("--compare, which is %s, is not between --from and --to",
+			  when_format(args->change.from).text);
+		return -EINVAL;
+	}
+	return 0;
 }
 
 static int set_keep(struct arguments *args, const char *text)
@@ -325,7 +380,17 @@ static int apply_option(struct arguments *args, enum option_id id, const char *v
 	case OPTION_DURATION:
 		return set_duration(args, value);
 	case OPTION_AT:
-		return set_at(args, value);
+		args->has_at = true;
+		return read_when(id, value, time(NULL), &args->at);
+	case OPTION_COMPARE:
+		args->compares = true;
+		return read_when(id, value, time(NULL), &args->change);
+	case OPTION_FROM:
+		args->from = value;
+		return 0;
+	case OPTION_TO:
+		args->to = value;
+		return 0;
 	case OPTION_KEEP:
 		return set_keep(args, value);
 	case OPTION_MAX_SIZE:
@@ -428,7 +493,7 @@ int arguments_parse(int argc, char **argv, struct arguments *ret)
 		argc--;
 		argv++;
 	}
-	err = parse_options(argc, argv, &args);
+	err = parse_options(argc, argv, &args) ?: set_span(&args);
 	if (err == -ENOMEM)
 		log_error("out of memory");
 	if (err)
@@ -451,6 +516,14 @@ void arguments_free(struct arguments *args)
 	free(args->vm_globs);
 	free(args->fits);
 	*args = (struct arguments){ 0 };
+}
+
+bool arguments_select_vm(const struct arguments *args, const struct vm_identity *identity)
+{
+	array_for_each(glob, args->vm_globs, args->nr_vm_globs)
+		if (fnmatch(*glob, identity->name, 0) == 0)
+			return true;
+	return !args->nr_vm_globs;
 }
 
 void arguments_print_help(const struct command *command, FILE *out)

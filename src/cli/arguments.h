@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "base/address.h"
+#include "base/when.h"
 
 #define EXIT_USAGE 2
 #define EXIT_FINDINGS 3
@@ -32,7 +33,12 @@ struct arguments {
 	const char *output;	 /* likewise */
 	const char *operand;
 	bool has_at;
-	time_t at;
+	struct when_span at;
+	bool compares;
+	struct when_span change; /* that --compare names */
+	const char *from, *to;	 /* as typed; NULL unless given */
+	bool has_from, has_to;	 /* which a span in --from gives both */
+	struct when_span span;
 	struct address listen;
 	unsigned int count;	  /* 0 unless given */
 	unsigned int interval_ms; /* likewise */
@@ -57,6 +63,11 @@ struct command {
 /* The result points into argv. Returns 0, or logs what is wrong and returns a negative errno. */
 int arguments_parse(int argc, char **argv, struct arguments *ret);
 void arguments_free(struct arguments *args);
+
+struct vm_identity;
+
+/* Whether --vm chooses a VM. Without --vm, all are chosen. */
+bool arguments_select_vm(const struct arguments *args, const struct vm_identity *identity);
 
 /* Describes one command, or with NULL the program. */
 void arguments_print_help(const struct command *command, FILE *out);

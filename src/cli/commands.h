@@ -15,6 +15,7 @@ int command_top(const struct arguments *args);
 int command_doctor(const struct arguments *args);
 int command_capacity(const struct arguments *args);
 int command_record(const struct arguments *args);
+int command_history(const struct arguments *args);
 int command_metrics(const struct arguments *args);
 int command_check_config(const struct arguments *args);
 int command_report(const struct arguments *args);

@@ -41,10 +41,15 @@ int command_record(const struct arguments *args)
 		return err;
 	log_info("recording in %s every %g s", history.path, interval_ms / 1000.0);
 	sd_notify(0, "READY=1");
-	while (err >= 0 && poll(&signals, 1, clock_ms_until(watch_due_ms(&watch))) <= 0) {
+	history_catch_up(&history);
+	while (err >= 0 &&
+	       poll(&signals, 1,
+		    history.is_catching_up ? 0 : clock_ms_until(watch_due_ms(&watch))) <= 0) {
 		err = watch_step(&watch);
 		if (err > 0)
 			err = history_add(&history, &watch.snapshot, time(NULL), retention);
+		if (err >= 0 && history.is_catching_up)
+			history_catch_up(&history);
 	}
 	return err < 0 ? err : 0;
 }

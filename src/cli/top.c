@@ -55,10 +55,12 @@ int command_top(const struct arguments *args)
 	struct watch watch = { .args = args,
 			       .interval_ms = args->interval_ms ?: DEFAULT_INTERVAL_MS,
 			       .budget = BUDGET };
-	const unsigned int count = args->count ?: args->json;
+	const bool has_terminal = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+	/* The past does not change, so one screen of it is an answer. */
+	const unsigned int count = args->count ?: args->json || (args->has_at && !has_terminal);
 	int err;
 
-	if (!count && (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))) {
+	if (!count && !has_terminal) {
 		log_error("top needs a terminal; use --once or --json in scripts");
 		return EXIT_USAGE;
 	}

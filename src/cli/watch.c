@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "cli/observe.h"
+#include "cli/past.h"
 #include "host/survey.h"
 #include "stats/attention.h"
 
@@ -46,7 +47,7 @@ int watch_start(struct watch *watch)
 	if (!args->has_at)
 		return observe(watch);
 	return history_open_to_read(&watch->history, args->history ?: HISTORY_DEFAULT_PATH)
-		       ?: history_find(&watch->history, args->at, &watch->snapshot);
+		       ?: past_find(&watch->history, args, &watch->snapshot);
 }
 
 static int64_t start_ms(const struct watch *watch)

@@ -281,3 +281,44 @@ int archive_unpack(const struct archive *archive, struct snapshot *snapshot)
 	unpack_item(&codec, document, (char *)snapshot, snapshot_fields);
 	return codec.err ?: link_up(snapshot);
 }
+
+/* The fields of a VM that say who it is, from malloc(); or NULL. */
+static struct field *identity_fields(void)
+{
+	const size_t begin = offsetof(struct snapshot_vm, identity);
+	const struct field *vms = snapshot_fields;
+	struct field *chosen;
+	size_t nr = 0;
+
+	while (vms->offset != offsetof(struct snapshot, vms))
+		vms++;
+	while (vms->fields[nr].name)
+		nr++;
+	chosen = calloc(nr + 1, sizeof(*chosen));
+	nr = 0;
+	for (const struct field *field = vms->fields; chosen && field->name; field++)
+		if (field->offset == offsetof(struct snapshot_vm, pid) ||
+		    (field->offset >= begin && field->offset < begin + sizeof(struct vm_identity)))
+			chosen[nr++] = *field;
+	return chosen;
+}
+
+char *archive_pack_identity(const struct snapshot_vm *vm)
+{
+	AUTO_FREE struct field *fields = identity_fields();
+	struct codec codec = { 0 };
+
+	return fields ? finish_document(pack_item(&codec, (const char *)vm, fields)) : NULL;
+}
+
+int archive_unpack_identity(const char *text, struct snapshot_vm *vm)
+{
+	AUTO_FREE struct field *fields = identity_fields();
+	json_auto_t *document = json_loads(text, 0, NULL);
+	struct codec codec = { 0 };
+
+	if (!fields)
+		return -ENOMEM;
+	unpack_item(&codec, document, (char *)vm, fields);
+	return json_is_object(document) ? codec.err : -EBADMSG;
+}

@@ -17,3 +17,9 @@ int archive_pack(const struct snapshot *snapshot, struct archive *ret);
 
 /* Returns 0, -EBADMSG or -ENOMEM. Either way, the caller frees the snapshot. */
 int archive_unpack(const struct archive *archive, struct snapshot *snapshot);
+
+/* A VM's pid and identity as a line of JSON, from malloc(); or NULL. */
+char *archive_pack_identity(const struct snapshot_vm *vm);
+
+/* Fills in only those. Returns 0, -EBADMSG or -ENOMEM. Either way, the caller frees the VM. */
+int archive_unpack_identity(const char *text, struct snapshot_vm *vm);

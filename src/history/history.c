@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
+ * The file has each snapshot whole until it is thinned out (thinning.c), and a digest of each until
+ * it expires (digests.c).
+ *
  * A row's age is counted in seconds of recording, and never by the wall clock. So a clock that is
  * set forwards makes nothing old, and one that is set back overwrites nothing.
  */
@@ -9,7 +12,6 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <math.h>
-#include <sqlite3.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -20,13 +22,13 @@
 #include "base/log.h"
 #include "base/when.h"
 #include "history/archive.h"
-#include "stats/demand.h"
+#include "history/digests.h"
+#include "history/sql.h"
+#include "history/thinning.h"
 
 #define APPLICATION_ID 0x6b766d73 /* "kvms" */
 #define APPLICATION_ID_OFFSET 68
 #define BUSY_TIMEOUT_MS 5000
-#define COARSEST_S 600
-#define SUSTAINED_S 300
 #define TEMPORARIES_IN_MEMORY "PRAGMA temp_store = MEMORY"
 #define TEXT_OF(number) #number
 #define PRAGMA(name, number) "PRAGMA " #name " = " TEXT_OF(number) ";"
@@ -43,56 +45,6 @@ static const char schema[] =
 	"CREATE TRIGGER forget AFTER DELETE ON moments"
 	" BEGIN DELETE FROM snapshots WHERE id = old.id; END;" LABEL "COMMIT";
 
-/* From an age on, one snapshot stands for so many seconds: that in which VMs waited most. */
-static const struct {
-	double age_s, grain_s;
-} tiers[] = { { 3 * 3600, 60 }, { 86400, COARSEST_S } };
-
-static void finalize(sqlite3_stmt **statement)
-{
-	sqlite3_finalize(*statement);
-}
-
-/* For a statement's parameters. It takes as many as it has. */
-#define MAX_NUMBERS 4
-#define NUMBERS(...) ((const double[MAX_NUMBERS]){ __VA_ARGS__ })
-
-static sqlite3_stmt *prepare(const struct history *history, const char *sql, const double *numbers)
-{
-	sqlite3_stmt *statement = NULL;
-
-	sqlite3_prepare_v2(history->db, sql, -1, &statement, NULL);
-	for (int i = 0; numbers && i < MAX_NUMBERS && i < sqlite3_bind_parameter_count(statement);
-	     i++)
-		sqlite3_bind_double(statement, i + 1, numbers[i]);
-	return statement;
-}
-
-/* Returns SQLite's code, which is 0 for success. @ret gets the first column of the first row. */
-static int run(const struct history *history, const char *sql, const double *numbers, double *ret)
-{
-	AUTO(finalize) sqlite3_stmt *statement = prepare(history, sql, numbers);
-	const int result = statement ? sqlite3_step(statement) : sqlite3_errcode(history->db);
-
-	if (ret)
-		*ret = result == SQLITE_ROW ? sqlite3_column_double(statement, 0) : 0;
-	return result == SQLITE_ROW || result == SQLITE_DONE ? 0 : result;
-}
-
-static int complain(const struct history *history, const char *action)
-{
-	const int cause = sqlite3_errcode(history->db) == SQLITE_CANTOPEN
-				  ? sqlite3_system_errno(history->db)
-				  : 0;
-
-	log_error("cannot %s %s: %s%s", action, history->path,
-		  cause ? strerror(cause) : sqlite3_errmsg(history->db),
-		  cause == ENOENT   ? "; 'kvmsched record' makes it"
-		  : cause == EACCES ? "; run as root"
-				    : "");
-	return -EIO;
-}
-
 /* It may have to be written even for reading: to undo what a killed recorder had begun. */
 static int open_file(struct history *history, const char *path, bool may_create)
 {
@@ -105,14 +57,14 @@ static int open_file(struct history *history, const char *path, bool may_create)
 		return log_errno("open the history");
 	if (sqlite3_open_v2(plain, &history->db, SQLITE_OPEN_READWRITE, NULL) ||
 	    sqlite3_busy_timeout(history->db, BUSY_TIMEOUT_MS) ||
-	    run(history, TEMPORARIES_IN_MEMORY, NULL, NULL) ||
-	    run(history, "PRAGMA application_id", NULL, &id) ||
-	    run(history, "PRAGMA user_version", NULL, &version) ||
-	    run(history, "SELECT count(*) FROM sqlite_master", NULL, &nr_tables))
-		return complain(history, "open");
+	    sql_run(history, TEMPORARIES_IN_MEMORY, NULL, NULL) ||
+	    sql_run(history, "PRAGMA application_id", NULL, &id) ||
+	    sql_run(history, "PRAGMA user_version", NULL, &version) ||
+	    sql_run(history, "SELECT count(*) FROM sqlite_master", NULL, &nr_tables))
+		return sql_complain(history, "open");
 	if (may_create && nr_tables == 0 && id == 0)
 		return sqlite3_exec(history->db, schema, NULL, NULL, NULL)
-			       ? complain(history, "create")
+			       ? sql_complain(history, "create")
 			       : 0;
 	if (id != APPLICATION_ID)
 		log_error("%s is not a history of kvmsched's", path);
@@ -141,10 +93,11 @@ static int claim(struct history *history, const char *path)
 			  err == -EWOULDBLOCK ? "another recorder has it" : strerror(-err));
 		return err;
 	}
+	err = open_file(history, path, true);
+	if (err)
+		return err;
 	/* Only once it is known to be ours. */
-	return open_file(history, path, true)
-		       ?: fchmod(history->lock_fd, 0600) ? log_errno("protect the history")
-							 : 0;
+	return fchmod(history->lock_fd, 0600) ? log_errno("protect the history") : 0;
 }
 
 void history_close(struct history *history)
@@ -208,56 +161,16 @@ static double waiting_in(const struct snapshot *snapshot)
 
 static int insert(const struct history *history, const struct archive *archive)
 {
-	AUTO(finalize)
+	AUTO(sql_finalize)
 	sqlite3_stmt *statement =
-		prepare(history, "INSERT INTO snapshots VALUES (last_insert_rowid(), ?, ?)",
-			NUMBERS((double)archive->text_size));
+		sql_prepare(history, "INSERT INTO snapshots VALUES (last_insert_rowid(), ?, ?)",
+			    NUMBERS((double)archive->text_size));
 	int result = statement ? sqlite3_bind_blob64(statement, 2, archive->bytes, archive->size,
 						     SQLITE_STATIC)
 			       : sqlite3_errcode(history->db);
 
 	result = result ?: sqlite3_step(statement);
 	return result == SQLITE_DONE ? 0 : result;
-}
-
-static int thin_out(const struct history *history, double now_s, double keep_s)
-{
-	static const char expire[] = "DELETE FROM moments WHERE recorded < ?";
-	static const char keep_worst[] =
-		"DELETE FROM moments WHERE grain < ?1 AND recorded < ?2 AND id NOT IN"
-		" (SELECT id FROM (SELECT id, max(waiting) FROM moments"
-		"  WHERE grain < ?1 AND recorded < ?2 GROUP BY CAST(recorded / ?1 AS INTEGER)))";
-	static const char mark[] =
-		"UPDATE moments SET grain = ?1 WHERE grain < ?1 AND recorded < ?2";
-	int result = run(history, expire, NUMBERS(now_s - keep_s), NULL);
-
-	array_for_each(tier, tiers, ARRAY_SIZE(tiers)) {
-		const double end_s = floor((now_s - tier->age_s) / tier->grain_s) * tier->grain_s;
-
-		result = result ?: run(history, keep_worst, NUMBERS(tier->grain_s, end_s), NULL);
-		result = result ?: run(history, mark, NUMBERS(tier->grain_s, end_s), NULL);
-	}
-	return result;
-}
-
-/* The pages that this frees are used again. */
-static int make_room(const struct history *history, double max_bytes)
-{
-	static const char weigh[] = "SELECT (page_count - freelist_count) * page_size FROM"
-				    " pragma_page_count, pragma_freelist_count, pragma_page_size";
-	static const char drop[] = "DELETE FROM moments WHERE id = (SELECT min(id) FROM moments)"
-				   " AND id < (SELECT max(id) FROM moments)";
-
-	for (;;) {
-		double bytes;
-		int result = run(history, weigh, NULL, &bytes);
-
-		if (result || bytes <= max_bytes)
-			return result;
-		result = run(history, drop, NULL, NULL);
-		if (result || !sqlite3_changes(history->db))
-			return result;
-	}
 }
 
 /*
@@ -288,7 +201,23 @@ static void shrink(struct history *history, uint64_t max_bytes)
 	history->has_shrunk = true;
 	if (vacuum(history))
 		log_warning("cannot shrink %s: %s", history->path, sqlite3_errmsg(history->db));
-	run(history, TEMPORARIES_IN_MEMORY, NULL, NULL);
+	sql_run(history, TEMPORARIES_IN_MEMORY, NULL, NULL);
+}
+
+/* The masks that the affinity backend has set are no pins, and the caller's snapshot keeps them. */
+static int digest_as_pinned(struct digest *digest, const struct snapshot *snapshot,
+			    const struct archive *archive)
+{
+	AUTO(snapshot_free) struct snapshot copy = { 0 };
+	int err;
+
+	if (!snapshot->sched.affinity.nr_narrowed)
+		return digest_make(digest, snapshot);
+	err = archive_unpack(archive, &copy);
+	if (err)
+		return err;
+	snapshot_hide_narrowing(&copy);
+	return digest_make(digest, &copy);
 }
 
 static bool has_gone(const struct history *history)
@@ -303,30 +232,40 @@ int history_add(struct history *history, const struct snapshot *snapshot, time_t
 		struct retention retention)
 {
 	static const char latest[] = "SELECT recorded FROM moments ORDER BY id DESC LIMIT 1";
+	/* A digest outlasts its snapshot, so SQLite must not give out an id again. */
+	static const char next_id[] = "SELECT max(ifnull((SELECT max(id) FROM moments), 0),"
+				      " ifnull((SELECT max(id) FROM digests), 0)) + 1";
 	static const char add[] =
-		"INSERT INTO moments (at, seconds, recorded, waiting) VALUES (?, ?, ?, ?)";
+		"INSERT INTO moments (id, at, seconds, recorded, waiting) VALUES (?, ?, ?, ?, ?)";
 	const double seconds = snapshot->seconds, waiting = waiting_in(snapshot);
 	struct archive archive = { 0 };
 	int result = archive_pack(snapshot, &archive) ? SQLITE_NOMEM : 0;
 	AUTO_FREE void *bytes = archive.bytes;
-	const double margin = 65536 + 1.1 * (double)archive.size;
-	double now_s = 0;
+	AUTO(digest_free) struct digest digest = { 0 };
+	const double margin = 65536 + 1.2 * (double)archive.size;
+	double now_s = 0, id = 0;
+
+	result = result ?: digest_as_pinned(&digest, snapshot, &archive) ? SQLITE_NOMEM : 0;
 
 	if (has_gone(history)) {
 		log_warning("%s has been removed or replaced; opening it anew", history->path);
 		if (reclaim(history))
 			return -EIO;
 	}
-	result = result ?: run(history, "BEGIN IMMEDIATE", NULL, NULL);
-	result = result ?: run(history, latest, NULL, &now_s);
+	result = result ?: sql_run(history, "BEGIN IMMEDIATE", NULL, NULL);
+	result = result ?: digests_create(history);
+	result = result ?: sql_run(history, latest, NULL, &now_s);
+	result = result ?: sql_run(history, next_id, NULL, &id);
 	now_s += seconds;
-	result = result ?: thin_out(history, now_s, (double)retention.keep_s);
-	result = result ?: make_room(history, (double)retention.max_bytes - margin);
-	result = result ?: run(history, add, NUMBERS((double)now, seconds, now_s, waiting), NULL);
+	/* A snapshot that has no digest yet is the only record of its time. */
+	if (!history->is_catching_up)
+		result = result ?: thinning_apply(history, now_s, (double)retention.keep_s);
+	result = result ?: thinning_make_room(history, (double)retention.max_bytes - margin);
+	result = result
+			 ?: sql_run(history, add, NUMBERS(id, (double)now, seconds, now_s, waiting),
+				    NULL);
 	result = result ?: insert(history, &archive);
-	result = result ?: run(history, "COMMIT", NULL, NULL);
-	if (result && !sqlite3_get_autocommit(history->db))
-		run(history, "ROLLBACK", NULL, NULL);
+	result = sql_end(history, result ?: digests_add(history, id, &digest));
 	if (!result)
 		shrink(history, retention.max_bytes);
 
@@ -341,45 +280,11 @@ int history_add(struct history *history, const struct snapshot *snapshot, time_t
 	return result ? HISTORY_SKIPPED : 0;
 }
 
-/* Returns 1, or 0 if the query, which selects an id, finds none. */
-static int load(struct history *history, const char *query, const double *numbers,
-		struct snapshot *snapshot)
-{
-	AUTO(snapshot_free) struct snapshot loaded = { 0 };
-	AUTO(finalize) sqlite3_stmt *statement = NULL;
-	AUTO_FREE char *sql = NULL;
-	int result;
-
-	if (asprintf(&sql,
-		     "SELECT id, at, text_size, zlib FROM moments JOIN snapshots USING (id) WHERE "
-		     "id = (%s)",
-		     query) < 0)
-		return log_errno("read the history");
-	statement = prepare(history, sql, numbers);
-	result = statement ? sqlite3_step(statement) : SQLITE_ERROR;
-	if (result != SQLITE_ROW)
-		return result == SQLITE_DONE ? 0 : complain(history, "read");
-	loaded.recorded_at = sqlite3_column_int64(statement, 1);
-	result = archive_unpack(&(struct archive){ (void *)sqlite3_column_blob(statement, 3),
-						   sqlite3_column_bytes(statement, 3),
-						   sqlite3_column_int64(statement, 2) },
-				&loaded);
-	if (result) {
-		log_error("cannot read the snapshot of %s in %s: %s",
-			  when_format(loaded.recorded_at).text, history->path,
-			  result == -EBADMSG ? "it is damaged" : strerror(-result));
-		return result;
-	}
-	history->row = sqlite3_column_int64(statement, 0);
-	snapshot_free(snapshot);
-	*snapshot = TAKE(loaded);
-	return 1;
-}
-
 /* A snapshot covers the seconds before its time. After a clock was set back, the later is taken. */
 int history_find(struct history *history, time_t at, struct snapshot *snapshot)
 {
-	int found = load(history,
+	int found =
+		sql_load(history,
 			 "SELECT id FROM moments ORDER BY max(at - seconds - ?1, ?1 - at, 0), id "
 			 "DESC LIMIT 1",
 			 NUMBERS((double)at), snapshot);
@@ -388,7 +293,8 @@ int history_find(struct history *history, time_t at, struct snapshot *snapshot)
 		return found;
 	if (!found)
 		log_error("%s holds no snapshot yet", history->path);
-	else if (fabs((double)(snapshot->recorded_at - at)) > COARSEST_S + 2 * snapshot->seconds)
+	else if (fabs((double)(snapshot->recorded_at - at)) >
+		 THINNING_COARSEST_S + 2 * snapshot->seconds)
 		log_error("nothing was recorded at %s; the nearest snapshot is of %s",
 			  when_format(at).text, when_format(snapshot->recorded_at).text);
 	else
@@ -396,41 +302,48 @@ int history_find(struct history *history, time_t at, struct snapshot *snapshot)
 	return -ENODATA;
 }
 
-/* A snapshot counts for no more than the mean of the minutes before it, so a spike is no peak. */
+int history_find_worst(struct history *history, struct when_span span, struct snapshot *snapshot)
+{
+	const int found = sql_load(history,
+				   "SELECT id FROM moments WHERE at > ? AND at - seconds < ?"
+				   " ORDER BY waiting DESC, id DESC LIMIT 1",
+				   NUMBERS((double)span.from, (double)span.to), snapshot);
+
+	/* Thinning may have left none within a short span. */
+	if (!found)
+		return history_find(history, span.from + (span.to - span.from) / 2, snapshot);
+	return found < 0 ? found : 0;
+}
+
 int history_find_peak(struct history *history, struct snapshot *snapshot)
 {
-	AUTO(snapshot_free) struct snapshot next = { 0 };
-	double id = 0, peak_id = 0, peak = -1, mean = 0;
-	time_t last_at = 0;
-	int found;
+	const int found = digests_complete(history, DIGESTS_ALL_TIME)
+				  ?: sql_load(history,
+					      "SELECT id FROM ranks JOIN moments USING (id)"
+					      " ORDER BY sustained DESC, id DESC LIMIT 1",
+					      NULL, snapshot);
 
-	while ((found = load(history, "SELECT min(id) FROM moments WHERE id > ?", NUMBERS(id),
-			     &next)) > 0) {
-		const double seconds = fabs((double)(next.recorded_at - last_at));
-		double demand = 0;
-
-		array_for_each(vm, next.vms, next.nr_vms)
-			demand += demand_of(vm);
-		mean += (demand - mean) * fmin(seconds / SUSTAINED_S, 1);
-		id = (double)history->row;
-		last_at = next.recorded_at;
-		if (fmin(demand, mean) >= peak) {
-			peak = fmin(demand, mean);
-			peak_id = id;
-		}
-	}
-	found = found ?: load(history, "?", NUMBERS(peak_id), snapshot);
 	return found < 0 ? found : found ? 0 : -ENODATA;
+}
+
+void history_catch_up(struct history *history)
+{
+	int result = digests_catch_up(history, DIGESTS_ALL_TIME, &history->is_catching_up);
+
+	if (result)
+		log_warning("cannot digest the older snapshots in %s: %s", history->path,
+			    sqlite3_errstr(result));
 }
 
 int history_step(struct history *history, int seconds, struct snapshot *snapshot)
 {
-	return load(history,
-		    "SELECT other.id FROM moments AS own, moments AS other WHERE own.id = ?1 AND"
-		    " (other.id - own.id) * ?2 > 0"
-		    " ORDER BY max(abs(?2) - abs(other.recorded - own.recorded), 0),"
-		    " abs(other.id - own.id) LIMIT 1",
-		    NUMBERS((double)history->row, seconds), snapshot);
+	return sql_load(
+		history,
+		"SELECT other.id FROM moments AS own, moments AS other WHERE own.id = ?1 AND"
+		" (other.id - own.id) * ?2 > 0"
+		" ORDER BY max(abs(?2) - abs(other.recorded - own.recorded), 0),"
+		" abs(other.id - own.id) LIMIT 1",
+		NUMBERS((double)history->row, seconds), snapshot);
 }
 
 static int serialize(const struct history *history, struct excerpt *excerpt)
@@ -464,15 +377,15 @@ int history_excerpt(struct history *history, int seconds,
 
 	*ret = (struct excerpt){ 0 };
 	if (sqlite3_open(":memory:", &copy.db) || sqlite3_exec(copy.db, schema, NULL, NULL, NULL))
-		return complain(&copy, "create");
-	if (run(history, "SELECT max(id) FROM moments", NULL, &last))
-		return complain(history, "read");
+		return sql_complain(&copy, "create");
+	if (sql_run(history, "SELECT max(id) FROM moments", NULL, &last))
+		return sql_complain(history, "read");
 	while (id < last) {
 		int err;
 
-		if (run(history, next, NUMBERS(last, id, seconds), &id) || id == 0)
-			return complain(history, "read");
-		if (load(history, "?", NUMBERS(id), &snapshot) <= 0) {
+		if (sql_run(history, next, NUMBERS(last, id, seconds), &id) || id == 0)
+			return sql_complain(history, "read");
+		if (sql_load(history, "?", NUMBERS(id), &snapshot) <= 0) {
 			ret->nr_left_out++;
 			continue;
 		}

@@ -2,6 +2,7 @@
 /* Snapshots in an SQLite file. Calls log their own errors, and return 0 or a negative errno. */
 #pragma once
 
+#include "base/when.h"
 #include "stats/snapshot.h"
 
 #define HISTORY_DEFAULT_PATH "/var/lib/kvmsched/history.db"
@@ -17,6 +18,8 @@ struct history {
 	int64_t row;	/* that was last read */
 	int last_error; /* of adding, which is logged once */
 	bool has_shrunk;
+	bool is_catching_up; /* see history_catch_up() */
+	bool is_shadowed;    /* by temporary tables of digests */
 };
 
 struct retention {
@@ -38,8 +41,17 @@ void history_close(struct history *history);
 int history_add(struct history *history, const struct snapshot *snapshot, time_t now,
 		struct retention retention);
 
+/*
+ * Digests a few of the snapshots that an earlier release has recorded. A recorder calls it before
+ * it first adds, and again for as long as is_catching_up is set.
+ */
+void history_catch_up(struct history *history);
+
 /* Replaces a snapshot by the one that is nearest to a time. It fails if none is near. */
 int history_find(struct history *history, time_t at, struct snapshot *snapshot);
+
+/* Replaces it by the one within a span in which VMs other than spare ones waited most. */
+int history_find_worst(struct history *history, struct when_span span, struct snapshot *snapshot);
 
 /*
  * Replaces it by the one at which the VMs' demand, sustained over some minutes, was highest in what

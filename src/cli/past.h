@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the command line asks of the history. Calls log their own errors, and return 0 or an errno.
+ */
+#pragma once
+
+#include "cli/arguments.h"
+#include "history/chronicle.h"
+
+/* A chronicle that is still to be read, of the VMs that --vm chooses. */
+struct chronicle past_chronicle(const struct arguments *args, struct when_span span);
+
+/* The snapshot for --at. Of a span, it is the worst: for the chosen VMs, if there are any. */
+int past_find(struct history *history, const struct arguments *args, struct snapshot *snapshot);
+
+/*
+ * Prints the episodes around --at, or within its span, for the end of doctor's report. With --json,
+ * it adds them to that report's @document, which it prints and frees.
+ */
+int past_print_nearby(struct history *history, const struct arguments *args, char *document);
