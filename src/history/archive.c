@@ -315,7 +315,8 @@ int archive_unpack_identity(const char *text, struct snapshot_vm *vm)
 {
 	AUTO_FREE struct field *fields = identity_fields();
 	json_auto_t *document = json_loads(text, 0, NULL);
-	struct codec codec = { 0 };
+	struct snapshot no_snapshot = { 0 };
+	struct codec codec = { .snapshot = &no_snapshot };
 
 	if (!fields)
 		return -ENOMEM;

@@ -432,8 +432,8 @@ int chronicle_read(struct history *history, struct chronicle *chronicle)
 
 void chronicle_free(struct chronicle *chronicle)
 {
-	array_for_each(period, chronicle->periods, NR_SIDES)
-		free(period->reigns);
+	for (int side = 0; side < NR_SIDES; side++)
+		free(chronicle->periods[side].reigns);
 	array_for_each(track, chronicle->tracks, chronicle->nr_tracks)
 		free(track->vms);
 	array_for_each(label, chronicle->labels, chronicle->nr_labels)

@@ -58,7 +58,7 @@ int digests_create(const struct history *history)
 static int shadow(struct history *history, struct when_span span)
 {
 	static const char *const copies[] = {
-		"INSERT INTO temp.digests SELECT * FROM main.digests WHERE " OVERLAPS,
+		("INSERT INTO temp.digests SELECT * FROM main.digests WHERE " OVERLAPS),
 		"INSERT INTO temp.labels SELECT * FROM main.labels",
 		"INSERT INTO temp.ranks SELECT * FROM main.ranks",
 	};

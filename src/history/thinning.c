@@ -38,10 +38,10 @@ static const struct tier {
 static int apply_tier(const struct history *history, const struct tier *tier, double now_s)
 {
 	static const char *const steps[] = {
-		"UPDATE moments SET grain = ?5 WHERE " IS_SURPLUS
-		" AND (SELECT rise FROM ranks WHERE ranks.id = moments.id) >= ?4",
-		"DELETE FROM moments WHERE " IS_SURPLUS,
-		"UPDATE moments SET grain = ?1 WHERE " IS_DUE,
+		("UPDATE moments SET grain = ?5 WHERE " IS_SURPLUS
+		 " AND (SELECT rise FROM ranks WHERE ranks.id = moments.id) >= ?4"),
+		("DELETE FROM moments WHERE " IS_SURPLUS),
+		("UPDATE moments SET grain = ?1 WHERE " IS_DUE),
 	};
 	const double end_s = floor((now_s - tier->age_s) / tier->grain_s) * tier->grain_s;
 	const double *numbers = NUMBERS(tier->grain_s, end_s, PEAK_GRAIN_S, EXTRA_RISE, EXTRA);
@@ -58,8 +58,8 @@ static int expire(const struct history *history, double before_s)
 	static const char *const steps[] = {
 		"DELETE FROM moments WHERE recorded < ?",
 		/* Ids grow with the time of recording, so this reads only the rows that go. */
-		"DELETE FROM digests WHERE id < ifnull((SELECT id FROM digests WHERE recorded >= ?"
-		" ORDER BY id LIMIT 1), 9e18)",
+		("DELETE FROM digests WHERE id < ifnull((SELECT id FROM digests WHERE recorded >= ?"
+		 " ORDER BY id LIMIT 1), 9e18)"),
 		"DELETE FROM labels WHERE needed_until < ?",
 	};
 	int result = 0;

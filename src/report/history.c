@@ -185,7 +185,7 @@ int report_nearby_text(const struct chronicle *chronicle, FILE *out)
 
 	if (!nr)
 		return 0;
-	fprintf(out, "\nThat is one snapshot. From %s to %s, the history\nhas %zu episode%s:\n",
+	fprintf(out, "\nThat is one snapshot. From %s to %s,\nthe history has %zu episode%s:\n",
 		when_format(chronicle->span.from).text, when_format(chronicle->span.to).text, nr,
 		nr == 1 ? "" : "s");
 	err = print_episodes(chronicle, MAX_NEARBY, out);
