@@ -336,7 +336,9 @@ static int add_row(struct pass *pass, sqlite3_stmt *statement)
 
 	err = note_gap(pass, row.from, SLACK_S, row.grain_s);
 	row.number = pass->row.number + 1;
-	row.first_column = column_at(span, row.from);
+	/* The slack between two rows is no hole in a line. */
+	row.first_column = column_at(
+		span, row.from - pass->row.to <= SLACK_S ? fmin(row.from, pass->row.to) : row.from);
 	row.last_column = column_at(span, nextafter(row.to, row.from));
 	row.side = chronicle->compares && row.to > (double)chronicle->change.from;
 	pass->row = row;

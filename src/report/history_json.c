@@ -43,7 +43,7 @@ static json_t *pack_episode(const struct chronicle *chronicle, const struct epis
 	object = put(object, "pid", json_integer(episode->vm->pid));
 	object = put(object, "kind", json_string(loss_names[episode->loss]));
 	object = put(object, "meant", json_boolean(episode_is_meant(episode)));
-	object = put(object, "from", pack_moment(stretch->from));
+	object = put(object, "from", pack_moment(fmin(stretch->from, stretch->to - 1)));
 	object = put(object, "to", pack_moment(stretch->to));
 	object = put(object, "cut", json_boolean(episode_is_cut(episode, chronicle->span)));
 	object = put(object, "steal",

@@ -102,14 +102,22 @@ static bool streak_is_new_trouble(const struct cutter *cutter)
 		cutter->shares->lost_s >= STEADY_SHARE * so_far->lost_s);
 }
 
-static bool is_cgroup_of(const struct blame *cgroup, const struct blame *member)
+static bool is_named(const struct blame *blame)
 {
-	return *member->cgroup && !*cgroup->cgroup && strcmp(cgroup->name, member->cgroup) == 0;
+	return strcmp(blame->kind, "vm") == 0 || strcmp(blame->kind, "process") == 0;
+}
+
+static bool may_mean(const struct blame *vague, const struct blame *named)
+{
+	if (!is_named(named) || is_named(vague) || vague->is_meant)
+		return false;
+	return strcmp(vague->kind, "cgroup") != 0 || strcmp(vague->name, named->cgroup) == 0;
 }
 
 /*
- * A process has no figures in the snapshots in which it begins and ends, so doctor can blame only
- * its cgroup there. Beside a snapshot that names the process, that is the same culprit.
+ * A VM or a process has no figures in the snapshots in which it begins and ends. There, doctor can
+ * blame only its cgroup, or nobody in particular. One such snapshot on each side of those that name
+ * a culprit is put down to that culprit.
  */
 static const struct blame *name_the_edges(struct cutter *cutter, const struct blame *blame)
 {
@@ -117,9 +125,9 @@ static const struct blame *name_the_edges(struct cutter *cutter, const struct bl
 
 	if (!cutter_is_open(cutter) || blame == cutter->streak_blame)
 		return blame;
-	if (cutter->streak.nr_snapshots == 1 && is_cgroup_of(cutter->streak_blame, blame))
+	if (cutter->streak.nr_snapshots == 1 && may_mean(cutter->streak_blame, blame))
 		cutter->streak_blame = blame;
-	cutter->has_stood_in = may_stand_in && is_cgroup_of(blame, cutter->streak_blame);
+	cutter->has_stood_in = may_stand_in && may_mean(blame, cutter->streak_blame);
 	return cutter->has_stood_in ? cutter->streak_blame : blame;
 }
 

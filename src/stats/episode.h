@@ -104,7 +104,7 @@ struct cutter {
 	struct episode episode; /* so far, without the streak */
 	struct stretch streak;	/* the latest snapshots that are alike */
 	const struct blame *streak_blame;
-	bool has_stood_in;   /* for its cgroup, in the latest snapshot */
+	bool has_stood_in;   /* for a vague culprit, in the latest snapshot */
 	struct stretch lull; /* those since the last bad one */
 	struct blame_share *shares;
 	size_t nr_shares;

@@ -2,6 +2,7 @@
 """The history of real vCPUs against what was done to them, and against the kernel's counters."""
 
 import pytest
+from support import until
 
 FILE = "--history /tmp/episodes.db"
 
@@ -18,7 +19,7 @@ def test_history_tells_who_starved_a_vm_and_for_how_long(stage):
     stage.named_vm("cheap", "--vcpus 1 0=busy-user",
                    stage.group(cpuset_cpus=other, cpu_max="25000 100000"))
     recorder = stage.process(f"exec kvmsched record --interval 1 {FILE}")
-    stage.sleep(3)
+    until(lambda: stage.host.run(f"kvmsched history {FILE}", check=False).status == 0, "a snapshot")
     waited = stage.schedstat(shop.tids[0]).waited
     disturb(lambda: stage.named_vm("ci", "--vcpus 1 0=busy-user", stage.group(cpuset_cpus=one)))
     disturb(lambda: stage.hog(stage.group(cpuset_cpus=one)))
@@ -30,7 +31,7 @@ def test_history_tells_who_starved_a_vm_and_for_how_long(stage):
     episodes = {name: [each for each in report["episodes"] if each["vm"] == name]
                 for name in ("shop", "cheap")}
     assert [each["culprit"] for each in episodes["shop"]] == [
-        {"kind": "vm", "name": "ci"}, {"kind": "process", "name": "hog"}]
+        {"kind": "vm", "name": "ci"}, {"kind": "process", "name": "hog"}], episodes
     assert [each["worst"] for each in episodes["shop"]] == pytest.approx([0.5, 0.5], abs=0.1)
     [cap] = episodes["cheap"]
     assert (cap["kind"], cap["meant"]) == ("held", True)

@@ -155,8 +155,9 @@ static void a_spike_stands_out_of_lasting_trouble_but_noise_does_not(void **stat
 static void a_process_is_named_for_the_snapshots_in_which_it_begins_and_ends(void **state)
 {
 	const struct blame cgroup = { "cgroup", "/backup", false, "" };
+	const struct blame load = { "setting", "the load on its CPUs", false, "" };
 	const struct blame process = { "process", "zstd", false, "/backup" };
-	const struct blame *const blames[] = { &cgroup, &process, &cgroup, NULL, &process,
+	const struct blame *const blames[] = { &load,	&process, &cgroup, NULL, &process,
 					       &cgroup, &cgroup,  &cgroup, NULL };
 	AUTO(cutter_free) struct cutter cutter = { 0 };
 	const struct episode *episodes;
@@ -257,6 +258,16 @@ static void a_gap_ends_an_episode_and_counts_for_nothing(void **state)
 	assert_true(chronicle.nr_gaps == 1 && chronicle.gaps->from == START + 60 &&
 		    chronicle.gaps->to == START + 60 + HOUR);
 	assert_contains(text(), "\n5      ");
+}
+
+static void times_in_whole_seconds_leave_no_holes_in_a_line(void **state)
+{
+	STAGE(&host, 0.9, SHOP(CALM));
+	for (int second = 1; second <= 3; second++)
+		assert_int_equal(history_add(&history, &host, START + second, retention), 0);
+	ask(START, START + 3);
+	array_for_each(steal, chronicle.tracks->line, LINE_COLUMNS)
+		assert_true(*steal == 0);
 }
 
 static void a_vm_is_followed_through_restarts_and_new_names(void **state)
@@ -474,6 +485,7 @@ int main(void)
 		history_test(extra_snapshots_give_way_before_any_time_is_lost),
 		history_test(the_peak_is_sustained_and_outlasts_thinning),
 		history_test(a_gap_ends_an_episode_and_counts_for_nothing),
+		history_test(times_in_whole_seconds_leave_no_holes_in_a_line),
 		history_test(a_vm_is_followed_through_restarts_and_new_names),
 		history_test(a_comparison_keeps_the_sides_apart),
 		history_test(waiting_that_was_not_measured_is_no_all_clear),
