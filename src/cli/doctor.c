@@ -2,14 +2,13 @@
 #include "report/doctor.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 
-#include "base/array.h"
 #include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/past.h"
 #include "cli/settings_file.h"
 #include "cli/watch.h"
 #include "daemon/preflight.h"
@@ -84,10 +83,8 @@ static unsigned int ignored_for(const struct choice *choice, const struct snapsh
 static bool selects(const void *context, const struct snapshot_vm *vm, unsigned int *ret_ignored)
 {
 	const struct choice *choice = context;
-	bool selected = !choice->args->nr_vm_globs;
+	const bool selected = arguments_select_vm(choice->args, &vm->identity);
 
-	array_for_each(glob, choice->args->vm_globs, choice->args->nr_vm_globs)
-		selected |= fnmatch(*glob, vm->identity.name, 0) == 0;
 	*ret_ignored = selected ? ignored_for(choice, vm) : 0;
 	return selected;
 }
@@ -111,6 +108,7 @@ static int diagnose(const struct choice *choice)
 	const struct risks risks = preflight_risks(args->root);
 	AUTO(watch_free) struct watch watch = watch_for_a_sample(args);
 	AUTO(diagnosis_free) struct diagnosis diagnosis = { .selects = selects, .context = choice };
+	char *document = NULL;
 	int err;
 
 	watch.with_neighbours = true;
@@ -133,9 +131,13 @@ static int diagnose(const struct choice *choice)
 	}
 
 	if (args->json)
-		err = output_json(report_doctor_json(&watch.snapshot, &diagnosis));
+		document = report_doctor_json(&watch.snapshot, &diagnosis);
 	else
 		report_doctor_text(&watch.snapshot, &diagnosis, stdout);
+	if (args->has_at)
+		err = past_print_nearby(&watch.history, args, document);
+	else if (args->json)
+		err = output_json(document);
 	if (err || diagnosis_has_faults(&diagnosis))
 		return err ?: EXIT_FINDINGS;
 	if (!diagnosis_is_blind(&diagnosis, &watch.snapshot))

@@ -60,12 +60,11 @@ static bool read_vm(const struct snapshot_vm *vm, struct reading *reading)
 	return has_figures;
 }
 
-/* All findings count as ignored, which spares doctor the search for a plan. */
 static bool loses_time(const void *context, const struct snapshot_vm *vm, unsigned int *ret_ignored)
 {
 	struct reading reading;
 
-	*ret_ignored = ~0U;
+	*ret_ignored = 0;
 	return read_vm(vm, &reading) &&
 	       (reading_is_bad(&reading, LOSS_WAIT) || reading_is_bad(&reading, LOSS_HELD));
 }
@@ -169,7 +168,8 @@ static const char *scheduler_of(const struct snapshot *snapshot)
 
 int digest_make(struct digest *digest, const struct snapshot *snapshot)
 {
-	AUTO(diagnosis_free) struct diagnosis diagnosis = { .selects = loses_time };
+	AUTO(diagnosis_free)
+	struct diagnosis diagnosis = { .selects = loses_time, .skips_advice = true };
 	bool needs_doctor = false;
 	unsigned int ignored;
 	int err;

@@ -71,6 +71,14 @@ def test_at_takes_the_worst_of_a_span_and_top_needs_no_terminal(released):
     assert done.returncode == 0 and " db\n" in done.stdout
 
 
+def test_doctor_mentions_the_episodes_near_a_calm_snapshot(released):
+    question = ["doctor", "--at", f"{DAY} 11:24", "--vm"]
+    assert "db waited for process ci\n" in ask(released, *question, "db").stdout
+    report = answer(released, *question, "db")
+    assert not report["findings"] and [each["vm"] for each in report["episodes"]] == ["db"]
+    assert "episode" not in ask(released, *question, "shop").stdout
+
+
 @pytest.mark.parametrize("args, status, words", [
     (["--from", "2020-01-01 02:00-04:00"], 1, f"the history begins at {DAY} 08:00:00"),
     (["--from", DAY, "--vm", "nobody"], 1, "--vm matches no VM"),
