@@ -79,8 +79,8 @@ INLINE bool show_ends_within(const struct cpu *c, __u64 ns, __u64 now)
 	       now < c->shown.charged_at + ns;
 }
 
-/* No other CPU fetches the task that such a run has displaced: the move would cost it more. */
+/* Whether other CPUs leave that task where it is. An urgent one is worth a move sooner. */
 INLINE bool show_is_short(const struct cpu *c, __u64 now)
 {
-	return show_ends_within(c, SHORT_NS, now);
+	return show_ends_within(c, rank_class(c->asked.offer) < LIGHT ? BRIEF_NS : SHORT_NS, now);
 }

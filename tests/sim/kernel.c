@@ -180,6 +180,9 @@ static void schedule(unsigned int cpu)
 {
 	struct sim_cpu *c = &sim->cpus[cpu];
 	struct sim_thread *prev = c->current, *next;
+	const struct cpu *core = &sim->core_cpus[cpu];
+	/* A review walks a whole queue, and is bounded by how seldom it comes. */
+	const bool reviews = core->orders.must_review && core->own.slot != core->orders.slot;
 
 	hardware_catch_up(cpu);
 	sim->context.nr_walked = 0;
@@ -194,7 +197,7 @@ static void schedule(unsigned int cpu)
 	next = c->local;
 	if (next)
 		c->local = next->next;
-	else
+	else if (!reviews)
 		tally_add(&sim->counts.walked, sim->context.nr_walked);
 	if (prev)
 		ops_enqueue(stop(cpu), false, !next);

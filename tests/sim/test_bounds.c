@@ -38,7 +38,8 @@ static void switches_seldom_write_what_other_domains_read(void **state)
 	boot_nodes(32, 2, 0);
 	add_neighbours(96, 8, COMPUTES);
 	sim_run(2 * SECOND);
-	sim_measure(SECOND);
+	/* They come in bursts, as a VM changes nodes, so one second is too short a sample. */
+	sim_measure(8 * SECOND);
 	assert_between((double)sim->nr_shared_writes / (double)sim->nr_switches, 0, 0.002);
 
 	/* A load that wavers is written at a pace of its own. */
