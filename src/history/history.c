@@ -20,11 +20,13 @@
 #include "base/log.h"
 #include "base/when.h"
 #include "history/archive.h"
+#include "stats/demand.h"
 
 #define APPLICATION_ID 0x6b766d73 /* "kvms" */
 #define APPLICATION_ID_OFFSET 68
 #define BUSY_TIMEOUT_MS 5000
 #define COARSEST_S 600
+#define SUSTAINED_S 300
 #define TEMPORARIES_IN_MEMORY "PRAGMA temp_store = MEMORY"
 #define TEXT_OF(number) #number
 #define PRAGMA(name, number) "PRAGMA " #name " = " TEXT_OF(number) ";"
@@ -392,6 +394,33 @@ int history_find(struct history *history, time_t at, struct snapshot *snapshot)
 	else
 		return 0;
 	return -ENODATA;
+}
+
+/* A snapshot counts for no more than the mean of the minutes before it, so a spike is no peak. */
+int history_find_peak(struct history *history, struct snapshot *snapshot)
+{
+	AUTO(snapshot_free) struct snapshot next = { 0 };
+	double id = 0, peak_id = 0, peak = -1, mean = 0;
+	time_t last_at = 0;
+	int found;
+
+	while ((found = load(history, "SELECT min(id) FROM moments WHERE id > ?", NUMBERS(id),
+			     &next)) > 0) {
+		const double seconds = fabs((double)(next.recorded_at - last_at));
+		double demand = 0;
+
+		array_for_each(vm, next.vms, next.nr_vms)
+			demand += demand_of(vm);
+		mean += (demand - mean) * fmin(seconds / SUSTAINED_S, 1);
+		id = (double)history->row;
+		last_at = next.recorded_at;
+		if (fmin(demand, mean) >= peak) {
+			peak = fmin(demand, mean);
+			peak_id = id;
+		}
+	}
+	found = found ?: load(history, "?", NUMBERS(peak_id), snapshot);
+	return found < 0 ? found : found ? 0 : -ENODATA;
 }
 
 int history_step(struct history *history, int seconds, struct snapshot *snapshot)

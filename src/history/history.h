@@ -42,6 +42,12 @@ int history_add(struct history *history, const struct snapshot *snapshot, time_t
 int history_find(struct history *history, time_t at, struct snapshot *snapshot);
 
 /*
+ * Replaces it by the one at which the VMs' demand, sustained over some minutes, was highest in what
+ * is kept. Gives -ENODATA, silently, if there is none.
+ */
+int history_find_peak(struct history *history, struct snapshot *snapshot);
+
+/*
  * Replaces it by the next that is at least so many seconds of recording later, or earlier, or by
  * the last in that direction. Returns 1 if there is one, or else 0.
  */
