@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/cpus.h"
+#include "stats/demand.h"
 
 #define SPREAD_ROUNDS 48
 
@@ -111,12 +112,14 @@ static int take_census(const struct snapshot *snapshot, struct census *census)
 	if (!census->others)
 		return -ENOMEM;
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
+		const bool counts = !demand_meek_cgroup(snapshot, vm);
+
 		array_for_each(thread, vm->threads, vm->nr_threads) {
 			const cpu_set_t cpus = snapshot_cpus_of(snapshot, &thread->cpus);
 
 			census->others[thread->look.cpu % CPU_SETSIZE] -=
 				thread->figures[FIGURE_RUN].value;
-			if (!err && thread->demand > 0)
+			if (!err && counts && thread->demand > 0)
 				err = add_crowd(census, &cpus, thread->demand);
 		}
 	}
@@ -171,8 +174,14 @@ int capacity_measure(const struct snapshot *snapshot, struct capacity *ret)
 	if (err)
 		return err;
 	*ret = (struct capacity){ .host = measure(snapshot, &census, &snapshot->online) };
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+	ret->demand = (struct range){ ret->host.others, ret->host.others };
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
 		ret->nr_unmeasured += !!vm->figures[FIGURE_WAIT].why_not;
+		if (demand_meek_cgroup(snapshot, vm))
+			continue;
+		ret->demand.least += demand_range(vm).least;
+		ret->demand.most += demand_range(vm).most;
+	}
 	array_for_each(crowd, census.crowds, census.nr_crowds) {
 		const struct pool pool = measure(snapshot, &census, &crowd->cpus);
 
@@ -180,6 +189,16 @@ int capacity_measure(const struct snapshot *snapshot, struct capacity *ret)
 			add_bottleneck(ret, &pool);
 	}
 	return 0;
+}
+
+int capacity_measure_pool(const struct snapshot *snapshot, const cpu_set_t *cpus, struct pool *ret)
+{
+	AUTO(census_free) struct census census = { 0 };
+	const int err = take_census(snapshot, &census);
+
+	if (!err)
+		*ret = measure(snapshot, &census, cpus);
+	return err;
 }
 
 void capacity_free(struct capacity *capacity)

@@ -6,9 +6,16 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 
 #define MEMORY_SPANS 128
-#define MIN_SPANS 3
+#define MIN_SPANS 2
+/* A thread that is held to its share keeps time with the wall clock too, but less well. */
+#define WALL_HANDICAP 1.5
+#define LEAST_MISFIT 1e-12
+/* The least cpu.weight, and the least cpu.shares of cgroup v1. */
+#define LEAST_WEIGHT 1
+#define LEAST_SHARES 2
 /* Of the time. The kernel counts a wait only as it ends, so less than this may be one. */
 #define LEAST_SLEEP 0.01
 
@@ -48,14 +55,20 @@ static double misfit(const struct rhythm *sums, enum pace clock)
 }
 
 /*
- * Work that comes by the wall clock is all done in the end, however long it has waited. A thread
- * that is held to its share keeps time with that clock too, but less well. Few spans prove little.
+ * How likely it is that a thread's work comes by the wall clock, and so is all done in the end,
+ * however long it has waited. The odds are the ratio of the two misfits, to a power that grows with
+ * the number of spans. A short look thus gives a figure between the two readings, where a verdict
+ * would give either.
  */
-static bool catches_up(const struct rhythm *sums)
+static double chance_of_catching_up(const struct rhythm *sums)
 {
-	return sums->nr > MIN_SPANS - 0.5 && sums->run > 0 && sums->span[PACE_OWN] > 0 &&
-	       misfit(sums, PACE_WALL) <
-		       0.4 * (1 - MIN_SPANS / (sums->nr + 0.5)) * misfit(sums, PACE_OWN);
+	double ratio;
+
+	if (sums->nr < MIN_SPANS - 0.5 || sums->run <= 0 || sums->span[PACE_OWN] <= 0)
+		return 0;
+	ratio = WALL_HANDICAP * fmax(misfit(sums, PACE_WALL), LEAST_MISFIT) /
+		fmax(misfit(sums, PACE_OWN), LEAST_MISFIT);
+	return 1 / (1 + pow(ratio, sqrt(sums->nr - 1) / 2));
 }
 
 /* Few VMMs tell each vCPU's. */
@@ -70,23 +83,35 @@ static double polling_of(const struct snapshot_vm *vm, const struct snapshot_thr
 	return all > 0 ? run * fmin(vm->figures[FIGURE_POLL].value / all, 1) : 0;
 }
 
-static double work_of(const struct snapshot_vm *vm, const struct snapshot_thread *thread)
+double demand_met_of_thread(const struct snapshot_vm *vm, const struct snapshot_thread *thread)
 {
 	return thread->figures[FIGURE_RUN].value - polling_of(vm, thread);
 }
 
-static double estimate(const struct snapshot_vm *vm, const struct snapshot_thread *thread)
+/* What a thread wants if each wait puts off all of its later work. No reading gives more. */
+static double most_wanted(const struct snapshot_vm *vm, const struct snapshot_thread *thread)
 {
 	const struct figure *figures = thread->figures;
 	const double stolen = figures[FIGURE_WAIT].value + figures[FIGURE_HELD].value;
-	const double work = work_of(vm, thread), rest = 1 - stolen - work;
+	const double work = demand_met_of_thread(vm, thread), rest = 1 - stolen - work;
 
 	/* Of a starved vCPU's time, a part of its last wait has not been counted yet. */
 	if (stolen > 0 && rest < (thread->look.rhythm.at_ns || thread->kind != THREAD_VCPU
 					  ? LEAST_SLEEP
 					  : fmax(LEAST_SLEEP, 0.1 - work)))
 		return 1;
-	return catches_up(&thread->look.rhythm) ? work : work / (1 - stolen);
+	return work / (1 - stolen);
+}
+
+static double estimate(const struct snapshot_vm *vm, const struct snapshot_thread *thread)
+{
+	const double most = most_wanted(vm, thread);
+
+	/* The rhythm of a thread that no longer sleeps is out of date. */
+	if (most >= 1)
+		return 1;
+	return most - chance_of_catching_up(&thread->look.rhythm) *
+			      (most - demand_met_of_thread(vm, thread));
 }
 
 /* A VM's part in a cgroup that has a quota. */
@@ -193,6 +218,64 @@ double demand_met(const struct snapshot_vm *vm)
 	double sum = 0;
 
 	array_for_each(thread, vm->threads, vm->nr_threads)
-		sum += work_of(vm, thread);
+		sum += demand_met_of_thread(vm, thread);
 	return sum;
+}
+
+struct range demand_range(const struct snapshot_vm *vm)
+{
+	struct range range = { 0 };
+
+	array_for_each(thread, vm->threads, vm->nr_threads) {
+		const bool is_capped = vm_is_spare(vm) || thread->withheld > 0 ||
+				       thread->figures[FIGURE_HELD].value > 0;
+
+		range.least += fmin(thread->demand, demand_met_of_thread(vm, thread));
+		range.most += fmax(thread->demand, is_capped ? 0 : most_wanted(vm, thread));
+	}
+	return range;
+}
+
+/* Kubernetes derives a pod's weight from its request, so the least weight is nobody's choice. */
+static bool is_meek(const struct snapshot_vm *vm, const struct snapshot_cgroup *group)
+{
+	return group->is_idle || (group->weight == (vm->cgroup_v1 ? LEAST_SHARES : LEAST_WEIGHT) &&
+				  vm->identity.manager != MANAGER_KUBEVIRT);
+}
+
+static bool has_a_vm_outside(const struct snapshot *snapshot, const char *path)
+{
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
+		const char *rest = text_after(vm_cgroup_path(vm), path);
+
+		if (!rest || (*rest && *rest != '/'))
+			return true;
+	}
+	return false;
+}
+
+/* VMs that are all in one slice compete as equals, whatever its weight. */
+const struct snapshot_cgroup *demand_meek_cgroup(const struct snapshot *snapshot,
+						 const struct snapshot_vm *vm)
+{
+	const struct snapshot_cgroup *home = vm_home_cgroup(vm);
+
+	if (vm->sched && vm->sched->terms.reserve)
+		return NULL;
+	for (const struct snapshot_cgroup *group = home; group;
+	     group = group->parent == NO_CGROUP ? NULL : &vm->cgroups[group->parent])
+		if (is_meek(vm, group) && (has_a_vm_outside(snapshot, group->path) ||
+					   (group == home && snapshot->nr_vms == 1)))
+			return group;
+	return NULL;
+}
+
+bool demand_gives_way(const struct snapshot *snapshot, const struct snapshot_vm *vm)
+{
+	return vm_is_spare(vm) || demand_meek_cgroup(snapshot, vm);
+}
+
+double demand_claimed(const struct snapshot *snapshot, const struct snapshot_vm *vm)
+{
+	return demand_meek_cgroup(snapshot, vm) ? 0 : demand_of(vm);
 }

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Which VMs to move away: the fewest that relieve every full pool, and then the least memory. */
+/*
+ * Which VMs to move away: the fewest that relieve every full pool, and then the least memory. A VM
+ * that waits seems to want more than it does, so no VM is named for a lack that others have caused.
+ */
 #include <math.h>
 #include <string.h>
 
@@ -12,6 +15,12 @@
 /* The search is exact if it ends within so many steps, and otherwise keeps its best. */
 #define MAX_STEPS 1000000
 #define ROUNDING 1e-6
+/* Once the host's own tasks take this part of a pool, nobody can tell if the VMs alone would fit.
+ */
+#define HOGGED 0.25
+/* A part of the host is too small by itself only if its own threads get this much of it. */
+#define OWN_USE 0.85
+#define LEAST_LACK 0.01
 
 struct candidate {
 	const struct snapshot_vm *vm;
@@ -25,28 +34,82 @@ struct search {
 	struct candidate *candidates;
 	size_t nr, nr_pools, nr_best;
 	double excess[MAX_POOLS];
+	bool is_overrun[MAX_BOTTLENECKS];
 	uint64_t best_bytes;
 	long nr_steps;
 };
 
 /* What VMs have confined to a pool. */
 struct part {
-	double demand, variance, withheld;
+	double demand, met, variance, withheld;
 };
 
 static void add_part(const struct snapshot *snapshot, const struct snapshot_vm *vm,
 		     const struct pool *pool, struct part *part)
 {
+	if (demand_meek_cgroup(snapshot, vm))
+		return;
 	array_for_each(thread, vm->threads, vm->nr_threads) {
 		const cpu_set_t cpus = snapshot_cpus_of(snapshot, &thread->cpus);
 
 		if (thread->demand > 0 && cpus_contain(&pool->cpus, &cpus)) {
 			part->demand += thread->demand;
+			part->met += fmin(demand_met_of_thread(vm, thread), thread->demand);
 			part->withheld += thread->withheld;
 			/* One that is nearly always busy, or hardly ever, makes no peaks. */
 			part->variance += fmax(thread->demand * (1 - thread->demand) - 0.03, 0);
 		}
 	}
+}
+
+static struct part confined_to(const struct snapshot *snapshot, const struct pool *pool)
+{
+	struct part all = { 0 };
+
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		add_part(snapshot, vm, pool, &all);
+	return all;
+}
+
+static bool is_inside(const struct pool *inner, const struct pool *outer)
+{
+	return inner != outer && cpus_contain(&outer->cpus, &inner->cpus);
+}
+
+/* Whether a pool may be full only because threads from a full pool around it crowd in. */
+static bool is_overrun(const struct snapshot *snapshot, const struct capacity *capacity,
+		       const struct pool *pool)
+{
+	bool has_full_surroundings = pool_excess(&capacity->host) > 0;
+
+	array_for_each(outer, capacity->bottlenecks, capacity->nr_bottlenecks)
+		has_full_surroundings |= is_inside(pool, outer);
+	return has_full_surroundings &&
+	       confined_to(snapshot, pool).met + pool->others < OWN_USE * CPU_COUNT(&pool->cpus);
+}
+
+/*
+ * What a pool would lack with only its VMs. Each CPU that the host's tasks take makes the VMs'
+ * demand seem up to one CPU higher as well. Of an overrun pool, only what its threads got is sure.
+ */
+static double lack_of_vms(const struct snapshot *snapshot, const struct capacity *capacity,
+			  const struct search *search, const struct pool *pool)
+{
+	double doubt = 0;
+
+	if (pool->others >= HOGGED * CPU_COUNT(&pool->cpus))
+		return 0;
+	array_for_each(inner, capacity->bottlenecks, capacity->nr_bottlenecks) {
+		if (search->is_overrun[inner - capacity->bottlenecks] && is_inside(inner, pool)) {
+			const struct part part = confined_to(snapshot, inner);
+
+			doubt = fmax(doubt, part.demand - part.met);
+		}
+	}
+	/* The doubt is about how many must move, and not about whether any must. */
+	return pool_excess(pool) <= 2 * pool->others
+		       ? 0
+		       : fmax(pool_excess(pool) - 2 * pool->others - doubt, LEAST_LACK);
 }
 
 /* Which VMs may be named. */
@@ -89,14 +152,15 @@ static void add_pool(const struct snapshot *snapshot, const struct pool *pool,
 	/* Taking an idle VM away is no help, unless the host is full of them. */
 	static const struct reach reaches[] = { { 0.05, 0 },   { 0.05, 0.5 }, { 0.05, 2 },
 						{ 0.05, 1e6 }, { 0, 0 },      { 0, 1e6 } };
-	const double lack = pool_excess(pool);
+	const double lack = lack_of_vms(snapshot, capacity, search, pool);
 	double deviation, movable = 0, withheld;
 	struct reach best = reaches[0];
-	struct part all = { 0 };
 
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
-		add_part(snapshot, vm, pool, &all);
-	deviation = sqrt(all.variance);
+	if (lack <= 0) {
+		capacity->unrelieved = fmax(capacity->unrelieved, pool_excess(pool));
+		return;
+	}
+	deviation = sqrt(confined_to(snapshot, pool).variance);
 	array_for_each(reach, reaches, ARRAY_SIZE(reaches)) {
 		const double own = movable < lack ? rate_reliefs(snapshot, pool, search, deviation,
 								 *reach, &withheld)
@@ -224,12 +288,15 @@ int capacity_choose_moves(const struct snapshot *snapshot, struct capacity *capa
 	if (!candidates)
 		return -ENOMEM;
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
-		if (!vm->has_device && !vm_is_spare(vm))
+		if (!vm->has_device && !demand_gives_way(snapshot, vm))
 			candidates[search.nr++].vm = vm;
+	for (size_t i = 0; i < capacity->nr_bottlenecks; i++)
+		search.is_overrun[i] = is_overrun(snapshot, capacity, &capacity->bottlenecks[i]);
 	if (pool_excess(&capacity->host) > 0)
 		add_pool(snapshot, &capacity->host, &search, capacity);
-	array_for_each(pool, capacity->bottlenecks, capacity->nr_bottlenecks)
-		add_pool(snapshot, pool, &search, capacity);
+	for (size_t i = 0; i < capacity->nr_bottlenecks; i++)
+		if (!search.is_overrun[i])
+			add_pool(snapshot, &capacity->bottlenecks[i], &search, capacity);
 	array_sort(candidates, search.nr, sizeof(*candidates), by_relief);
 	find_bounds(&search);
 	search.nr_best = search.nr;

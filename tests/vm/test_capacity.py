@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`kvmsched capacity` against the truth: the same VMs on a quiet host, and after its moves."""
 
+import re
 from contextlib import nullcontext
 
 import pytest
@@ -39,3 +40,61 @@ def test_demand_and_the_prediction_hold(stage, scheduled):
         assert not report["moves"] and len(moved) == 1
         assert [vm["gets"] for vm in after.values()] == pytest.approx(
             [vms[pid]["demand"] for pid in after], rel=0.1, abs=0.02)
+
+
+# Thirteen VMs that want 5.5 of 8 CPUs: (vCPUs, load, settings of the cgroup).
+OFFICE = {"db": (4, "duty:30", {}), "web1": (2, "duty:20", {}), "web2": (2, "duty:20", {}),
+          "erp": (4, "duty:10", {}), "win": (4, "duty:5", {}), "mail": (1, "duty:10", {}),
+          "dns": (1, "nap:10000", {}), "idle": (2, None, {}),
+          "shop": (2, "work:3000-6000:3000-6000", {}), "voip": (1, "duty:20", {"cpuset_cpus": 1}),
+          "game": (2, "duty:30", {"cpuset_cpus": "1-2"}),
+          "cheap1": (2, "busy-user", {"cpu_max": 50000}),
+          "cheap2": (1, "duty:60", {"cpu_max": 25000})}
+
+
+def start_office(stage):
+    for name, (vcpus, load, settings) in OFFICE.items():
+        stage.named_vm(name, f"--vcpus {vcpus} " + (f"0-{vcpus - 1}={load}" if load else ""),
+                       stage.group(**settings))
+
+
+def moves(report):
+    return [move["vm"] for move in report["moves"]]
+
+
+@pytest.mark.long
+@pytest.mark.machine(cpus=8)
+@pytest.mark.parametrize("scheduled", [False, True])
+def test_an_office_is_promised_no_room_that_it_lacks_and_keeps_its_victims(stage, scheduled):
+    start_office(stage)
+    with kvmsched(stage.host) if scheduled else nullcontext():
+        calm = stage.ask("capacity --fit 2")
+        assert calm["usable_cpu_list"] == "1-8" and calm["overcommit"] == 28 / 8
+        assert calm["room"] < 2 and not calm["fit"]["fits"]
+
+        newcomer = stage.busy_vm(2)
+        crowded = stage.ask("capacity")
+        assert crowded["steal"] == pytest.approx(calm["fit"]["steal"], abs=0.03)
+        newcomer.kill()
+
+        backup = stage.group()
+        hogs = [stage.hog(backup) for _ in range(6)]
+        report = stage.ask("capacity")
+        assert moves(report) == [] and report["processes"][0]["name"] == "hog"
+        for hog in hogs:
+            hog.kill()
+
+        group = stage.group()
+        stage.named_vm("ci", "--vcpus 8 0-7=busy-user", group)
+        report = stage.ask("capacity")
+        top = stage.host.run("kvmsched top --once").stdout
+        assert moves(report) == ["ci"]
+        assert report["room"] == 0
+        assert report["demand_range"][0] < calm["demand"] + 8 < report["demand_range"][1]
+        assert report["demand"] == pytest.approx(calm["demand"] + 8, rel=0.15)
+        assert float(re.search(r"demand: ([\d.]+)", top)[1]) == pytest.approx(report["demand"],
+                                                                              rel=0.1)
+
+        stage.host.write(f"{stage.host.path_of(group)}/cpu.idle", "1")
+        report = stage.ask("capacity")
+        assert moves(report) == [] and report["demand"] == pytest.approx(calm["demand"], rel=0.15)

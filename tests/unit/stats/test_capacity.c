@@ -2,9 +2,11 @@
 #include <stdio.h>
 
 #include "base/array.h"
+#include "base/cpus.h"
 #include "fixture_vm.h"
 #include "report/capacity.h"
 #include "stats/demand.h"
+#include "stats/queue.h"
 
 static struct snapshot host;
 static struct capacity capacity;
@@ -122,7 +124,7 @@ static void a_full_cpuset_shows_on_a_host_with_room(void **state)
 	       { 1, 1000, 0, .gib = 1 });
 	assert_int_equal(moves(), 20);
 	assert_string_equal(report_capacity_line(&capacity).text,
-			    "demand: 3.0 CPUs   headroom: 1.0, but -1.0 on CPU 2");
+			    "demand: 3.0 CPUs (2.0 to 3.0)   headroom: 1.0, but -1.0 on CPU 2");
 }
 
 static void vms_in_one_cgroup_share_its_quota(void **state)
@@ -174,6 +176,117 @@ static void a_host_can_be_full_of_vms_that_are_nearly_idle(void **state)
 	assert_true(capacity.unrelieved <= 0);
 }
 
+static struct room room_with(unsigned int nr_vcpus, double duty)
+{
+	struct room room;
+
+	assert_int_equal(room_measure(&host, &host, &(struct newcomer){ nr_vcpus, duty }, 1, &room),
+			 0);
+	return room;
+}
+
+static void the_queue_agrees_with_a_sum_by_hand(void **state)
+{
+	const struct processors one = { .nr_cpus = 1, .nr_cores = 1 };
+	AUTO(queue_free) struct queue queue = { 0 };
+
+	assert_int_equal(queue_add(&queue, 0.5, 1), 0);
+	assert_float_equal(queue_solve(&queue, &one, 0).waiting, 0, 1e-6);
+	/* The states weigh 1, 1, 1 and 2, and in the last the thread waits for half of the time. */
+	assert_int_equal(queue_add(&queue, 0.5, 0), 0);
+	assert_float_equal(queue_solve(&queue, &one, 0).waiting, 0.2, 1e-3);
+	assert_true(queue_solve(&queue, &one, 1).waiting > 0.25);
+}
+
+static void a_large_overload_shares_the_cpus_evenly(void **state)
+{
+	const struct processors many = { .nr_cpus = 256, .nr_cores = 256 };
+	AUTO(queue_free) struct queue queue = { 0 };
+
+	for (int i = 0; i < 2048; i++)
+		assert_int_equal(queue_add(&queue, 0.5, 1.0 / 2048), 0);
+	/* Each runs for an eighth of the time, rests for as long, and waits for the remainder. */
+	assert_float_equal(queue_solve(&queue, &many, 0).waiting, 0.75, 0.01);
+}
+
+static void room_ends_where_the_forecast_passes_the_limit(void **state)
+{
+	double amount;
+
+	SURVEY({ 4, 400, .wait = 0 });
+	amount = room_with(0, 0).amount;
+	assert_true(amount > 0.5 && amount < 4 - 1.6);
+	assert_true(room_with((unsigned int)(2 * amount), 0.5).with_newcomers.fits);
+	assert_true(room_with((unsigned int)(2 * amount) + 2, 0.5).with_newcomers.steal >
+		    MOST_STEAL);
+	assert_float_equal(room_with(0, 0).with_newcomers.steal, 0, 1e-6);
+}
+
+static void vms_that_wait_leave_no_room_however_many_vcpus_idle(void **state)
+{
+	SURVEY({ 2, 400, .wait = 100 }, { 30, 0, .wait = 0 });
+	assert_float_equal(room_with(0, 0).steal, 0.1, 0.01);
+	assert_true(room_with(0, 0).amount == 0 && !room_with(1, 1).with_newcomers.fits);
+}
+
+static void room_lies_within_the_cpus_that_vms_share(void **state)
+{
+	struct room room;
+
+	SURVEY({ 1, 1000, 0, .cpus = "2-3" }, { 1, 10, 0, .cpus = "0" });
+	room = room_with(0, 0);
+	assert_string_equal(cpus_format(&room.cpus).text, "2-3");
+	assert_true(room.amount > 0.5 && room.amount <= 1);
+}
+
+static void siblings_and_reservations_take_from_the_room(void **state)
+{
+	const struct sched_vm reserving = { .terms.reserve = 3 * RESERVE_CPU };
+	double plain;
+
+	SURVEY({ 3, 200, .wait = 0 });
+	plain = room_with(0, 0).amount;
+	host.vms[0].sched = &reserving;
+	assert_true(plain > 2 && room_with(0, 0).amount <= 1);
+	assert_false(room_with(2, 1).with_newcomers.fits);
+	host.vms[0].sched = NULL;
+	array_for_each(cpu, host.cpus, host.nr_cpus)
+		cpu->core = 1 + cpu->id / 2;
+	assert_true(room_with(0, 0).amount < 0.75 * plain);
+}
+
+static void a_vm_that_gives_way_fills_no_host(void **state)
+{
+	SURVEY({ 1, 500, 0, .cgroup = "/vms/a" }, { 8, 437, 563, .cgroup = "/vms/b" });
+	assert_int_equal(moves(), 20);
+	/* The slice of all VMs makes none of them spare. */
+	host.vms[0].cgroups[0].weight = host.vms[1].cgroups[0].weight = 1;
+	assert_int_equal(moves(), 20);
+	host.vms[1].cgroups[1].weight = 1;
+	assert_int_equal(moves(), 0);
+	assert_float_equal(capacity.host.demand, 0.5, 0.02);
+	host.vms[1].cgroups[1].is_idle = true;
+	assert_true(room_with(0, 0).amount > 2);
+}
+
+static void the_victims_of_a_process_stay(void **state)
+{
+	SURVEY({ 2, 500, .wait = 500 }, { 3, 333, .wait = 667 });
+	assert_true(moves());
+	array_for_each(cpu, host.cpus, host.nr_cpus)
+		cpu->busy = 1;
+	assert_int_equal(moves(), 0);
+	assert_true(capacity.unrelieved > 0);
+}
+
+static void a_pinned_vm_is_not_moved_for_those_that_overrun_it(void **state)
+{
+	SURVEY({ 2, 200, 800, .cpus = "0" }, { 8, 450, .wait = 550 });
+	assert_int_equal(moves(), 20);
+	assert_float_equal(capacity.demand.least, 4, 0.05);
+	assert_float_equal(capacity.demand.most, 10, 0.05);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -197,6 +310,24 @@ int main(void)
 		cmocka_unit_test_setup_teardown(an_idle_vm_hides_no_full_part, fixture_setup,
 						teardown),
 		cmocka_unit_test_setup_teardown(a_host_can_be_full_of_vms_that_are_nearly_idle,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(the_queue_agrees_with_a_sum_by_hand, fixture_setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(a_large_overload_shares_the_cpus_evenly,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(room_ends_where_the_forecast_passes_the_limit,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(vms_that_wait_leave_no_room_however_many_vcpus_idle,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(room_lies_within_the_cpus_that_vms_share,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(siblings_and_reservations_take_from_the_room,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(a_vm_that_gives_way_fills_no_host, fixture_setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(the_victims_of_a_process_stay, fixture_setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(a_pinned_vm_is_not_moved_for_those_that_overrun_it,
 						fixture_setup, teardown),
 	};
 
