@@ -4,17 +4,23 @@
 
 #include <stdio.h>
 
-#include "stats/capacity.h"
+#include "stats/room.h"
 
 struct metrics_writer {
 	FILE *out;
 	const struct snapshot *snapshot;
 	const struct capacity *capacity; /* NULL until there have been two snapshots */
+	const struct room *room;	 /* likewise */
 	const char *name;		 /* of the metric being written */
 	const struct snapshot_vm *vm;	 /* whose labels each series gets, or NULL */
 	bool has_labels;
 	bool failed;
 };
+
+static inline double series_seconds(uint64_t ns)
+{
+	return (double)ns / 1e9;
+}
 
 void series_begin(struct metrics_writer *w, const char *suffix);
 void series_label(struct metrics_writer *w, const char *key, const char *value);

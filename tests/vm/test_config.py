@@ -101,7 +101,9 @@ def test_the_daemons_figures_reach_top_and_prometheus(stage, tmp_path):
         with (relay(stage.host) as port,
               prometheus.scraping([f"127.0.0.1:{port}"], tmp_path) as query):
             until(lambda: query("rate(kvmsched_ejections_total[1m]) == 0"), "two scrapes")
-            panels = prometheus.dashboard_queries(["stat", "timeseries"])
+            # No VM here has credit or a reservation. tests/cli/test_alerts.py has such VMs.
+            panels = [panel for panel in prometheus.dashboard_queries(["stat", "timeseries"])
+                      if not any(word in panel for word in ("credit", "baseline", "kind="))]
             assert [panel for panel in panels if not query(panel)] == []
             (median,) = query('histogram_quantile(0.5, kvmsched_vm_wait_seconds_bucket'
                               '{vm="left-out"})')
