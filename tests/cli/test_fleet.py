@@ -20,6 +20,7 @@ KVMSCHED = Path(__file__).parents[2] / "build/kvmsched"
 def serving(root, nr_busy, *args):
     """On a host of 8 CPUs, where so many VMs each want one."""
     write_tree(root, [f"vm{n}" for n in range(nr_busy)], nr_busy)
+    (root / "proc").mkdir(exist_ok=True)
     with subprocess.Popen([KVMSCHED, *args, "--root", root, "--state-dir", root]) as process:
         try:
             yield process
