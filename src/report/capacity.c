@@ -107,7 +107,7 @@ static void print_bystanders(FILE *out, const struct bystanders *bystanders)
 		if (each->pid)
 			fprintf(out, "%7.2f CPUs  %s (pid %d)\n", each->run, name, each->pid);
 		else
-			fprintf(out, "%7.2f CPUs  brief processes in %s\n", each->run, name);
+			fprintf(out, "%7.2f CPUs  processes in %s\n", each->run, name);
 	}
 }
 

@@ -44,7 +44,7 @@ int bystanders_find(const struct snapshot *snapshot, struct bystanders *ret)
 	}
 	cpus = snapshot_cpus_of(snapshot, &cpus);
 	array_for_each(task, snapshot->tasks, snapshot->nr_tasks)
-		if (!err && task->run > 0 && may_use(snapshot, &task->cpus, &cpus))
+		if (!err && task->run >= BUSY_TASK_CPUS && may_use(snapshot, &task->cpus, &cpus))
 			err = add(ret, (struct bystander){ task->process, task->pid, task->run });
 	array_for_each(group, snapshot->groups, snapshot->nr_groups)
 		if (!err && group->unseen_run > 0 && may_use(snapshot, &group->cpus, &cpus))

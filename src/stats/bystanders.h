@@ -4,7 +4,7 @@
 
 #include "stats/snapshot.h"
 
-/* All processes of one name, or a cgroup whose processes are too brief to be seen. */
+/* All processes of one name, or a cgroup whose tasks are too brief or too light to be listed. */
 struct bystander {
 	const char *name; /* the snapshot's */
 	pid_t pid;	  /* of one of them; 0 for a cgroup */

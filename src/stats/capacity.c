@@ -104,6 +104,37 @@ static int add_unions(const struct snapshot *snapshot, struct census *census)
 	return err;
 }
 
+/* In CPUs. A history keeps only the busy tasks. Kernel threads are left out, as some are a VM's. */
+static double run_of_processes(const struct snapshot *snapshot)
+{
+	double run = 0;
+
+	array_for_each(process, snapshot->processes, snapshot->nr_processes)
+		if (!process->kernel && !snapshot_find_vm(snapshot, process->pid))
+			run += process->run;
+	array_for_each(task, snapshot->tasks, snapshot->nr_processes ? 0 : snapshot->nr_tasks)
+		run += task->kernel ? 0 : task->run;
+	return run;
+}
+
+/*
+ * What the VMs leave of the busy time is a small difference of two large sums from different
+ * clocks, and can come out well below what the processes ran by their own account.
+ */
+static void make_up_others(const struct snapshot *snapshot, struct census *census)
+{
+	const double missing = run_of_processes(snapshot) - census->all_others;
+	double busy = 0;
+
+	array_for_each(cpu, snapshot->cpus, snapshot->nr_cpus)
+		busy += cpu->busy;
+	if (missing <= 0 || busy <= 0)
+		return;
+	array_for_each(cpu, snapshot->cpus, snapshot->nr_cpus)
+		census->others[cpu->id] += missing * cpu->busy / busy;
+	census->all_others += missing;
+}
+
 static int take_census(const struct snapshot *snapshot, struct census *census)
 {
 	int err = 0;
@@ -127,6 +158,7 @@ static int take_census(const struct snapshot *snapshot, struct census *census)
 		census->others[cpu->id] += cpu->busy;
 		census->all_others += census->others[cpu->id];
 	}
+	make_up_others(snapshot, census);
 	census->all_others = fmax(census->all_others, 0);
 	return err ?: add_unions(snapshot, census);
 }

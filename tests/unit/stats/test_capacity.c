@@ -287,6 +287,18 @@ static void a_pinned_vm_is_not_moved_for_those_that_overrun_it(void **state)
 	assert_float_equal(capacity.demand.most, 10, 0.05);
 }
 
+static void a_process_counts_although_the_cpus_seem_to_have_idled(void **state)
+{
+	SURVEY({ 2, 1000, .wait = 0 });
+	array_for_each(cpu, host.cpus, host.nr_cpus)
+		cpu->busy = 0.6;
+	assert_int_equal(ARRAY_APPEND(host.processes, host.nr_processes,
+				      ((struct snapshot_process){ .pid = 999, .run = 1 })),
+			 0);
+	moves();
+	assert_float_equal(capacity.host.others, 1, 0.02);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -329,6 +341,9 @@ int main(void)
 						teardown),
 		cmocka_unit_test_setup_teardown(a_pinned_vm_is_not_moved_for_those_that_overrun_it,
 						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(
+			a_process_counts_although_the_cpus_seem_to_have_idled, fixture_setup,
+			teardown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
