@@ -140,6 +140,7 @@ const struct field snapshot_fields[] = {
 	FIELD_OF_KIND(snapshot, "scheduler", TEXT, scheduler, NEVER),
 	FIELD(snapshot, "online", CPUS, online),
 	FIELD(snapshot, "isolated", CPUS, isolated),
+	FIELD(snapshot, "vm_cpuset", CPUS, vm_cpuset),
 	FIELD(snapshot, "seconds", REAL, seconds),
 	FIELD(snapshot, "denied", NUMBER, nr_denied),
 	FIELD(snapshot, "strays", NUMBER, nr_strays),

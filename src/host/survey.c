@@ -17,6 +17,7 @@
 #include "host/memory.h"
 #include "host/paging.h"
 #include "host/processors.h"
+#include "host/slices.h"
 #include "stats/rates.h"
 
 void survey_kernel(const char *root, struct snapshot *snapshot)
@@ -75,6 +76,7 @@ int survey_host(const char *root, const struct snapshot *before, struct snapshot
 	if (!err) {
 		/* Below another root, the pids may mean other processes to us. */
 		sample_vms(root_fd, strcmp(root, "/") == 0, before, snapshot);
+		snapshot->vm_cpuset = slices_cpuset(root, snapshot);
 		err = rates_compute(snapshot, before);
 	}
 	if (err)

@@ -124,6 +124,7 @@ struct snapshot {
 	char scheduler[128]; /* empty if none is loaded */
 	cpu_set_t online;
 	cpu_set_t isolated;
+	cpu_set_t vm_cpuset;	   /* of the cgroups in which VMs are started; empty if unknown */
 	struct snapshot_cpu *cpus; /* sorted by id, as are the nodes */
 	size_t nr_cpus;
 	struct snapshot_node *nodes;
