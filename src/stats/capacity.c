@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/cpus.h"
+#include "stats/demand.h"
 
 #define SPREAD_ROUNDS 48
 
@@ -103,6 +104,37 @@ static int add_unions(const struct snapshot *snapshot, struct census *census)
 	return err;
 }
 
+/* In CPUs. A history keeps only the busy tasks. Kernel threads are left out, as some are a VM's. */
+static double run_of_processes(const struct snapshot *snapshot)
+{
+	double run = 0;
+
+	array_for_each(process, snapshot->processes, snapshot->nr_processes)
+		if (!process->kernel && !snapshot_find_vm(snapshot, process->pid))
+			run += process->run;
+	array_for_each(task, snapshot->tasks, snapshot->nr_processes ? 0 : snapshot->nr_tasks)
+		run += task->kernel ? 0 : task->run;
+	return run;
+}
+
+/*
+ * What the VMs leave of the busy time is a small difference of two large sums from different
+ * clocks, and can come out well below what the processes ran by their own account.
+ */
+static void make_up_others(const struct snapshot *snapshot, struct census *census)
+{
+	const double missing = run_of_processes(snapshot) - census->all_others;
+	double busy = 0;
+
+	array_for_each(cpu, snapshot->cpus, snapshot->nr_cpus)
+		busy += cpu->busy;
+	if (missing <= 0 || busy <= 0)
+		return;
+	array_for_each(cpu, snapshot->cpus, snapshot->nr_cpus)
+		census->others[cpu->id] += missing * cpu->busy / busy;
+	census->all_others += missing;
+}
+
 static int take_census(const struct snapshot *snapshot, struct census *census)
 {
 	int err = 0;
@@ -111,12 +143,14 @@ static int take_census(const struct snapshot *snapshot, struct census *census)
 	if (!census->others)
 		return -ENOMEM;
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
+		const bool counts = !demand_meek_cgroup(snapshot, vm);
+
 		array_for_each(thread, vm->threads, vm->nr_threads) {
 			const cpu_set_t cpus = snapshot_cpus_of(snapshot, &thread->cpus);
 
 			census->others[thread->look.cpu % CPU_SETSIZE] -=
 				thread->figures[FIGURE_RUN].value;
-			if (!err && thread->demand > 0)
+			if (!err && counts && thread->demand > 0)
 				err = add_crowd(census, &cpus, thread->demand);
 		}
 	}
@@ -124,6 +158,7 @@ static int take_census(const struct snapshot *snapshot, struct census *census)
 		census->others[cpu->id] += cpu->busy;
 		census->all_others += census->others[cpu->id];
 	}
+	make_up_others(snapshot, census);
 	census->all_others = fmax(census->all_others, 0);
 	return err ?: add_unions(snapshot, census);
 }
@@ -171,8 +206,14 @@ int capacity_measure(const struct snapshot *snapshot, struct capacity *ret)
 	if (err)
 		return err;
 	*ret = (struct capacity){ .host = measure(snapshot, &census, &snapshot->online) };
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+	ret->demand = (struct range){ ret->host.others, ret->host.others };
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
 		ret->nr_unmeasured += !!vm->figures[FIGURE_WAIT].why_not;
+		if (demand_meek_cgroup(snapshot, vm))
+			continue;
+		ret->demand.least += demand_range(vm).least;
+		ret->demand.most += demand_range(vm).most;
+	}
 	array_for_each(crowd, census.crowds, census.nr_crowds) {
 		const struct pool pool = measure(snapshot, &census, &crowd->cpus);
 
@@ -180,6 +221,16 @@ int capacity_measure(const struct snapshot *snapshot, struct capacity *ret)
 			add_bottleneck(ret, &pool);
 	}
 	return 0;
+}
+
+int capacity_measure_pool(const struct snapshot *snapshot, const cpu_set_t *cpus, struct pool *ret)
+{
+	AUTO(census_free) struct census census = { 0 };
+	const int err = take_census(snapshot, &census);
+
+	if (!err)
+		*ret = measure(snapshot, &census, cpus);
+	return err;
 }
 
 void capacity_free(struct capacity *capacity)
