@@ -8,6 +8,7 @@
 #include "doctor/advice.h"
 #include "doctor/checks.h"
 #include "doctor/loads.h"
+#include "stats/demand.h"
 
 #define CRITICAL_LOSS 0.30
 #define WARNING_LOSS 0.05
@@ -82,28 +83,17 @@ static void finding_free(struct finding *finding)
 	free(finding->command);
 }
 
-static bool has_least_weight(const struct snapshot_vm *vm)
-{
-	const struct snapshot_cgroup *home = vm_home_cgroup(vm);
-
-	return home && (home->is_idle || home->weight == (vm->cgroup_v1 ? 2 : 1));
-}
-
 /* Whoever gives one VM the least weight wants it to wait for the others, though not for the host.
  */
 static void excuse_if_it_gives_way(struct exam *exam)
 {
 	struct finding *finding = &exam->finding;
-	bool has_heavier = false;
 
 	if (!(FINDINGS_OF_WAITING & 1U << finding->id) || !finding->victim ||
-	    !has_least_weight(exam->vm) || finding->culprit.pid == exam->vm->pid ||
+	    !demand_meek_cgroup(exam->snapshot, exam->vm) ||
+	    finding->culprit.pid == exam->vm->pid ||
 	    strcmp(finding->culprit.kind, "process") == 0 ||
 	    strcmp(finding->culprit.kind, "cgroup") == 0)
-		return;
-	array_for_each(vm, exam->snapshot->vms, exam->snapshot->nr_vms)
-		has_heavier |= !has_least_weight(vm);
-	if (!has_heavier)
 		return;
 	finding->is_meant = true;
 	finding->culprit = culprit_setting("its own weight");
