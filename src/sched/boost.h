@@ -158,7 +158,7 @@ INLINE bool boost_is_worth_a_turn(const struct task *t, __u32 cpu, __u64 now)
 	if (t->place.cpu == cpu)
 		return true;
 	if (there->shown.vm != t->facts.vm)
-		return !show_is_short(there, now);
+		return !show_is_brief(there, now);
 	return env_nr_queued(t->place.cpu) > env_nr_queued(cpu) + 1;
 }
 

@@ -329,6 +329,7 @@ SUBPROG int census_see_displaced(struct plan *plan NONNULL, __u32 index)
 	const struct task *t = is_missing ? env_task(seat->unseen) : NULL;
 
 	if (!t || t->place.cpu != cpu || t->spare.is_on || census_class(t) <= CUTS_IN ||
+	    place_is_leaving(t, plan->now) ||
 	    (t->place.state != TASK_RUNNING && t->place.state != TASK_STOPPED &&
 	     t->place.state != TASK_WAITING))
 		return 0;

@@ -137,7 +137,7 @@ SUBPROG __u32 pick_best_offer(__u32 cpu)
 							     c->own.pick.now / USEC));
 		const struct cpu *there = env_cpu(other);
 
-		if (!show_is_short(there, c->own.pick.now)) {
+		if (!show_is_worth_waiting(other, there->asked.offer, c->own.pick.now)) {
 			if (c->orders.owner && there->asked.offered_vm == c->orders.owner)
 				return other;
 			if (there->asked.offer < best_rank) {
@@ -163,7 +163,7 @@ SUBPROG int pick_search_domain(__u32 cpu, __u32 domain)
 	for_range(n, 0, others ? DOMAIN_CPUS : 0) {
 		const __u32 other = cpu_at(domain, nearest_index(others, near, pick->now / USEC));
 
-		if (env_nr_queued(other) > show_is_short(env_cpu(other), pick->now))
+		if (env_nr_queued(other) > show_is_brief(env_cpu(other), pick->now))
 			pick_survey(cpu, other, true);
 		others &= ~index_bit(other);
 		if (!others || pick->tid || pick->nr_walked >= MAX_TASKS_WALKED)

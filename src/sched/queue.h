@@ -90,7 +90,8 @@ SUBPROG int queue_announce(const struct task *t NONNULL, __u64 now)
 		env_preempt(cpu);
 	else if (c->shown.vm && c->shown.vm == gang_of(t))
 		timer_choose_by(cpu, now + TURN_NS, now);
-	queue_tell_domain(t, !show_is_short(c, now) && queue_is_pressing(t, rank), now);
+	queue_tell_domain(t, !show_is_worth_waiting(cpu, rank, now) && queue_is_pressing(t, rank),
+			  now);
 	return 0;
 }
 
@@ -119,16 +120,6 @@ INLINE bool queue_is_wrong_for(const struct task *t, __u64 now)
 	       !rank_is_marginal(rank_of(t, 0, now), t->place.cpu);
 }
 
-/*
- * Whether a displaced task waits out a short run. To take another busy CPU would only pass the wait
- * on, at the price of a move, which is worth it only if this task could not make up for the time.
- */
-INLINE bool queue_is_patient(const struct task *t, __u64 now)
-{
-	return show_is_short(env_cpu(t->place.cpu), now) &&
-	       (t->urgency.class == LIGHT || rank_is_marginal(rank_of(t, 0, now), t->place.cpu));
-}
-
 /* For a runnable task that has no CPU. It stays in its own queue unless it gains by another. */
 SUBPROG int queue_choose(struct task *t NONNULL, __u64 now)
 {
@@ -137,12 +128,14 @@ SUBPROG int queue_choose(struct task *t NONNULL, __u64 now)
 	__u32 cpu = c->orders.forward;
 
 	if (!is_forwarded) {
-		if (!can_move(t) || show_ends_within(c, BRIEF_NS, now))
+		if (show_is_brief(c, now) || !can_move(t))
 			return 0;
 		cpu = place_is_leaving(t, now)
 			      ? NO_CPU
 			      : idle_claim_for(t, t->place.cpu, PROSPECT_CLEAR, now);
-		if (cpu == NO_CPU && !queue_is_patient(t, now) && queue_is_wrong_for(t, now))
+		if (cpu == NO_CPU &&
+		    !show_is_worth_waiting(t->place.cpu, rank_of(t, 0, now), now) &&
+		    queue_is_wrong_for(t, now))
 			cpu = wake_find_cpu(t, t->place.cpu, now);
 		if (cpu == NO_CPU || cpu == t->place.cpu)
 			return 0;

@@ -79,8 +79,19 @@ INLINE bool show_ends_within(const struct cpu *c, __u64 ns, __u64 now)
 	       now < c->shown.charged_at + ns;
 }
 
-/* Whether other CPUs leave that task where it is. An urgent one is worth a move sooner. */
-INLINE bool show_is_short(const struct cpu *c, __u64 now)
+INLINE bool show_is_brief(const struct cpu *c, __u64 now)
 {
-	return show_ends_within(c, rank_class(c->asked.offer) < LIGHT ? BRIEF_NS : SHORT_NS, now);
+	return show_ends_within(c, BRIEF_NS, now);
+}
+
+/*
+ * Whether a task with @rank waits out the run on @cpu, if no CPU is idle. To take another would
+ * only pass the wait on, at the price of a move. That is worth it for a task that would lose share.
+ */
+INLINE bool show_is_worth_waiting(__u32 cpu, __s64 rank, __u64 now)
+{
+	const struct cpu *c = env_cpu(cpu);
+
+	return show_ends_within(c, SHORT_NS, now) &&
+	       (show_is_brief(c, now) || rank_class(rank) == LIGHT || rank_is_marginal(rank, cpu));
 }

@@ -237,13 +237,15 @@ INLINE bool wake_is_last_resort(const struct search *search, __u32 cpu)
 
 /*
  * A short run on another core would take half as long again, so it keeps its own CPU wherever that
- * costs nobody a part of its share: a marginal gang makes up for it, and a light task ends later.
+ * costs nobody a part of its share: a marginal gang makes up for it, and a light task only ends
+ * later. No budget limits the second, so the waker must be light too.
  */
 INLINE bool wake_stays(const struct task *t, enum outcome outcome)
 {
 	return t->urgency.class == CUTS_IN &&
 	       (outcome == OUTCOME_INTERRUPTS ||
-		(outcome == OUTCOME_PREEMPTS && env_cpu(t->place.cpu)->shown.class == LIGHT));
+		(outcome == OUTCOME_PREEMPTS && t->urgency.is_light &&
+		 env_cpu(t->place.cpu)->shown.class == LIGHT));
 }
 
 SUBPROG __u32 wake_find_cpu(const struct task *t NONNULL, __u32 prev, __u64 now)
