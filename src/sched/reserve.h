@@ -51,6 +51,18 @@ INLINE __u64 reserve_turn_ns(const struct floor *floor)
 	return SLOT_NS * floor->width * ONE / greater(floor->reserve, 1);
 }
 
+/*
+ * A VM may wait for this long before its floor holds again. That must stay within the bound on
+ * waits if the floor is a quarter of a CPU for each vCPU, and it takes one turn in any case.
+ */
+INLINE __u64 reserve_memory_ns(const struct floor *floor)
+{
+	const __u64 turn_ns = reserve_turn_ns(floor);
+
+	return lesser(RESERVE_MEMORY_TURNS * turn_ns,
+		      greater(turn_ns, TURN_WAIT_NS - RESERVE_URGENT_NS));
+}
+
 /* Charges the floor of the task that runs on a CPU, if it has one. Any CPU may call this. */
 SUBPROG int reserve_charge(__u32 cpu, __u64 now)
 {
@@ -65,7 +77,7 @@ SUBPROG int reserve_charge(__u32 cpu, __u64 now)
 	if (floor->until + ARREARS_MAX_NS < now - ran_ns)
 		floor->until = now - ran_ns - ARREARS_MAX_NS;
 	env_add(&floor->until, ran_ns * ONE / reserve);
-	latest = now + SLOT_NS + RESERVE_MEMORY_TURNS * reserve_turn_ns(floor);
+	latest = now + SLOT_NS + reserve_memory_ns(floor);
 	if (floor->until > latest)
 		floor->until = latest;
 	return 0;
