@@ -181,7 +181,8 @@ class Deployment:
     def measure(self, warmup_s: float, seconds: float) -> Run:
         return self.parse(self._run_all([self.measure_command(warmup_s, seconds)]))
 
-    def _config(self, spec: HostSpec) -> str:
+    def config(self, spec: HostSpec) -> str:
+        """The text of kvmsched's configuration for a host."""
         def section(tenant: Tenant) -> str:
             if tenant.kind == "service":
                 return f"[service {tenant.group.rpartition('/')[2]}]\nreserve = {tenant.reserve}\n"
@@ -199,7 +200,7 @@ class Deployment:
             return len(granted) == len(reserving)
 
         reserving = [vm for vm in self.spec.tenants if vm.reserve]
-        config = self._config(self.spec)
+        config = self.config(self.spec)
         if config or self.host.read(CONFIG):
             self.host.write(CONFIG, config)
             daemon.signal(signal.SIGHUP)
@@ -212,7 +213,7 @@ class Deployment:
             return self._settings(after, group)[change.setting]
         if not daemon:
             return ":"
-        return f"echo {shlex.quote(self._config(after))} >{CONFIG}; kill -HUP {daemon.pid}"
+        return f"echo {shlex.quote(self.config(after))} >{CONFIG}; kill -HUP {daemon.pid}"
 
     def _timeline(self, daemon: Job | None) -> Iterator[str]:
         events = [(tenant.end_s, f"echo 1 >{self.host.path_of(tenant.group)}/cgroup.kill")
