@@ -9,10 +9,13 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/output.h"
+#include "doctor/model.h"
+#include "host/neighbours.h"
 #include "host/pauses.h"
 #include "host/schedstat.h"
 #include "host/survey.h"
 #include "host/together.h"
+#include "stats/demand.h"
 
 /* Keeps the glances to about a tenth of a CPU. */
 #define THREADS_PER_MS 10
@@ -106,19 +109,59 @@ static struct figure tail_of(const struct waiters *waiters, const struct snapsho
 	return tail;
 }
 
-static int record(struct period period, const struct snapshot_vm *vm, struct figure tail,
-		  struct figure together, struct trial *trial)
+/*
+ * Each vCPU counts by what it would have run without waiting. In a plain mean, the steal of a VM's
+ * idle vCPUs would hide that of its one busy vCPU.
+ */
+static struct figure served_of(const struct snapshot_vm *vm)
+{
+	double got = 0, wanted = 0;
+
+	if (vm->figures[FIGURE_WAIT].why_not)
+		return vm->figures[FIGURE_WAIT];
+	array_for_each(thread, vm->threads, vm->nr_threads) {
+		const struct figure *figures = thread->figures;
+		const double run = figures[FIGURE_RUN].value;
+		const double unstolen = 1 - figures[FIGURE_WAIT].value - figures[FIGURE_HELD].value;
+
+		if (thread->kind != THREAD_VCPU)
+			continue;
+		got += run;
+		wanted += unstolen > run ? run / unstolen : 1;
+	}
+	return figure_of(wanted > 0 ? got / wanted : 1);
+}
+
+static double fair_share_of(const struct model *model, const struct snapshot_vm *vm)
+{
+	double cpus = 0;
+
+	array_for_each(runner, model->runners, model->nr_runners)
+		cpus += runner->vm == vm ? runner->share : 0;
+	return cpus;
+}
+
+static int record(struct period period, const struct snapshot_vm *vm, const struct waiters *waiters,
+		  const struct together *together, const struct model *model, struct trial *trial)
 {
 	struct trial_vm *entry = trial_vm(trial, vm);
 	const struct figure *ours = vm->figures;
 	struct figure figures[NR_TRIAL_FIGURES] = {
-		[TRIAL_WAIT] = ours[FIGURE_WAIT],	[TRIAL_TAIL] = tail,
-		[TRIAL_STACKED] = ours[FIGURE_STACKED], [TRIAL_SPINS] = ours[FIGURE_SPINS],
-		[TRIAL_CPUS] = ours[FIGURE_RUN],	[TRIAL_TOGETHER] = together,
+		[TRIAL_WAIT] = ours[FIGURE_WAIT],
+		[TRIAL_TAIL] = tail_of(waiters, vm),
+		[TRIAL_STACKED] = ours[FIGURE_STACKED],
+		[TRIAL_SPINS] = ours[FIGURE_SPINS],
+		[TRIAL_CPUS] = ours[FIGURE_RUN],
+		[TRIAL_TOGETHER] = together_figure(together, vm),
+		[TRIAL_WAKEUPS] = together_wakeups(together, vm),
+		[TRIAL_SERVED] = served_of(vm),
+		[TRIAL_WORK] = { demand_met(vm), ours[FIGURE_RUN].why_not },
+		[TRIAL_FAIR] = { fair_share_of(model, vm), ours[FIGURE_WAIT].why_not },
 	};
 
 	if (!entry)
 		return output_no_memory();
+	entry->most_cpus = (double)lesser(vm->nr_threads, CPU_COUNT(&model->snapshot->online));
 	/* Under sched_ext, only the daemon could tell the two apart. */
 	figures[TRIAL_WAIT].value += ours[FIGURE_HELD].value;
 	figures[TRIAL_CPUS].value =
@@ -132,8 +175,9 @@ static int record(struct period period, const struct snapshot_vm *vm, struct fig
 int period_survey(const char *root, struct snapshot *snapshot)
 {
 	AUTO(snapshot_free) struct snapshot before = TAKE(*snapshot);
+	const int err = survey_host(root, &before, snapshot);
 
-	return survey_host(root, &before, snapshot);
+	return err ?: neighbours_survey(root, &before, snapshot) ? output_no_memory() : 0;
 }
 
 static int glance_throughout(struct period period, struct progress *progress,
@@ -163,6 +207,7 @@ int period_measure(struct period period, struct progress *progress, struct snaps
 	AUTO(waiters_free)
 	struct waiters waiters = { .proc_fd = file_open_dir(AT_FDCWD, "%s/proc", period.root) };
 	AUTO(together_free) struct together together = { 0 };
+	AUTO(model_free) struct model model = { 0 };
 	struct pauses pauses;
 	int err;
 
@@ -174,9 +219,12 @@ int period_measure(struct period period, struct progress *progress, struct snaps
 	err = err ?: glance_throughout(period, progress, snapshot, &waiters, &together);
 	err = err ?: period_survey(period.root, snapshot);
 	pauses_finish(&pauses, snapshot);
+	if (err)
+		return err;
+	if (model_build(&model, snapshot))
+		return output_no_memory();
+	model_share(&model);
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
-		err = err
-			      ?: record(period, vm, tail_of(&waiters, vm),
-					together_figure(&together, vm), trial);
+		err = err ?: record(period, vm, &waiters, &together, &model, trial);
 	return err;
 }

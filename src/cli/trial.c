@@ -66,6 +66,30 @@ static int read_probe(struct session *session, struct child *probe, struct perio
 	return 0;
 }
 
+/* Only the daemon knows which settings a VM has. Its answer also shows that it still works. */
+static int note_terms(struct session *session)
+{
+	AUTO(snapshot_free) struct snapshot answer = { 0 };
+	const int err = daemon_child_ask(&session->daemon, &answer);
+
+	array_for_each(vm, session->trial.vms, session->trial.nr_vms) {
+		const struct snapshot_vm scheduled = { .sched = sched_report_find_vm(&answer.sched,
+										     vm->pid) };
+
+		vm->is_spare |= vm_is_spare(&scheduled);
+		vm->has_limit |= vm_limit(&scheduled) > 0;
+	}
+	return err;
+}
+
+/* The scheduler stays loaded from one of its periods to the next, which spares the host a load. */
+static int switch_scheduler(struct session *session, bool to_ours)
+{
+	if (!to_ours)
+		return daemon_child_stop(&session->daemon, 0);
+	return session->daemon.child.pid ? 0 : daemon_child_start(&session->daemon);
+}
+
 static int run_period(struct session *session, enum trial_side side, unsigned int pair,
 		      unsigned int period_ms)
 {
@@ -74,7 +98,7 @@ static int run_period(struct session *session, enum trial_side side, unsigned in
 	const struct period period = { session->settings.root, side, pair, period_ms - settle_ms };
 	const bool ours = side == SIDE_KVMSCHED && trial->backend;
 	AUTO(probe_abandon) struct child probe = { 0 };
-	int err = ours ? daemon_child_start(&session->daemon) : 0;
+	int err = switch_scheduler(session, ours);
 
 	if (!err)
 		progress_begin_step(&session->progress, ours ? "kvmsched" : "default");
@@ -86,7 +110,9 @@ static int run_period(struct session *session, enum trial_side side, unsigned in
 		err = read_probe(session, &probe, period);
 	trial->governors_changed |=
 		strcmp(governors_read(period.root).text, trial->governors.text) != 0;
-	return daemon_child_stop(&session->daemon, err);
+	if (!err && ours)
+		err = note_terms(session);
+	return err ? daemon_child_stop(&session->daemon, err) : 0;
 }
 
 /* Each pair's order is drawn, so that no drift and no rhythm of the load favours a side. */
@@ -95,22 +121,27 @@ static int run_pairs(struct session *session)
 	struct trial *trial = &session->trial;
 	struct timetable *timetable = &session->timetable;
 	uint64_t sum_ms = 0;
+	unsigned int nr_timed = 0;
 	int err = 0;
 
 	srand48(clock_now_ns());
 	while (!err && trial->nr_pairs < trial->nr_planned) {
 		const enum trial_side first = drand48() < 0.5 ? SIDE_DEFAULT : SIDE_KVMSCHED;
+		const bool is_loaded = first == SIDE_KVMSCHED && session->daemon.child.pid;
 		const int64_t began_ms = clock_now_ms();
 		const unsigned int period_ms = timetable_period_ms(
 			timetable, trial->nr_planned - trial->nr_pairs, began_ms);
 
 		err = period_ms ? run_period(session, first, trial->nr_pairs, period_ms) : -ETIME;
 		err = err ?: run_period(session, !first, trial->nr_pairs, period_ms);
-		timetable_note(timetable, trial->nr_pairs,
-			       excess(clock_now_ms() - began_ms, (uint64_t)NR_SIDES * period_ms));
+		if (!is_loaded)
+			timetable_note(
+				timetable, nr_timed++,
+				excess(clock_now_ms() - began_ms, (uint64_t)NR_SIDES * period_ms));
 		trial->nr_pairs += !err;
 		sum_ms += err ? 0 : period_ms;
 	}
+	err = daemon_child_stop(&session->daemon, 0) ?: err;
 	progress_erase(&session->progress);
 	trial->has_failed = err == -ECHILD;
 	trial->period_ms = sum_ms / greater(trial->nr_pairs, 1);
@@ -173,8 +204,7 @@ static int report(struct session *session)
 	trial_judge(&session->trial);
 	if (session->args->json)
 		return output_json(report_trial_json(&session->trial));
-	report_trial_text(&session->trial, stdout);
-	return 0;
+	return report_trial_text(&session->trial, stdout) ? output_no_memory() : 0;
 }
 
 static bool has_subject(const struct session *session)

@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "host/together.h"
 
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/file.h"
 
 #define RING_PAGES 8
+#define WAKING_ID_PATH "/sys/kernel/tracing/events/sched/sched_waking/id"
+/* TRACE_FLAG_HARDIRQ and TRACE_FLAG_SOFTIRQ. A sibling's timer may fire while a vCPU runs. */
+#define NOT_IN_INTERRUPT "!(common_flags & 24)"
 
 enum vcpu_state {
 	ASLEEP,
@@ -37,9 +44,17 @@ struct followed_vm {
 	pid_t pid;
 	struct followed_vcpu *vcpus;
 	size_t nr_vcpus, nr_in[NR_STATES];
-	int64_t at_ns;
+	int64_t began_ns, at_ns;
 	double run_ns, together_ns;
+	uint64_t nr_wakeups; /* of one vCPU by another */
+	bool misses_wakeups;
 	const char *why_not;
+};
+
+/* The tracepoint that fires in a vCPU's thread as it wakes a sibling. */
+struct waking {
+	unsigned int event_id;
+	char filter[4096]; /* the most that the kernel takes; empty if there is no such event */
 };
 
 static size_t ring_size(void)
@@ -47,25 +62,59 @@ static size_t ring_size(void)
 	return (size_t)(1 + RING_PAGES) * getpagesize();
 }
 
-/* The mapping keeps the event, so a large host needs no more descriptors. */
-static struct perf_event_mmap_page *open_ring(pid_t tid)
+static struct waking waking_of(const struct snapshot_vm *vm)
 {
-	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+	struct waking waking = { .filter = NOT_IN_INTERRUPT " && (pid < 0" };
+	size_t length = strlen(waking.filter);
+
+	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
+		if (length < sizeof(waking.filter))
+			length += snprintf(waking.filter + length, sizeof(waking.filter) - length,
+					   "||pid==%d", vcpu->tid);
+	if (length + sizeof(")") >= sizeof(waking.filter) ||
+	    file_read_number(AT_FDCWD, WAKING_ID_PATH, &waking.event_id))
+		return (struct waking){ 0 };
+	waking.filter[length] = ')';
+	return waking;
+}
+
+/*
+ * A ring gets a thread's switches, and with @waking its wake-ups of siblings too. The mapping keeps
+ * the event, so a large host needs no more descriptors.
+ */
+static struct perf_event_mmap_page *open_ring(pid_t tid, const struct waking *waking)
+{
+	struct perf_event_attr attr = { .type = waking ? PERF_TYPE_TRACEPOINT : PERF_TYPE_SOFTWARE,
 					.size = sizeof(attr),
-					.config = PERF_COUNT_SW_DUMMY,
+					.config = waking ? waking->event_id : PERF_COUNT_SW_DUMMY,
+					.sample_period = 1,
 					.sample_type = PERF_SAMPLE_TIME,
 					.sample_id_all = 1,
 					.context_switch = 1,
 					.use_clockid = 1,
 					.clockid = CLOCK_MONOTONIC };
 	AUTO_CLOSE int fd = syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-	void *ring = mmap(NULL, ring_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *ring;
 
+	if (fd < 0 || (waking && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, waking->filter)))
+		return NULL;
+	ring = mmap(NULL, ring_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	return ring == MAP_FAILED ? NULL : ring;
+}
+
+static struct perf_event_mmap_page *open_best_ring(struct followed_vm *vm, pid_t tid,
+						   const struct waking *waking)
+{
+	struct perf_event_mmap_page *ring = waking->filter[0] ? open_ring(tid, waking) : NULL;
+
+	vm->misses_wakeups |= !ring;
+	return ring ?: open_ring(tid, NULL);
 }
 
 static int follow(struct followed_vm *followed, const struct snapshot_vm *vm)
 {
+	const struct waking waking = waking_of(vm);
+
 	if (vm->nr_vcpus < 2 || vm->nr_unknown_vcpus)
 		followed->why_not =
 			vm->nr_vcpus < 2 ? "it has one vCPU" : "some vCPU threads are unknown";
@@ -78,11 +127,12 @@ static int follow(struct followed_vm *followed, const struct snapshot_vm *vm)
 		if (ARRAY_APPEND(followed->vcpus, followed->nr_vcpus, vcpu))
 			return -ENOMEM;
 		followed->nr_in[vcpu.state]++;
-		followed->vcpus[followed->nr_vcpus - 1].ring = open_ring(thread->tid);
+		followed->vcpus[followed->nr_vcpus - 1].ring =
+			open_best_ring(followed, thread->tid, &waking);
 		if (!followed->vcpus[followed->nr_vcpus - 1].ring)
 			followed->why_not = "following switches needs root and perf events";
 	}
-	followed->at_ns = clock_now_ns();
+	followed->began_ns = followed->at_ns = clock_now_ns();
 	return 0;
 }
 
@@ -135,7 +185,7 @@ static enum vcpu_state state_after(const struct perf_event_header *header)
 	return header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? PREEMPTED : ASLEEP;
 }
 
-/* Takes the earliest switch before @now_ns, if there is one. */
+/* Takes the earliest record before @now_ns, if there is one. */
 static bool take_next(struct followed_vm *vm, int64_t now_ns)
 {
 	struct record first = { .at_ns = now_ns }, record;
@@ -152,6 +202,10 @@ static bool take_next(struct followed_vm *vm, int64_t now_ns)
 		return false;
 	__atomic_store_n(&whose->ring->data_tail, whose->ring->data_tail + first.header.size,
 			 __ATOMIC_RELEASE);
+	if (first.header.type == PERF_RECORD_SAMPLE) {
+		vm->nr_wakeups++;
+		return true;
+	}
 	if (first.header.type != PERF_RECORD_SWITCH) {
 		vm->why_not = "its vCPUs switch too often to be followed";
 		return false;
@@ -186,19 +240,36 @@ static double woken_part(const struct followed_vcpu *vcpu, const struct snapshot
 	return fmin(fmax(waited_ns - ns[PREEMPTED], 0) / ns[ASLEEP], 1);
 }
 
+static const char *why_not_followed(const struct followed_vm *vm)
+{
+	return vm ? vm->why_not : "it started within a period";
+}
+
 struct figure together_figure(const struct together *together, const struct snapshot_vm *rated)
 {
 	const struct followed_vm *vm = ARRAY_FIND_ID(together->vms, together->nr_vms, rated->pid);
 	double part;
 
-	if (!vm || vm->why_not)
-		return figure_unavailable(vm ? vm->why_not : "it started within a period");
+	if (why_not_followed(vm))
+		return figure_unavailable(why_not_followed(vm));
 	if (vm->run_ns <= 0)
 		return figure_unavailable("it did not run");
 	part = vm->together_ns / vm->run_ns;
 	array_for_each(vcpu, vm->vcpus, part > 0 ? vm->nr_vcpus : 0)
 		part *= 1 - woken_part(vcpu, rated) * vcpu->missed_ns / vm->together_ns;
 	return figure_of(part);
+}
+
+struct figure together_wakeups(const struct together *together, const struct snapshot_vm *rated)
+{
+	const struct followed_vm *vm = ARRAY_FIND_ID(together->vms, together->nr_vms, rated->pid);
+
+	if (why_not_followed(vm))
+		return figure_unavailable(why_not_followed(vm));
+	if (vm->misses_wakeups)
+		return figure_unavailable("seeing who wakes a vCPU needs tracefs");
+	return figure_of(1e9 * (double)vm->nr_wakeups /
+			 (double)greater(vm->at_ns - vm->began_ns, 1));
 }
 
 void together_free(struct together *together)

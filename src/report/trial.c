@@ -1,262 +1,257 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* A trial as text. The VMs that fared worst come last, so they stay on the screen with the verdict.
+ */
 #include "report/trial.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/array.h"
-#include "report/pack.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "report/trial_words.h"
 
-#define FAILURE "the scheduler stopped working, which ended the trial"
-#define ROW "  %-16s %-20s %-20s %s%s%s\n"
+#define MOST_NAME_COLUMNS 24 /* a longer name shifts its own line */
+#define MOST_NAMED 5	     /* in a line of the summary */
+#define LABEL "%-11s"
 
-static const char *const verdict_names[NR_VERDICTS] = {
-	[VERDICT_NO_DIFFERENCE] = "no difference shown",
-	[VERDICT_BETTER] = "better",
-	[VERDICT_WORSE] = "worse",
+struct name {
+	char text[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
 };
 
-static const struct {
-	const char *key;
-	const char *label;
-	double scale;
-	const char *sentence; /* names it */
-	const char *unit;
-} figures[NR_TRIAL_FIGURES] = {
-	[TRIAL_WAIT] = { "wait", "wait, %", 100, "its vCPUs' waiting", "%" },
-	[TRIAL_TAIL] = { "tail_wait_ms", "tail wait, ms", 1, "its longer waits", " ms" },
-	[TRIAL_STACKED] = { "stacked", "stacked, %", 100, "its vCPUs' sharing of one CPU", "%" },
-	[TRIAL_SPINS] = { "spins_per_s", "spins a second", 1, "its spinning", " a second" },
-	[TRIAL_CPUS] = { "cpu_share", "CPU share, %", 100, "its CPU time", "% of a CPU" },
-	[TRIAL_TOGETHER] = { "together", "together, %", 100, "the time that its vCPUs ran together",
-			     "%" },
+/* The VMs, from the greatest gain to the greatest harm. */
+struct ranking {
+	const struct trial_vm **vms;
+	size_t nr;
 };
 
-static const char *why_not(const struct series *series)
+static struct name name_of(const char *raw)
 {
-	if (series->nr_pairs >= 2)
-		return NULL;
-	return series->why_not ?: "it was measured in fewer than two pairs of periods";
+	struct name name;
+
+	text_escape(name.text, sizeof(name.text), raw);
+	return name;
 }
 
-struct cell {
-	char text[96];
-};
-
-/* To three digits of the largest of its numbers. */
-static struct cell cell_of(struct interval interval, double scale, bool is_change)
+static double percent_of(double gain)
 {
-	const double largest = scale * fmax(fabs(interval.low), fabs(interval.high));
-	const int decimals = largest > 1e-9 ? (int)fmax(0, fmin(2 - floor(log10(largest)), 6)) : 0;
-	struct cell cell;
-
-	snprintf(cell.text, sizeof(cell.text), "%s%.*f [%.*f, %.*f]",
-		 is_change && interval.mean > 0 ? "+" : "", decimals, scale * interval.mean,
-		 decimals, scale * interval.low, decimals, scale * interval.high);
-	return cell;
+	return round(100 * expm1(gain)) + 0.0; /* The sum turns -0 into 0. */
 }
 
-static void print_series(FILE *out, const char *label, const struct series *series, double scale)
+static double before(const struct trial_vm *vm, enum trial_figure id)
 {
-	if (why_not(series))
-		fprintf(out, "  %-16s unavailable: %s\n", label, why_not(series));
-	else
-		fprintf(out, ROW, label, cell_of(series->sides[SIDE_DEFAULT], scale, false).text,
-			cell_of(series->sides[SIDE_KVMSCHED], scale, false).text,
-			cell_of(series->change, scale, true).text, series->verdict ? " " : "",
-			series->verdict ? verdict_names[series->verdict] : "");
+	return vm->series[id].sides[SIDE_DEFAULT].mean;
 }
 
-static void print_titles(FILE *out, const struct trial *trial)
+static double after(const struct trial_vm *vm, enum trial_figure id)
 {
-	fprintf(out, ROW, "", "default", trial->backend ? "kvmsched" : "default again", "change",
-		"", "");
+	return vm->series[id].sides[SIDE_KVMSCHED].mean;
 }
 
-struct next_step {
-	char command[4096];
-	const char *why;
-};
-
-static struct next_step next_step(const struct trial *trial)
+static int by_fortune(const void *left, const void *right)
 {
-	const char *options = trial->run_options ?: "";
-	struct next_step next = {
-		"systemctl start kvmsched",
-		"to keep the gain; enable it too, once it has done well through a peak of load"
-	};
+	const struct trial_vm *a = *(const struct trial_vm *const *)left;
+	const struct trial_vm *b = *(const struct trial_vm *const *)right;
 
-	if (trial->has_failed) {
-		next = (struct next_step){
-			"dmesg | grep sched_ext",
-			"for the cause; keep the default scheduler until that is mended"
-		};
-	} else if (trial->nr_pairs < TRIAL_PAIRS_FOR_VERDICT ||
-		   trial->verdict == VERDICT_NO_DIFFERENCE || !trial->backend) {
-		snprintf(next.command, sizeof(next.command), "kvmsched trial --duration %umin%s%s",
-			 trial->longer_min, options, trial->probe_options ?: "");
-		next.why = trial->backend ? "while the host is at its busiest; or leave it as it is"
-					  : "to compare with kvmsched";
-		if (trial->nr_pairs < TRIAL_PAIRS_FOR_VERDICT)
-			next.why = "since a verdict takes five pairs of periods";
-	} else if (trial->verdict == VERDICT_WORSE) {
-		strcpy(next.command, "kvmsched doctor");
-		next.why = "and keep the default scheduler, unless the gains are worth the losses";
-	} else if (*options || !trial->has_systemd) {
-		snprintf(next.command, sizeof(next.command), "kvmsched run%s", options);
-		next.why = trial->has_systemd ? "to keep the gain; the service takes options from "
-						"/etc/default/kvmsched"
-					      : "to keep the gain";
+	return COMPARE(b->gain.mean + b->excused, a->gain.mean + a->excused)
+		       ?: COMPARE(b->gain.mean, a->gain.mean) ?: COMPARE(a->pid, b->pid);
+}
+
+/* What the steal and the CPU time of its line do not tell. */
+static void print_remark(FILE *out, const struct trial_vm *vm)
+{
+	if (vm->outcome == OUTCOME_UNKNOWN)
+		fprintf(out, ": measured in only %u pairs", vm->series[TRIAL_SERVED].nr_pairs);
+	else if (vm->outcome == OUTCOME_GAVE_BACK)
+		fprintf(out, ": its fair share is %.2f",
+			fmax(before(vm, TRIAL_FAIR), after(vm, TRIAL_FAIR)));
+	else if (vm->is_spare)
+		fputs(": it is spare", out);
+	else if (vm->outcome == OUTCOME_NOT_SHOWN && !vm->is_grave)
+		return;
+	else if (vm->has_limit && vm->gain.mean < 0)
+		fputs(": it has a limit", out);
+	else if (vm->reason == TRIAL_TOGETHER)
+		fprintf(out, ": time together %.0f%% -> %.0f%%", 100 * before(vm, TRIAL_TOGETHER),
+			100 * after(vm, TRIAL_TOGETHER));
+	else if (vm->reason == TRIAL_TAIL)
+		fprintf(out, ": tail wait %.1f -> %.1f ms", before(vm, TRIAL_TAIL),
+			after(vm, TRIAL_TAIL));
+}
+
+static void print_line(FILE *out, const struct trial_vm *vm, int name_columns)
+{
+	const char *why_not = series_why_not(&vm->series[TRIAL_WAIT]);
+
+	fprintf(out, "%-*s %7d  ", name_columns, name_of(vm->name).text, vm->pid);
+	if (why_not) {
+		fprintf(out, "unknown: %s\n", why_not);
+		return;
 	}
-	return next;
+	fprintf(out, "%5.1f -> %5.1f  %5.2f -> %5.2f  %+5.0f%%  %s", 100 * before(vm, TRIAL_WAIT),
+		100 * after(vm, TRIAL_WAIT), before(vm, TRIAL_CPUS), after(vm, TRIAL_CPUS),
+		percent_of(vm->gain.mean),
+		!vm->is_grave		      ? outcome_names[vm->outcome]
+		: vm->outcome == OUTCOME_LOST ? "lost gravely"
+					      : "may have lost gravely");
+	print_remark(out, vm);
+	fputc('\n', out);
 }
 
-static void print_those(FILE *out, const struct trial *trial, enum verdict verdict,
+static void print_table(FILE *out, struct ranking ranking)
+{
+	size_t columns = strlen("VM");
+
+	array_for_each(vm, ranking.vms, ranking.nr)
+		columns = greater(columns, strlen(name_of((*vm)->name).text));
+	columns = lesser(columns, MOST_NAME_COLUMNS);
+	fprintf(out, "\n%-*s %7s  %14s  %14s  %6s  %s\n", (int)columns, "VM", "PID", "STEAL, %",
+		"CPU TIME, CPUs", "SPEED", "OUTCOME");
+	array_for_each(vm, ranking.vms, ranking.nr)
+		print_line(out, *vm, (int)columns);
+}
+
+static void print_probe(FILE *out, const struct trial *trial)
+{
+	const struct series *probe = &trial->probe;
+
+	fprintf(out, "\nThe probe, where %s is better: %s\n",
+		trial->probe_higher_is_better ? "higher" : "lower", verdict_names[probe->verdict]);
+	if (series_why_not(probe))
+		fprintf(out, "  It is unknown, as %s.\n", series_why_not(probe));
+	else
+		fprintf(out,
+			"  It went from %.4g to %.4g%s%s, and its change lies between %+.3g and "
+			"%+.3g.\n",
+			probe->sides[SIDE_DEFAULT].mean, probe->sides[SIDE_KVMSCHED].mean,
+			trial->probe_unit[0] ? " " : "", name_of(trial->probe_unit).text,
+			probe->change.low, probe->change.high);
+}
+
+/* It names those that changed most, and counts the rest. */
+static void print_those(FILE *out, struct ranking ranking, enum vm_outcome outcome,
 			const char *label)
 {
-	char name[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
 	size_t nr = 0;
 
-	array_for_each(vm, trial->vms, trial->nr_vms) {
-		const struct series *series = &vm->series[vm->reason];
-		const double scale = figures[vm->reason].scale;
-		const int decimals = vm->reason == TRIAL_TAIL;
+	for (size_t i = 0; i < ranking.nr; i++) {
+		const struct trial_vm *vm =
+			ranking.vms[outcome == OUTCOME_GAINED ? i : ranking.nr - 1 - i];
 
-		if (vm->verdict != verdict)
+		if (vm->outcome != outcome || nr++ >= MOST_NAMED)
 			continue;
-		fprintf(out, "%-9s%s: %s went from %.*f to %.*f%s%s\n", nr++ ? "" : label,
-			text_escape(name, sizeof(name), vm->name), figures[vm->reason].sentence,
-			decimals, scale * series->sides[SIDE_DEFAULT].mean, decimals,
-			scale * series->sides[SIDE_KVMSCHED].mean, figures[vm->reason].unit,
-			vm->reason == TRIAL_TOGETHER ? ", which counts if they wait for each other"
-						     : "");
+		fprintf(out, nr > 1 ? "%s" : LABEL, nr > 1 ? ", " : label);
+		fputs(name_of(vm->name).text, out);
+		if (outcome != OUTCOME_UNKNOWN)
+			fprintf(out, " (%+.0f%%)", percent_of(vm->gain.mean));
 	}
-	if (!nr)
-		fprintf(out, "%-9sno VM\n", label);
+	if (nr > MOST_NAMED)
+		fprintf(out, " and %zu more", nr - MOST_NAMED);
+	if (nr)
+		fputc('\n', out);
 }
 
-/* Those that came or went, or whose threads are unknown. */
-static void print_unjudged(FILE *out, const struct trial *trial)
+/* All of them, however many there are. */
+static void print_grave(FILE *out, struct ranking ranking)
 {
-	char name[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
 	size_t nr = 0;
 
-	array_for_each(vm, trial->vms,
-		       trial->nr_pairs < TRIAL_PAIRS_FOR_VERDICT ? 0 : trial->nr_vms)
-		if (!vm->verdict && vm->series[TRIAL_WAIT].nr_pairs < TRIAL_PAIRS_FOR_VERDICT)
-			fprintf(out, "%-9s%s: measured in only %u pairs\n",
-				nr++ ? "" : "Unknown:", text_escape(name, sizeof(name), vm->name),
-				vm->series[TRIAL_WAIT].nr_pairs);
+	for (size_t i = ranking.nr; i--;) {
+		const struct trial_vm *vm = ranking.vms[i];
+
+		if (vm->is_grave)
+			fprintf(out, LABEL "%s %s %.0f%% of its speed\n",
+				nr++ ? "" : "Grave:", name_of(vm->name).text,
+				vm->outcome == OUTCOME_LOST ? "lost" : "may have lost",
+				-percent_of(vm->gain.mean));
+	}
 }
 
-static void print_conclusion(FILE *out, const struct trial *trial)
+/* NULL where the balance speaks for itself. */
+static const char *ground_of(const struct trial *trial)
 {
-	const struct next_step next = next_step(trial);
+	switch (trial->ground) {
+	case GROUND_TOO_SHORT:
+		return "Too few pairs of periods were complete.";
+	case GROUND_GRAVE_LOSS:
+		return trial->verdict
+			       ? "A VM lost gravely, and the others gained too little."
+			       : "The VMs gained on balance, but a grave loss stands against that.";
+	case GROUND_PROBE:
+		return trial->verdict ? "The probe decided this."
+				      : "The probe and the VMs' figures point opposite ways.";
+	default:
+		return trial->nr_weighed ? NULL : "Every VM is spare, or was measured too little.";
+	}
+}
+
+static void print_balance(FILE *out, const struct trial *trial)
+{
+	size_t counts[NR_OUTCOMES] = { 0 };
+
+	array_for_each(vm, trial->vms, trial->nr_vms)
+		counts[vm->outcome]++;
+	fprintf(out,
+		LABEL "The mean VM's speed changed by %+.1f%% (between %+.1f%% and %+.1f%%).\n",
+		"Balance:", 100 * expm1(trial->balance.mean), 100 * expm1(trial->balance.low),
+		100 * expm1(trial->balance.high));
+	fprintf(out, LABEL "Of %zu VM%s, %zu gained and %zu lost beyond doubt.\n", "",
+		trial->nr_vms, trial->nr_vms == 1 ? "" : "s", counts[OUTCOME_GAINED],
+		counts[OUTCOME_LOST]);
+}
+
+static void print_conclusion(FILE *out, const struct trial *trial, struct ranking ranking)
+{
+	const struct next_step next = trial_next_step(trial);
 
 	fprintf(out, "\nVerdict: %s\n", verdict_names[trial->verdict]);
-	print_those(out, trial, VERDICT_BETTER, "Gained:");
-	print_those(out, trial, VERDICT_WORSE, "Lost:");
-	print_unjudged(out, trial);
-	fprintf(out, "%-9s%s\n%-9s%s\n", "Next:", next.command, "", next.why);
+	if (ground_of(trial))
+		fprintf(out, "%s\n", ground_of(trial));
+	fputc('\n', out);
+	if (trial->nr_weighed)
+		print_balance(out, trial);
+	print_those(out, ranking, OUTCOME_GAINED, "Gained:");
+	print_those(out, ranking, OUTCOME_GAVE_BACK, "Gave back:");
+	print_those(out, ranking, OUTCOME_GAVE_WAY, "Gave way:");
+	print_those(out, ranking, OUTCOME_LOST, "Lost:");
+	print_grave(out, ranking);
+	if (trial->ground != GROUND_TOO_SHORT)
+		print_those(out, ranking, OUTCOME_UNKNOWN, "Unknown:");
+	fprintf(out, LABEL "%s\n" LABEL "%s\n", "Next:", next.command, "", next.why);
 }
 
-void report_trial_text(const struct trial *trial, FILE *out)
+static void print_heading(FILE *out, const struct trial *trial)
 {
-	char escaped[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
-
 	if (trial->backend)
 		fprintf(out, "The default scheduler against kvmsched's %s backend", trial->backend);
 	else
 		fputs("The default scheduler against itself", out);
 	fprintf(out, ": %u of %u pairs of %.1f s periods.\n", trial->nr_pairs, trial->nr_planned,
 		trial->period_ms / 1000.0);
-	fprintf(out, "Brackets hold 95%% intervals. CPU frequency governor: %s.\n",
-		text_escape(escaped, sizeof(escaped),
-			    trial->governors.text[0] ? trial->governors.text : "none"));
+	fprintf(out, "Each arrow leads from the default to %s. CPU frequency governor: %s.\n",
+		trial->backend ? "kvmsched" : "itself",
+		name_of(trial->governors.text[0] ? trial->governors.text : "none").text);
+}
 
-	array_for_each(vm, trial->vms, trial->nr_vms) {
-		fprintf(out, "\n%s (pid %d): %s\n", text_escape(escaped, sizeof(escaped), vm->name),
-			vm->pid, verdict_names[vm->verdict]);
-		print_titles(out, trial);
-		for (int id = 0; id < NR_TRIAL_FIGURES; id++)
-			print_series(out, figures[id].label, &vm->series[id], figures[id].scale);
-	}
-	if (trial->has_probe) {
-		fprintf(out, "\nThe probe, where %s is better: %s\n",
-			trial->probe_higher_is_better ? "higher" : "lower",
-			verdict_names[trial->probe.verdict]);
-		print_titles(out, trial);
-		print_series(out, text_escape(escaped, sizeof(escaped), trial->probe_unit),
-			     &trial->probe, 1);
-	}
+int report_trial_text(const struct trial *trial, FILE *out)
+{
+	AUTO_FREE const struct trial_vm **vms = calloc(trial->nr_vms + 1, sizeof(*vms));
+	const struct ranking ranking = { vms, trial->nr_vms };
+
+	if (!vms)
+		return -ENOMEM;
+	for (size_t i = 0; i < ranking.nr; i++)
+		vms[i] = &trial->vms[i];
+	array_sort(vms, ranking.nr, sizeof(*vms), by_fortune);
+
+	print_heading(out, trial);
+	print_table(out, ranking);
+	if (trial->has_probe)
+		print_probe(out, trial);
 	if (trial_bias(trial))
 		fprintf(out, "\nWarning: %s.\n", trial_bias(trial));
 	if (trial->has_failed)
-		fputs("\nWarning: " FAILURE ".\n", out);
-	print_conclusion(out, trial);
-}
-
-static json_t *pack_interval(const struct series *series, struct interval interval)
-{
-	if (why_not(series))
-		return json_null();
-	return json_pack("{s:f, s:f, s:f}", "mean", interval.mean, "low", interval.low, "high",
-			 interval.high);
-}
-
-static json_t *pack_series(const struct series *series)
-{
-	json_t *object = json_object();
-
-	object = put(object, "pairs", json_integer(series->nr_pairs));
-	object = put(object, "default", pack_interval(series, series->sides[SIDE_DEFAULT]));
-	object = put(object, "kvmsched", pack_interval(series, series->sides[SIDE_KVMSCHED]));
-	object = put(object, "change", pack_interval(series, series->change));
-	object = put(object, "verdict", json_string(verdict_names[series->verdict]));
-	return put(object, "unavailable", pack_optional_text(why_not(series)));
-}
-
-static json_t *pack_vm(const struct trial_vm *vm)
-{
-	json_t *object = json_object();
-
-	object = put(object, "name", pack_text(vm->name));
-	object = put(object, "pid", json_integer(vm->pid));
-	object = put(object, "verdict", json_string(verdict_names[vm->verdict]));
-	object = put(object, "reason",
-		     pack_optional_text(vm->verdict ? figures[vm->reason].key : NULL));
-	for (int id = 0; id < NR_TRIAL_FIGURES; id++)
-		object = put(object, figures[id].key, pack_series(&vm->series[id]));
-	return object;
-}
-
-static json_t *pack_probe(const struct trial *trial)
-{
-	json_t *object = pack_series(&trial->probe);
-
-	object = put(object, "unit", pack_optional_text(trial->probe_unit));
-	return put(object, "higher_is_better", json_boolean(trial->probe_higher_is_better));
-}
-
-char *report_trial_json(const struct trial *trial)
-{
-	json_t *document = new_document(), *vms = json_array(), *warnings = json_array();
-
-	array_for_each(vm, trial->vms, trial->nr_vms)
-		vms = append(vms, pack_vm(vm));
-	if (trial_bias(trial))
-		warnings = append(warnings, json_string(trial_bias(trial)));
-	if (trial->has_failed)
-		warnings = append(warnings, json_string(FAILURE));
-
-	document = put(document, "verdict", json_string(verdict_names[trial->verdict]));
-	document = put(document, "next", pack_text(next_step(trial).command));
-	document = put(document, "backend", pack_optional_text(trial->backend));
-	document = put(document, "complete", json_boolean(trial->nr_pairs == trial->nr_planned));
-	document = put(document, "pairs", json_integer(trial->nr_pairs));
-	document = put(document, "period_s", json_real(trial->period_ms / 1000.0));
-	document = put(document, "governor", pack_optional_text(trial->governors.text));
-	document = put(document, "warnings", warnings);
-	document = put(document, "probe", trial->has_probe ? pack_probe(trial) : json_null());
-	return finish_document(put(document, "vms", vms));
+		fputs("\nWarning: " TRIAL_FAILURE ".\n", out);
+	print_conclusion(out, trial, ranking);
+	return 0;
 }

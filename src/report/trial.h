@@ -6,7 +6,8 @@
 
 #include "stats/trial.h"
 
-void report_trial_text(const struct trial *trial, FILE *out);
+/* Returns 0 or -ENOMEM. */
+int report_trial_text(const struct trial *trial, FILE *out);
 
 /* A line of ASCII from malloc(), or NULL without memory. */
 char *report_trial_json(const struct trial *trial);

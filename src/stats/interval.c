@@ -43,3 +43,9 @@ struct interval interval_of_mean(const double *values, size_t nr, double risk)
 	margin = interval_critical_t(nr - 1, risk) * sqrt(squares / (double)(nr * (nr - 1)));
 	return (struct interval){ mean, mean - margin, mean + margin };
 }
+
+struct interval interval_within(struct interval interval, double least, double most)
+{
+	return (struct interval){ interval.mean, fmin(fmax(interval.low, least), interval.mean),
+				  fmax(fmin(interval.high, most), interval.mean) };
+}

@@ -1,4 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The verdict rests on the balance, which is the mean gain of all VMs in each pair of periods. That
+ * is one figure however many VMs there are, so their noise cancels and does not add up.
+ *
+ * A longer trial must not reverse a verdict. So whatever depends on how much has been proved, such
+ * as an excuse or a grave loss, can only withhold the verdict that the balance points to.
+ */
 #include "stats/trial.h"
 
 #include <math.h>
@@ -7,28 +14,14 @@
 #include "base/array.h"
 #include "base/text.h"
 
-/* Of any false verdict in the whole trial. */
-#define RISK 0.05
-
-struct criterion {
-	int sign;	 /* of a change for the better */
-	double absolute; /* a change is negligible below this, */
-	double relative; /* or below this part of the default's figure */
-};
-
-static const struct criterion criteria[NR_TRIAL_FIGURES] = {
-	[TRIAL_WAIT] = { -1, 0.01, 0.05 }, [TRIAL_TAIL] = { -1, 0.1, 0.1 },
-	[TRIAL_STACKED] = { -1, 0.05, 0 }, [TRIAL_SPINS] = { -1, 100, 0.1 },
-	[TRIAL_CPUS] = { 1, 0.05, 0.1 },   [TRIAL_TOGETHER] = { 1, 0.1, 0 },
-};
-
-void series_put(struct series *series, enum trial_side side, unsigned int pair,
-		struct figure figure)
-{
-	series->values[side][pair] = figure.value;
-	series->known[side][pair] = !figure.why_not;
-	series->why_not = figure.why_not ?: series->why_not;
-}
+/* Of a false verdict on the balance, on the probe, and on any of the VMs. */
+#define RISK 0.01
+/* No VM counts for more than twice or half its speed, or one could outvote a crowd. */
+#define MOST_GAIN M_LN2
+/* The balance is negligible below the first, or if the gains add up to less than the second. */
+#define NEGLIGIBLE_MEAN 0.005
+#define NEGLIGIBLE_SUM 0.05
+#define NEGLIGIBLE_OF_PROBE 0.01
 
 struct trial_vm *trial_vm(struct trial *trial, const struct snapshot_vm *vm)
 {
@@ -44,128 +37,96 @@ struct trial_vm *trial_vm(struct trial *trial, const struct snapshot_vm *vm)
 							      : &trial->vms[trial->nr_vms - 1];
 }
 
-static bool has_pair(const struct series *series, unsigned int pair)
+static bool is_weighed(const struct trial_vm *vm)
 {
-	return series->known[SIDE_DEFAULT][pair] && series->known[SIDE_KVMSCHED][pair];
+	return vm->outcome != OUTCOME_UNKNOWN && !vm->is_spare;
 }
 
-static void judge_series(struct series *series, unsigned int nr_pairs, struct criterion criterion,
-			 double risk)
+/*
+ * Excusing losses that are mere noise would turn noise into a gain. So a strict balance also leaves
+ * out their mirror image, which is the gains beyond a fair share that have not been shown.
+ */
+static struct interval balance_of(const struct trial *trial, bool is_strict)
 {
-	double sides[NR_SIDES][TRIAL_MAX_PAIRS], changes[TRIAL_MAX_PAIRS], negligible;
-	unsigned int nr = 0;
+	double means[TRIAL_MAX_PAIRS] = { 0 };
 
-	for (unsigned int pair = 0; pair < nr_pairs; pair++) {
-		if (!has_pair(series, pair))
-			continue;
-		for (int side = 0; side < NR_SIDES; side++)
-			sides[side][nr] = series->values[side][pair];
-		changes[nr] = sides[SIDE_KVMSCHED][nr] - sides[SIDE_DEFAULT][nr];
-		nr++;
+	array_for_each(vm, trial->vms, trial->nr_vms) {
+		const bool is_doubted = is_strict && vm->outcome == OUTCOME_NOT_SHOWN;
+		const double excused = vm->excused - (is_doubted ? vm->windfall : 0);
+
+		for (unsigned int pair = 0; is_weighed(vm) && pair < trial->nr_pairs; pair++)
+			if (series_has_pair(&vm->series[TRIAL_SERVED], pair))
+				means[pair] += fmax(-MOST_GAIN,
+						    fmin(vm->gains[pair] + excused, MOST_GAIN)) /
+					       (double)trial->nr_weighed;
 	}
-	series->nr_pairs = nr;
-	series->verdict = VERDICT_NO_DIFFERENCE;
-	if (nr < 2)
-		return;
+	return interval_within(interval_of_mean(means, trial->nr_pairs, RISK), -MOST_GAIN,
+			       MOST_GAIN);
+}
+
+/* Each end of the interval comes from the balance that makes a verdict harder. */
+static void weigh(struct trial *trial)
+{
+	const double negligible = fmax(NEGLIGIBLE_MEAN, NEGLIGIBLE_SUM / (double)trial->nr_weighed);
+	const struct interval strict = balance_of(trial, true), lenient = balance_of(trial, false);
+	bool may_be_grave = false, is_grave = false;
+
+	array_for_each(vm, trial->vms, trial->nr_vms) {
+		may_be_grave |= vm->is_grave;
+		is_grave |= vm->is_grave && vm->outcome == OUTCOME_LOST;
+	}
+	trial->balance =
+		(struct interval){ strict.mean, strict.low, fmax(strict.high, lenient.high) };
+	if (trial->balance.high < -negligible) {
+		trial->verdict = VERDICT_WORSE;
+	} else if (is_grave && lenient.mean <= negligible) {
+		trial->verdict = VERDICT_WORSE;
+		trial->ground = GROUND_GRAVE_LOSS;
+	} else if (trial->balance.low > negligible && may_be_grave) {
+		trial->ground = GROUND_GRAVE_LOSS;
+	} else if (trial->balance.low > negligible) {
+		trial->verdict = VERDICT_BETTER;
+	}
+}
+
+/* A probe that has given no negative figure is taken to measure a time or a rate. */
+static double least_of_probe(const struct trial *trial)
+{
 	for (int side = 0; side < NR_SIDES; side++)
-		series->sides[side] = interval_of_mean(sides[side], nr, RISK);
-	series->change = interval_of_mean(changes, nr, risk);
-
-	negligible = fmax(criterion.absolute,
-			  criterion.relative * fabs(series->sides[SIDE_DEFAULT].mean));
-	if (nr >= TRIAL_PAIRS_FOR_VERDICT &&
-	    (series->change.low > negligible || series->change.high < -negligible))
-		series->verdict =
-			criterion.sign * series->change.mean > 0 ? VERDICT_BETTER : VERDICT_WORSE;
+		array_for_each(value, trial->probe.values[side], trial->nr_pairs)
+			if (*value < 0)
+				return -INFINITY;
+	return 0;
 }
 
-/* The risk is shared out, or a host with many VMs would always show something. */
-static double risk_of_each(const struct trial *trial)
+/* The operator's figure is what matters, and ours only stand in for it. */
+static void heed_probe(struct trial *trial)
 {
-	return RISK / (1 + trial->has_probe) / (double)greater(NR_TRIAL_FIGURES * trial->nr_vms, 1);
-}
+	const struct criterion criterion = { trial->probe_higher_is_better ? 1 : -1, 0,
+					     NEGLIGIBLE_OF_PROBE, least_of_probe(trial), INFINITY };
+	struct series *probe = &trial->probe;
 
-/* Its vCPUs hardly ever sleep, so how long each wait lasts is nothing to it. */
-static bool is_always_busy(const struct trial_vm *vm)
-{
-	return vm->series[TRIAL_WAIT].sides[SIDE_DEFAULT].mean +
-		       vm->series[TRIAL_CPUS].sides[SIDE_DEFAULT].mean /
-			       (double)greater(vm->nr_vcpus, 1) >
-	       0.95;
-}
-
-/* kvmsched's mean over the default's, or 1 if that is unknown. */
-static double ratio_of(const struct trial_vm *vm, enum trial_figure id)
-{
-	const struct interval *sides = vm->series[id].sides;
-
-	return sides[SIDE_DEFAULT].mean > 0 ? sides[SIDE_KVMSCHED].mean / sides[SIDE_DEFAULT].mean
-					    : 1;
-}
-
-/*
- * It did not want the CPU time that it has lost, or had spun it away. Waits and spins fall in
- * step with CPU time by themselves, so they must fall further.
- */
-static bool needs_less(const struct trial_vm *vm)
-{
-	const struct series *wait = &vm->series[TRIAL_WAIT];
-	const double cpus = ratio_of(vm, TRIAL_CPUS);
-
-	if (wait->nr_pairs >= TRIAL_PAIRS_FOR_VERDICT && ratio_of(vm, TRIAL_WAIT) < cpus)
-		return true;
-	return vm->series[TRIAL_SPINS].verdict == VERDICT_BETTER &&
-	       ratio_of(vm, TRIAL_SPINS) < cpus / 2 &&
-	       (vm->series[TRIAL_TOGETHER].nr_pairs < 2 ||
-		cpus * ratio_of(vm, TRIAL_TOGETHER) >= 1);
-}
-
-static void conclude(struct trial_vm *vm, enum trial_figure id, enum verdict verdict)
-{
-	if (!vm->verdict && vm->series[id].verdict == verdict) {
-		vm->verdict = verdict;
-		vm->reason = id;
+	series_judge(probe, trial->nr_pairs, criterion, RISK);
+	if (probe->verdict ||
+	    (trial->verdict && probe->leaning && probe->leaning != trial->verdict)) {
+		trial->verdict = probe->verdict;
+		trial->ground = GROUND_PROBE;
 	}
 }
 
-/*
- * What bears on a guest's work comes before how it waits. More CPU time may be more spinning, and
- * is no gain. vCPUs that run together wait
- * together, and so may wait more although they get more done.
- */
-static void judge_vm(struct trial_vm *vm, unsigned int nr_pairs, double risk)
-{
-	struct series *cpus = &vm->series[TRIAL_CPUS];
-
-	for (int id = 0; id < NR_TRIAL_FIGURES; id++)
-		judge_series(&vm->series[id], nr_pairs, criteria[id], risk);
-	if (cpus->verdict == VERDICT_BETTER || needs_less(vm))
-		cpus->verdict = VERDICT_NO_DIFFERENCE;
-	if (is_always_busy(vm))
-		vm->series[TRIAL_TAIL].verdict = VERDICT_NO_DIFFERENCE;
-	vm->verdict = VERDICT_NO_DIFFERENCE;
-	conclude(vm, TRIAL_CPUS, VERDICT_WORSE);
-	conclude(vm, TRIAL_TOGETHER, VERDICT_WORSE);
-	conclude(vm, TRIAL_TOGETHER, VERDICT_BETTER);
-	for (int verdict = VERDICT_WORSE; verdict >= VERDICT_BETTER; verdict--)
-		for (int id = 0; id < NR_TRIAL_FIGURES; id++)
-			conclude(vm, id, verdict);
-}
-
-/* A loss outranks a gain. */
 void trial_judge(struct trial *trial)
 {
-	const struct criterion of_probe = { trial->probe_higher_is_better ? 1 : -1, 0, 0.01 };
-	const double risk = risk_of_each(trial);
-
+	trial->nr_weighed = 0;
 	trial->verdict = VERDICT_NO_DIFFERENCE;
+	trial->ground =
+		trial->nr_pairs < TRIAL_PAIRS_FOR_VERDICT ? GROUND_TOO_SHORT : GROUND_BALANCE;
 	array_for_each(vm, trial->vms, trial->nr_vms) {
-		judge_vm(vm, trial->nr_pairs, risk);
-		trial->verdict = greater(trial->verdict, vm->verdict);
+		speed_judge(vm, trial->nr_pairs, RISK / (double)trial->nr_vms);
+		trial->nr_weighed += is_weighed(vm);
 	}
-	/* The operator's figure is what matters; ours only stand in for it. */
-	judge_series(&trial->probe, trial->nr_pairs, of_probe, RISK / 2);
-	trial->verdict = trial->probe.verdict ?: trial->verdict;
+	if (trial->nr_weighed)
+		weigh(trial);
+	heed_probe(trial);
 }
 
 const char *trial_bias(const struct trial *trial)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* From a trial's samples to its report. */
+/* A trial's timetable, probe and warnings. test_trial_verdict.c has its verdicts. */
 #include <errno.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,22 +10,6 @@
 #include "fixture.h"
 #include "host/governors.h"
 #include "report/trial.h"
-
-#define NR_TRIALS 200
-
-static double noise(void)
-{
-	return sqrt(-2 * log(1 - drand48())) * cos(2 * M_PI * drand48());
-}
-
-/* The load drifts far more than the sides differ, which only pairing can see through. */
-static void fill(struct series *series, unsigned int nr_pairs, double change)
-{
-	for (unsigned int pair = 0; pair < nr_pairs; pair++)
-		for (int side = 0; side < NR_SIDES; side++)
-			series_put(series, side, pair,
-				   figure_of(0.3 + 0.03 * pair + 0.03 * noise() + side * change));
-}
 
 static struct series *series_of(struct trial *trial, pid_t pid, enum trial_figure id)
 {
@@ -42,112 +25,6 @@ static void critical_values_match_the_tables(void **state)
 	assert_float_equal(interval_critical_t(5, 0.01), 4.032, 0.001);
 	assert_float_equal(interval_critical_t(30, 0.001), 3.646, 0.001);
 	assert_float_equal(interval_of_mean((double[]){ 1, 2, 3 }, 3, 0.05).high, 4.484, 0.001);
-}
-
-static void like_sides_show_no_difference_however_many_vms(void **state)
-{
-	unsigned int nr_false = 0;
-
-	srand48(1);
-	for (int n = 0; n < NR_TRIALS; n++) {
-		AUTO(trial_free) struct trial trial = { .nr_pairs = 6, .has_probe = true };
-
-		for (pid_t pid = 1; pid <= 20; pid++)
-			for (int id = 0; id < NR_TRIAL_FIGURES; id++)
-				fill(series_of(&trial, pid, id), trial.nr_pairs, 0);
-		fill(&trial.probe, trial.nr_pairs, 0);
-		trial_judge(&trial);
-		nr_false += trial.verdict != VERDICT_NO_DIFFERENCE;
-	}
-	assert_in_range(nr_false, 0, NR_TRIALS / 20);
-}
-
-static void a_loss_outranks_a_gain_and_the_probe_outranks_both(void **state)
-{
-	AUTO(trial_free) struct trial trial = { .nr_pairs = 15 };
-
-	srand48(1);
-	fill(series_of(&trial, 1, TRIAL_CPUS), 15, 0.2);
-	trial_judge(&trial);
-	assert_int_equal(trial.verdict, VERDICT_NO_DIFFERENCE);
-	fill(series_of(&trial, 1, TRIAL_WAIT), 15, -0.2);
-	trial_judge(&trial);
-	assert_int_equal(trial.verdict, VERDICT_BETTER);
-	fill(series_of(&trial, 2, TRIAL_STACKED), 15, 0.2);
-	trial_judge(&trial);
-	assert_int_equal(trial.vms[0].verdict, VERDICT_BETTER);
-	assert_int_equal(trial.verdict, VERDICT_WORSE);
-
-	trial.has_probe = true;
-	fill(&trial.probe, 15, -0.1);
-	trial_judge(&trial);
-	assert_int_equal(trial.verdict, VERDICT_BETTER);
-	trial.probe_higher_is_better = true;
-	trial_judge(&trial);
-	assert_int_equal(trial.probe.verdict, VERDICT_WORSE);
-
-	/* Cut short. */
-	trial.nr_pairs = TRIAL_PAIRS_FOR_VERDICT - 1;
-	trial_judge(&trial);
-	assert_int_equal(trial.verdict, VERDICT_NO_DIFFERENCE);
-}
-
-/* Each figure under the default, and then under kvmsched. */
-static enum verdict verdict_on(const double figures[NR_TRIAL_FIGURES][NR_SIDES])
-{
-	AUTO(trial_free) struct trial trial = { .nr_pairs = 6 };
-
-	for (int id = 0; id < NR_TRIAL_FIGURES; id++)
-		for (unsigned int n = 0; figures[id][0] && n < NR_SIDES * trial.nr_pairs; n++)
-			series_put(series_of(&trial, 1, id), n % NR_SIDES, n / NR_SIDES,
-				   figure_of(figures[id][n % NR_SIDES]));
-	trial_judge(&trial);
-	return trial.verdict;
-}
-
-#define assert_verdict(verdict, ...)                                                            \
-	assert_int_equal(verdict_on((const double[NR_TRIAL_FIGURES][NR_SIDES]){ __VA_ARGS__ }), \
-			 verdict)
-
-static void lost_cpu_time_is_a_loss_unless_it_was_not_needed(void **state)
-{
-	assert_verdict(VERDICT_WORSE, [TRIAL_CPUS] = { 2, 1.5 }, [TRIAL_STACKED] = { 0.5, 0 });
-	assert_verdict(VERDICT_WORSE, [TRIAL_CPUS] = { 1.5, 0.4 }, [TRIAL_WAIT] = { 0.15, 0.12 });
-	assert_verdict(VERDICT_BETTER, [TRIAL_CPUS] = { 2.4, 1.6 }, [TRIAL_WAIT] = { 0.25, 0.03 });
-	assert_verdict(VERDICT_BETTER, [TRIAL_CPUS] = { 2.4, 2 }, [TRIAL_WAIT] = { 0.4, 0.5 },
-		       [TRIAL_SPINS] = { 1000, 10 }, [TRIAL_TOGETHER] = { 0.2, 0.95 });
-	assert_verdict(VERDICT_WORSE, [TRIAL_CPUS] = { 3.6, 1.08 }, [TRIAL_WAIT] = { 0.1, 0.73 },
-		       [TRIAL_SPINS] = { 1000, 300 }, [TRIAL_TOGETHER] = { 0.2, 0.95 });
-	assert_verdict(VERDICT_WORSE, [TRIAL_CPUS] = { 3.6, 1.08 }, [TRIAL_WAIT] = { 0.1, 0.73 },
-		       [TRIAL_SPINS] = { 1000, 10 }, [TRIAL_TOGETHER] = { 0.7, 0.95 });
-}
-
-static void running_together_outweighs_waiting_together(void **state)
-{
-	AUTO(trial_free) struct trial trial = { .backend = "scx", .nr_pairs = 15 };
-
-	srand48(1);
-	fill(series_of(&trial, 1, TRIAL_WAIT), 15, 0.2);
-	fill(series_of(&trial, 1, TRIAL_TOGETHER), 15, 0.3);
-	trial_judge(&trial);
-	report_trial_text(&trial, stderr);
-	assert_contains(fixture_take_log(),
-			"Gained:  \\x1b[2Jweb: the time that its vCPUs ran together");
-	assert_int_equal(trial.verdict, VERDICT_BETTER);
-
-	trial.has_systemd = true;
-	series_of(&trial, 2, TRIAL_WAIT);
-	report_trial_text(&trial, stderr);
-	assert_contains(fixture_take_log(),
-			"measured in only 0 pairs\nNext:    systemctl start kvmsched\n");
-
-	trial.run_options = strdup(" --vm 'canary-*'");
-	report_trial_text(&trial, stderr);
-	assert_contains(fixture_take_log(), "Next:    kvmsched run --vm 'canary-*'\n");
-
-	trial.has_failed = true;
-	report_trial_text(&trial, stderr);
-	assert_contains(fixture_take_log(), "keep the default scheduler");
 }
 
 static void a_trial_keeps_to_its_duration_however_slow_loading_is(void **state)
@@ -206,22 +83,39 @@ static void reports_say_what_is_missing_and_what_may_bias(void **state)
 		fixture_write(cpu ? "schedutil\n" : "performance\n",
 			      "sys/devices/system/cpu/cpu%d/cpufreq/scaling_governor", cpu);
 	trial.governors = governors_read(fixture_root());
-	for (unsigned int pair = 0; pair < 6; pair++)
-		for (int side = 0; side < NR_SIDES; side++)
+	for (unsigned int pair = 0; pair < 6; pair++) {
+		for (int side = 0; side < NR_SIDES; side++) {
 			series_put(series_of(&trial, 1, TRIAL_WAIT), side, pair,
 				   figure_of(side ? 0.25 : 0.5));
+			series_put(series_of(&trial, 1, TRIAL_SERVED), side, pair,
+				   figure_of(side ? 0.75 : 0.5));
+		}
+	}
+	series_put(series_of(&trial, 2, TRIAL_WAIT), 0, 0, figure_unavailable("no threads"));
 	series_put(series_of(&trial, 1, TRIAL_SPINS), 0, 0, figure_unavailable("no tracefs"));
 	trial_judge(&trial);
 
 	report_trial_text(&trial, stderr);
 	text = fixture_take_log();
-	assert_contains(text, "governor: performance schedutil.\n\n\\x1b[2Jweb (pid 1): better\n");
-	assert_contains(text, "25.0 [25.0, 25.0]    -25.0 [-25.0, -25.0] better\n");
-	assert_contains(text, "spins a second   unavailable: no tracefs\n");
+	assert_contains(text, "governor: performance schedutil.\n");
+	assert_contains(text, "\n\\x1b[2Jweb       1   50.0 ->  25.0 ");
+	assert_contains(text, "2  unknown: no threads\n");
+	assert_contains(text, "Gained:    \\x1b[2Jweb (+50%)\nUnknown:   \\x1b[2Jweb\n");
 	assert_contains(text, "Warning: the schedutil governor");
 	json = report_trial_json(&trial);
 	assert_contains(json, "\"change\":{\"mean\":-0.25,");
 	assert_contains(json, "\"change\":null,");
+	assert_contains(json, "\"unavailable\":\"no tracefs\"");
+
+	trial.has_systemd = true;
+	report_trial_text(&trial, stderr);
+	assert_contains(fixture_take_log(), "Next:      systemctl start kvmsched\n");
+	trial.run_options = strdup(" --vm 'canary-*'");
+	report_trial_text(&trial, stderr);
+	assert_contains(fixture_take_log(), "Next:      kvmsched run --vm 'canary-*'\n");
+	trial.has_failed = true;
+	report_trial_text(&trial, stderr);
+	assert_contains(fixture_take_log(), "keep the default scheduler");
 
 	trial.governors = (struct governors){ "performance" };
 	assert_null(trial_bias(&trial));
@@ -258,10 +152,6 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(critical_values_match_the_tables),
-		cmocka_unit_test(like_sides_show_no_difference_however_many_vms),
-		cmocka_unit_test(a_loss_outranks_a_gain_and_the_probe_outranks_both),
-		cmocka_unit_test(lost_cpu_time_is_a_loss_unless_it_was_not_needed),
-		fixture_test(running_together_outweighs_waiting_together),
 		cmocka_unit_test(a_trial_keeps_to_its_duration_however_slow_loading_is),
 		cmocka_unit_test(one_slow_pair_leaves_the_other_periods_alike),
 		fixture_test(a_probe_cannot_fill_memory),
