@@ -18,7 +18,7 @@ from lab import Host, Job, boot
 from lab.process import TinyVm
 
 from .generator import draw_host
-from .lab import CONFIG, PATIENCE_S, deploy, kernel_set_to, machine_for
+from .lab import CONFIG, PATIENCE_S, Deployment, deploy, kernel_set_to, machine_for
 from .model import HostSpec, Tenant, Topology
 
 MACHINE = Topology(4)
@@ -114,16 +114,15 @@ def _measure_truth(host: Host, cases: Sequence[Case], folder: Path, side: str) -
                     json.dumps(list(_runs(host, case.spec, daemon))))
 
 
-def _trial(host: Host, case: Case, options: Sequence[str]) -> dict[str, Any]:
+def trial_of(tenants: Deployment, options: Sequence[str]) -> dict[str, Any]:
     """All tenants run one program, so the report gets their names from their pids."""
-    with kernel_set_to(host, case.spec.kernel), deploy(host, case.spec) as tenants:
-        host.write(CONFIG, tenants.config(case.spec))
-        names = {int(host.read(f"/proc/{tids[0]}/status").split("Tgid:")[1].split()[0]): name
-                 for name, tids in tenants.tids.items()}
-        tenants.play()
-        report: dict[str, Any] = json.loads(host.run(" ".join(
-            ["kvmsched trial --json --config", CONFIG, *case.options, *options]),
-            timeout=PATIENCE_S).stdout)
+    host = tenants.host
+    host.write(CONFIG, tenants.config(tenants.spec))
+    names = {int(host.read(f"/proc/{tids[0]}/status").split("Tgid:")[1].split()[0]): name
+             for name, tids in tenants.tids.items()}
+    tenants.play()
+    report: dict[str, Any] = json.loads(host.run(
+        " ".join(["kvmsched trial --json --config", CONFIG, *options]), timeout=PATIENCE_S).stdout)
     report["vms"] = [vm | {"name": names[vm["pid"]]} for vm in report["vms"] if vm["pid"] in names]
     return report
 
@@ -131,11 +130,13 @@ def _trial(host: Host, case: Case, options: Sequence[str]) -> dict[str, Any]:
 def run(cases: Sequence[Case], folder: Path, seconds: int, control: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     kind = "control" if control else "trial"
+    options = [f"--duration {seconds}s"] + ["--control"] * control
     with boot(machine_for(MACHINE)) as host:
         for case in cases:
-            if not (path := folder / f"{case.name}.{kind}-{seconds}s.json").exists():
-                path.write_text(json.dumps(
-                    _trial(host, case, [f"--duration {seconds}s"] + ["--control"] * control)))
+            if (path := folder / f"{case.name}.{kind}-{seconds}s.json").exists():
+                continue
+            with kernel_set_to(host, case.spec.kernel), deploy(host, case.spec) as tenants:
+                path.write_text(json.dumps(trial_of(tenants, [*case.options, *options])))
         # kvmsched drops its probes with the last VM, and attaching them again is slow.
         TinyVm(host, host.cgroup("halted.vm"), "--vcpus 1")
         for side in () if control else ("default", "kvmsched"):

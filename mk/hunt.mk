@@ -20,3 +20,13 @@ hunt: $(BUILD)/simulate $(BUILD)/kvmsched lab-tools
 	$(Q)$(PYTHON) -m hunt search $(if $(SEED),--seed $(SEED)) $(HUNT_ARGS)
 
 lab-test: $(BUILD)/simulate
+
+$(BUILD)/rejudge: tests/vm/rejudge.c $(addprefix $(BUILD)/obj/src/,$(addsuffix .o,base/text \
+		  $(addprefix stats/,interval paired speed trial) \
+		  $(addprefix report/,trial trial_json trial_words)))
+	$(call say,LINK,$@) $(CC) $(HOST_FLAGS) $(CFLAGS) $(WERROR) $^ $(HOST_LIBS) -o $@
+
+# Compares the verdicts of `kvmsched trial` with what guests measure. docs/trial-check.md has more.
+.PHONY: check-trial
+check-trial: $(BUILD)/rejudge $(BUILD)/kvmsched lab-tools
+	$(Q)$(PYTHON) -m hunt.check_trial $(CHECK_ARGS)

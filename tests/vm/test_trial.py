@@ -9,6 +9,10 @@ from affinity_support import beside_a_pinned_vm, launch, masks
 from support import until
 
 from bench.scheduler import kvmsched
+from hunt.generator import groups_for
+from hunt.lab import deploy
+from hunt.model import HostSpec, Tenant, Threads, Topology
+from hunt.trials import trial_of
 
 FIGURES = ("wait", "tail_wait_ms", "stacked", "spins_per_s", "cpu_share", "together")
 SHORT = "kvmsched trial --duration 14s"
@@ -30,6 +34,20 @@ def test_like_sides_show_no_difference(stage):
     assert 0.7 < found["cpu_share"]["default"]["mean"] < 1.6
 
 
+@pytest.mark.machine(partitioned=True)
+def test_only_vcpus_that_spin_or_wake_each_other_are_coupled(stage):
+    """The vCPUs of `timed` sleep as often as those of `sleeps`, but timers wake them."""
+    loads = {"spins": Threads(2, "spins", (900, 1100)), "sleeps": Threads(2, "blocks", (4000, 6000)),
+             "timed": Threads(2, "bursts", (1000, 1000), (9000, 9000)),
+             "busy": Threads(2, "computes")}
+    vms = tuple(Tenant(name, "vm", f"coupled/{name}", (load,)) for name, load in loads.items())
+    spec = HostSpec(Topology(len(stage.cpus)), groups_for(vms), vms)
+    with deploy(stage.host, spec) as tenants:
+        report = trial_of(tenants, ["--control", "--duration 12s"])
+    assert {vm["name"]: vm["coupling"] for vm in report["vms"]} == {
+        "spins": "spins", "sleeps": "sleeps", "timed": None, "busy": None}
+
+
 @pytest.mark.long
 def test_the_sides_really_alternate(stage):
     """The probe asks the kernel which scheduler it runs."""
@@ -37,8 +55,8 @@ def test_the_sides_really_alternate(stage):
     probe = "grep -c disabled /sys/kernel/sched_ext/state || true"
     text = stage.host.run(f"kvmsched trial --duration {WHOLE_S}s --probe '{probe}'",
                           timeout=900).stdout
-    assert "scx backend: 6 of 6 pairs" in text and "-1.00 [-1.00, -1.00] better" in text
-    assert "Verdict: better\n" in text and "Next:    kvmsched run\n" in text
+    assert "scx backend: 6 of 6 pairs" in text and "It went from 1 to 0," in text
+    assert "Verdict: better\n" in text and "Next:      kvmsched run\n" in text
     assert not stage.ask("status")["active"]
 
 
