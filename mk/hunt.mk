@@ -19,7 +19,7 @@ lab-tools: $(BUILD)/lab/bin/tenants
 hunt: $(BUILD)/simulate $(BUILD)/kvmsched lab-tools
 	$(Q)$(PYTHON) -m hunt search $(if $(SEED),--seed $(SEED)) $(HUNT_ARGS)
 
-lab-test: $(BUILD)/simulate
+lab-test: $(BUILD)/simulate $(BUILD)/rejudge
 
 $(BUILD)/rejudge: tests/vm/rejudge.c $(addprefix $(BUILD)/obj/src/,$(addsuffix .o,base/text \
 		  $(addprefix stats/,interval paired speed trial) \

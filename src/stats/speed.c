@@ -23,12 +23,13 @@
 /* Even vCPUs that never run together get some work done, each in its own turn. */
 #define LEAST_TOGETHER 0.1
 
+/* A figure with no upper bound here is in CPUs, and has that of its VM. */
 static const struct criterion criteria[NR_TRIAL_FIGURES] = {
 	[TRIAL_WAIT] = { -1, 0.01, 0.05, .most = 1 },
 	[TRIAL_TAIL] = { -1, 0.1, 0.1, .most = INFINITY },
 	[TRIAL_STACKED] = { -1, 0.05, 0, .most = 1 },
 	[TRIAL_SPINS] = { -1, 100, 0.1, .most = INFINITY },
-	[TRIAL_CPUS] = { 1, 0.05, 0.1 },
+	[TRIAL_CPUS] = { 1, 0.05, 0.1, .most = 0 },
 	[TRIAL_TOGETHER] = { 1, 0.1, 0, .most = 1 },
 	[TRIAL_WAKEUPS] = { .most = INFINITY },
 	[TRIAL_SERVED] = { 1, 0.02, 0, .most = 1 },

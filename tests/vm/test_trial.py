@@ -37,7 +37,8 @@ def test_like_sides_show_no_difference(stage):
 @pytest.mark.machine(partitioned=True)
 def test_only_vcpus_that_spin_or_wake_each_other_are_coupled(stage):
     """The vCPUs of `timed` sleep as often as those of `sleeps`, but timers wake them."""
-    loads = {"spins": Threads(2, "spins", (900, 1100)), "sleeps": Threads(2, "blocks", (4000, 6000)),
+    loads = {"spins": Threads(2, "spins", (900, 1100)),
+             "sleeps": Threads(2, "blocks", (4000, 6000)),
              "timed": Threads(2, "bursts", (1000, 1000), (9000, 9000)),
              "busy": Threads(2, "computes")}
     vms = tuple(Tenant(name, "vm", f"coupled/{name}", (load,)) for name, load in loads.items())
@@ -46,6 +47,20 @@ def test_only_vcpus_that_spin_or_wake_each_other_are_coupled(stage):
         report = trial_of(tenants, ["--control", "--duration 12s"])
     assert {vm["name"]: vm["coupling"] for vm in report["vms"]} == {
         "spins": "spins", "sleeps": "sleeps", "timed": None, "busy": None}
+
+
+@pytest.mark.long
+@pytest.mark.machine(partitioned=True)
+def test_like_sides_show_no_difference_on_200_vms(stage):
+    """Their bursts come at random, and fill the host."""
+    rest_us = 200 * 20_000 // len(stage.cpus)
+    load = Threads(1, "bursts", (10_000, 30_000), (1, 2 * rest_us))
+    vms = tuple(Tenant(f"vm{n}", "vm", f"crowd/vm{n}", (load,)) for n in range(200))
+    with deploy(stage.host, HostSpec(Topology(len(stage.cpus)), groups_for(vms), vms)) as tenants:
+        report = trial_of(tenants, ["--control", "--duration 30s"])
+    assert report["pairs"] >= 5 and len(report["vms"]) == 200
+    assert report["verdict"] == "no difference shown" and report["balance"]
+    assert {vm["outcome"] for vm in report["vms"]} == {"not shown"}
 
 
 @pytest.mark.long
