@@ -39,9 +39,10 @@ def _is_excused(spec: HostSpec, vm: Tenant, default: Sequence[Run], ours: Sequen
     by_weights = spec.after(*(change for tenant in spec.tenants for change in (
         Change(0, tenant.name, "reserve", 0), Change(0, tenant.name, "limit", 0))))
     before, after = (fmean(run[vm.name].cpus for run in runs) for runs in (default, ours))
-    share = fmean(sum(oracle.thread_shares(vm.name, number))
+    # The whole machine is divided, since a limit may have left CPUs idle.
+    share = fmean(oracle.share_if_busy(vm.name, number, window.wants[vm.name])
                   for oracle in (Oracle(by_weights, run) for run in ours)
-                  for number in range(len(oracle.windows)))
+                  for number, window in enumerate(oracle.windows))
     return before > after >= SHARE_PART * share
 
 
