@@ -188,13 +188,20 @@ static const char *ground_of(const struct trial *trial)
 static void print_balance(FILE *out, const struct trial *trial)
 {
 	size_t counts[NR_OUTCOMES] = { 0 };
+	bool leaves_out = false;
 
-	array_for_each(vm, trial->vms, trial->nr_vms)
+	array_for_each(vm, trial->vms, trial->nr_vms) {
 		counts[vm->outcome]++;
+		leaves_out |= vm->is_spare || vm->excused > 0;
+	}
 	fprintf(out,
 		LABEL "The mean VM's speed changed by %+.1f%% (between %+.1f%% and %+.1f%%).\n",
 		"Balance:", 100 * expm1(trial->balance.mean), 100 * expm1(trial->balance.low),
 		100 * expm1(trial->balance.high));
+	if (leaves_out)
+		fprintf(out,
+			LABEL "That leaves out spare VMs, and time beyond a VM's fair share.\n",
+			"");
 	fprintf(out, LABEL "Of %zu VM%s, %zu gained and %zu lost beyond doubt.\n", "",
 		trial->nr_vms, trial->nr_vms == 1 ? "" : "s", counts[OUTCOME_GAINED],
 		counts[OUTCOME_LOST]);

@@ -18,6 +18,9 @@
 #define BUSY_CPUS 0.9
 /* Spins or wake-ups for each second of CPU time. A barrier that opens every 10 ms has as many. */
 #define COUPLED_PER_CPU_S 50
+#define COUPLED_PER_S 10 /* however little CPU time the VM uses */
+/* The lab has had a guest do a fifth more work in less CPU time, with no more time together. */
+#define MOST_GAIN_BY_SPINS 0.2
 /* Shares and CPUs count as at least this, so that a starved VM has a finite loss. */
 #define LEAST_FIGURE 0.01
 /* Even vCPUs that never run together get some work done, each in its own turn. */
@@ -48,7 +51,7 @@ static double greater_mean(const struct trial_vm *vm, enum trial_figure id)
 /* Either side may show it, since vCPUs that run together have no need to spin. */
 static enum coupling coupling_of(const struct trial_vm *vm)
 {
-	const double enough = COUPLED_PER_CPU_S * fmax(greater_mean(vm, TRIAL_CPUS), 1);
+	const double enough = fmax(COUPLED_PER_CPU_S * greater_mean(vm, TRIAL_CPUS), COUPLED_PER_S);
 
 	if (vm->nr_vcpus < 2)
 		return COUPLING_NONE;
@@ -77,6 +80,19 @@ static double median_of_three(double a, double b, double c)
 }
 
 /*
+ * A guest that spins less for each second of CPU time does more work in that second. KVM does not
+ * tell how much more, so this can cancel a small gain or loss, but never make one.
+ */
+static double doubted_by_spins(const struct trial_vm *vm, unsigned int pair, double gain)
+{
+	const double calmer = log_ratio(&vm->series[TRIAL_CPUS], pair, LEAST_FIGURE) -
+			      log_ratio(&vm->series[TRIAL_SPINS], pair, COUPLED_PER_S);
+
+	return median_of_three(
+		0, gain, gain + median_of_three(-MOST_GAIN_BY_SPINS, calmer, MOST_GAIN_BY_SPINS));
+}
+
+/*
  * If each vCPU works alone, the guest advances as its vCPUs are served. If each needs all others at
  * every moment, it advances only while they run together. Coupled vCPUs lie between those bounds.
  * Those that sleep use CPU time only for work, which tells where. For those that spin, nothing
@@ -88,7 +104,7 @@ static double gain_by_company(const struct trial_vm *vm, unsigned int pair, doub
 	const double work = log_ratio(&vm->series[TRIAL_WORK], pair, LEAST_FIGURE);
 
 	if (vm->coupling == COUPLING_SPINS)
-		return (in_step - alone) / 2;
+		return doubted_by_spins(vm, pair, (alone + in_step) / 2) - alone;
 	return vm->coupling == COUPLING_SLEEPS ? median_of_three(alone, in_step, work) - alone : 0;
 }
 

@@ -110,6 +110,9 @@ static void time_together_counts_only_for_vcpus_that_wait_for_each_other(void **
 	assert_int_equal(outcome_of(guest), OUTCOME_LOST);
 	guest.spins[SIDE_DEFAULT] = 5000;
 	assert_int_equal(outcome_of(guest), OUTCOME_GAINED);
+	/* It may have spun away the little CPU time that it lost. */
+	assert_outcome(OUTCOME_NOT_SHOWN, .nr_vcpus = 3, .steal = { 0.41, 0.45 },
+		       .spins = { 1150, 755 });
 	/* Running together does not make up for any loss of CPU time. */
 	assert_outcome(OUTCOME_LOST, .nr_vcpus = 4, .steal = { 0.1, 0.73 }, .spins = { 1000, 10 },
 		       .together = { 0.2, 0.95 });
@@ -124,6 +127,8 @@ static void vcpus_that_sleep_for_each_other_are_judged_by_their_work(void **stat
 			       .wakeups = { 900, 1300 } };
 
 	assert_int_equal(outcome_of(guest), OUTCOME_GAINED);
+	assert_outcome(OUTCOME_GAINED, .nr_vcpus = 2, .steal = { 0.6, 0.7 }, .cpus = { 0.3, 0.4 },
+		       .together = { 0.3, 0.95 }, .wakeups = { 30, 40 });
 	guest.cpus[SIDE_KVMSCHED] = 1.5;
 	assert_int_equal(outcome_of(guest), OUTCOME_NOT_SHOWN);
 	guest.cpus[SIDE_KVMSCHED] = 1.3;
