@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# Runs `kvmsched selftest` from the package, on the runner's own kernel. See docs/selftest.md.
+# Runs `kvmsched selftest` from the package, on the runner's own kernel. See docs/internals.md.
 name: selftest
 
 on:

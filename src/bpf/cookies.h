@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The scheduler's side of the guards against core scheduling. docs/security.md has the arguments.
+ * The scheduler's side of the guards against core scheduling. docs/internals.md has the arguments.
  *
  * It moves no task while core scheduling is on, and exits instead. From Linux 6.19, that is enough.
  *

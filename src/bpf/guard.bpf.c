@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * For kernels on which core scheduling hangs under sched_ext: ends the scheduler when a cookie is
- * asked for, and holds the caller until it has gone. docs/security.md has the argument.
+ * asked for, and holds the caller until it has gone. docs/internals.md has the argument.
  */
 #include "bpf/cookies.h"
 

@@ -6,7 +6,7 @@
 
 #define BYPASS_BALANCER_PATH "sys/module/sched_ext/parameters/bypass_lb_intv_us"
 
-/* What keeps a core scheduling cookie from hanging the host. docs/security.md has the arguments. */
+/* What keeps a core scheduling cookie from hanging the host. docs/internals.md says how. */
 enum guard {
 	GUARD_NEEDLESS, /* no cookie can be made, or the kernel has the fixes */
 	GUARD_MOVES,	/* the scheduler ends rather than move a task beside a cookie */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * The idle hint: a page in which the host tells a guest which of its vCPUs would run at once.
- * docs/hint.md specifies the layout, which is shared with guests that run other releases.
+ * docs/internals.md specifies the layout, which is shared with guests that run other releases.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The idle hint: the page as docs/hint.md specifies it, and a real guest that acts on it."""
+"""The idle hint: the page as docs/internals.md specifies it, and a real guest that acts on it."""
 
 import dataclasses
 import re

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The record of every mask that the affinity backend has narrowed. docs/affinity.md has its format.
- */
+/* The record of every mask that the affinity backend has narrowed; see docs/internals.md. */
 #pragma once
 
 #include <sched.h>

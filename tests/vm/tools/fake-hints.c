@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Plays the host of a hint page, by docs/hint.md: it writes the given slots, and beats for ever. */
+/* Plays the host of a hint page (docs/internals.md): writes the given slots, and beats on. */
 #include "../../../bench/workloads/program.h"
 
 #include <sys/mman.h>
