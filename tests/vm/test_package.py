@@ -25,6 +25,7 @@ from lab.system import SystemMachine
 pytestmark = [pytest.mark.long, pytest.mark.threaded]
 
 FIRST_RELEASE = "5aa853e"
+LAST_RELEASE = "a376509"
 HINT = "/run/kvmsched/hints/web"
 UNITS = "kvmsched kvmsched-guest kvmsched-metrics kvmsched-record"
 
@@ -270,16 +271,50 @@ def test_the_rpm_from_installed_to_erased(booted):
     booted.close()
 
 
-def test_an_upgrade_from_the_first_release_keeps_its_settings_and_vms(booted, tmp_path):
-    if subprocess.run(["git", "cat-file", "-e", FIRST_RELEASE], cwd=TOP).returncode:
-        pytest.skip("this checkout lacks the first release")
-    subprocess.run(f"git -C '{TOP}' archive {FIRST_RELEASE} | tar -x && make -s deb", shell=True,
-                   cwd=tmp_path, check=True)
+def running_release(booted, commit, folder):
+    """A host on which that release is installed, and schedules with a setting for our VMs."""
+    if subprocess.run(["git", "cat-file", "-e", commit], cwd=TOP).returncode:
+        pytest.skip(f"this checkout lacks the release {commit}")
+    subprocess.run(f"git -C '{TOP}' archive {commit} | tar -x && make -s deb", shell=True,
+                   cwd=folder, check=True)
     debian = Debian(booted.host(SystemMachine(), False))
-    upload(debian.host, *tmp_path.glob("build/kvmsched_*.deb"), "/root/old.deb")
+    upload(debian.host, *folder.glob("build/kvmsched_*.deb"), "/root/old.deb")
     debian.sh("dpkg --install /root/old.deb && "
               "printf '[vm tinyvm]\\nclass = latency\\n' >>/etc/kvmsched.conf && "
               "systemctl enable --now kvmsched")
+    return debian
+
+
+def test_an_upgrade_from_the_last_release_keeps_its_history_and_vms(booted, tmp_path):
+    def snapshot(when):
+        return debian.ask(f"top --at @{when}")
+
+    debian = running_release(booted, LAST_RELEASE, tmp_path)
+    vms = two_busy_vms(debian)
+    debian.host.write("/etc/default/kvmsched", 'KVMSCHED_RECORD_OPTIONS="--interval 1s"\n')
+    debian.sh("systemctl enable --now kvmsched-record && sleep 10")
+    began = int(debian.sh("date +%s")) - 5
+    recorded, old_daemon = snapshot(began), debian.daemon()["pid"]
+    assert len(recorded["vms"]) == 2
+
+    before = [vm.progress() for vm in vms]
+    upload(debian.host, package(), "/root/new.deb")
+    debian.sh("dpkg --force-confold --install /root/new.deb")
+    upgraded = int(debian.sh("date +%s && sleep 10"))
+    assert debian.daemon()["pid"] != old_daemon and debian.is_scheduled()
+    until(lambda: all((debian.seen(vm) or {}).get("class") == "latency" for vm in vms), "the class")
+    assert all(min(vm.progress()) > min(counts) for vm, counts in zip(vms, before))
+    assert ([(vm["pid"], vm["run"]) for vm in snapshot(began)["vms"]]
+            == [(vm["pid"], vm["run"]) for vm in recorded["vms"]])
+    compared = debian.ask(f"history --from @{began} --compare @{upgraded}")["vms"]
+    assert {vm["pid"] for vm in compared} == {vm.pid for vm in vms}
+    assert all(vm[side]["cpus"] > 0 for vm in compared for side in ("before", "after"))
+    assert not re.search("warning|error", debian.log("kvmsched-record"))
+    booted.close()
+
+
+def test_an_upgrade_from_the_first_release_keeps_its_settings_and_vms(booted, tmp_path):
+    debian = running_release(booted, FIRST_RELEASE, tmp_path)
     vms = two_busy_vms(debian)
     assert debian.daemon()["version"] == "0.1.0"
 
