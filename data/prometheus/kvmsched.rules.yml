@@ -84,7 +84,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: kvmsched on {{ $labels.instance }} refused its configuration, and would not restart.
+          summary: kvmsched on {{ $labels.instance }} refused its configuration file, and keeps its last good settings.
 
       - alert: KvmschedPastLimit
         expr: kvmsched_past_limit == 1

@@ -75,7 +75,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations:
-              summary: kvmsched on bad refused its configuration, and would not restart.
+              summary: kvmsched on bad refused its configuration file, and keeps its last good settings.
       - alertname: KvmschedPastLimit
         eval_time: 25m
         exp_alerts:
