@@ -107,7 +107,7 @@ INLINE bool boost_may_run_beside(const struct task *target, bool may_replace, __
 		return !may_replace;
 	return rank_class(rival) == FILLER &&
 	       (there->orders.owner == target->facts.vm || there->shown.is_background ||
-		rank_is_marginal_at(rival, cpu, fair_level(cpu)));
+		rank_is_greedy_at(rival, cpu, fair_level(cpu)));
 }
 
 /*

@@ -47,7 +47,7 @@ INLINE enum rule queue_rule(const struct task *t NONNULL, __u64 now)
  */
 INLINE bool queue_is_pressing(const struct task *t, __s64 rank)
 {
-	return t->place.is_planned || !rank_is_marginal(rank, t->place.cpu);
+	return t->place.is_planned || !rank_is_greedy(rank, t->place.cpu);
 }
 
 /* Tells the domain that a task waits. In a steady state none of this writes a shared line. */
@@ -117,7 +117,7 @@ INLINE bool queue_is_wrong_for(const struct task *t, __u64 now)
 	       c->asked.waiting_vms & scatter_bit(t) ||
 	       (c->shown.tid != c->orders.chosen &&
 		rank_class(rank_of_running(t->place.cpu, now)) != PLANNED) ||
-	       !rank_is_marginal(rank_of(t, 0, now), t->place.cpu);
+	       !rank_is_greedy(rank_of(t, 0, now), t->place.cpu);
 }
 
 /* For a runnable task that has no CPU. It stays in its own queue unless it gains by another. */

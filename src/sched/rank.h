@@ -116,16 +116,16 @@ INLINE bool rank_beats(__s64 rank, __s64 other)
 	return rank_class(rank) == FILLER ? rank < other : rank_class(rank) < rank_class(other);
 }
 
-/* Whether a task with this rank is marginal on @cpu, if the clock there is at @level. */
-INLINE bool rank_is_marginal_at(__s64 rank, __u32 cpu, __s64 level)
+/* Whether a task with this rank is greedy on @cpu, if the clock there is at @level. */
+INLINE bool rank_is_greedy_at(__s64 rank, __u32 cpu, __s64 level)
 {
 	return rank_class(rank) >= PLANNED && fair_is_greedy(rank_standing(rank) - level, cpu);
 }
 
-/* Whether it can make up for a wait: it is marginal both on @cpu and in the domain. */
-INLINE bool rank_is_marginal(__s64 rank, __u32 cpu)
+/* Whether it can make up for a wait: it is greedy both on @cpu and in the domain. */
+INLINE bool rank_is_greedy(__s64 rank, __u32 cpu)
 {
-	return rank_is_marginal_at(rank, cpu, most(fair_level(cpu), 0));
+	return rank_is_greedy_at(rank, cpu, most(fair_level(cpu), 0));
 }
 
 /* What has given @rank its lead over a lower one, for a trace. */

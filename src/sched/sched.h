@@ -74,7 +74,7 @@ SUBPROG int sched_contend(struct task *t NONNULL, __u64 now)
 	/* It arrives after the plan, and one that wants all of its time could not make up for a
 	 * slot. */
 	if (place_is_leaving(t, now) && t->urgency.class == FILLER &&
-	    !rank_is_marginal(rank_of(t, 0, now) - rank_penalty(t), cpu))
+	    !rank_is_greedy(rank_of(t, 0, now) - rank_penalty(t), cpu))
 		urgency_set(t, LIGHT, LIGHT_NS);
 	place_set_state(t, TASK_WAITING, now);
 	return 0;

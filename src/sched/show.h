@@ -93,5 +93,5 @@ INLINE bool show_is_worth_waiting(__u32 cpu, __s64 rank, __u64 now)
 	const struct cpu *c = env_cpu(cpu);
 
 	return show_ends_within(c, SHORT_NS, now) &&
-	       (show_is_brief(c, now) || rank_class(rank) == LIGHT || rank_is_marginal(rank, cpu));
+	       (show_is_brief(c, now) || rank_class(rank) == LIGHT || rank_is_greedy(rank, cpu));
 }

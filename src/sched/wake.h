@@ -97,7 +97,7 @@ SUBPROG enum outcome wake_outcome_of_preempting(__u32 cpu, __s64 rival)
 
 	if (!c->shown.tid || c->shown.is_background)
 		return OUTCOME_WELCOME;
-	if (!rank_is_marginal(rival, cpu))
+	if (!rank_is_greedy(rival, cpu))
 		return OUTCOME_PREEMPTS;
 	return rank_class(rival) == FILLER || c->orders.is_folded ? OUTCOME_WELCOME
 								  : OUTCOME_INTERRUPTS;
@@ -126,8 +126,8 @@ SUBPROG __s64 wake_try(const struct bid *bid NONNULL, __u32 cpu, __u64 now)
 		return rank_in((enum rank_class)(stacks ? OUTCOME_WAITS_STACKED : OUTCOME_WAITS),
 			       !is_owner);
 	if (holds_back || stacks)
-		outcome = holds_back && rank_is_marginal(rival, cpu) ? OUTCOME_DEFERS
-								     : OUTCOME_STACKS;
+		outcome =
+			holds_back && rank_is_greedy(rival, cpu) ? OUTCOME_DEFERS : OUTCOME_STACKS;
 	else if (!is_owner || rank_class(rival) != FILLER)
 		outcome = wake_outcome_of_preempting(cpu, rival);
 	return rank_in((enum rank_class)outcome, wake_harm(least(rival, clash)));
