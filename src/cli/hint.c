@@ -2,7 +2,7 @@
 #include "report/hint.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "host/hint_file.h"
+#include "hint/file.h"
 
 int command_hint(const struct arguments *args)
 {

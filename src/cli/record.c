@@ -9,7 +9,7 @@
 #include "base/signals.h"
 #include "cli/commands.h"
 #include "cli/watch.h"
-#include "host/errand.h"
+#include "base/errand.h"
 
 #define DEFAULT_INTERVAL_MS 15000
 /* Looks at threads in each second, between the snapshots. */

@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "host/errand.h"
+#include "base/errand.h"
 #include "host/survey.h"
 #include "report/metrics.h"
 

@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-#include "host/hint_file.h"
+#include "hint/file.h"
 
 struct vm_hint {
 	struct hint_file file;

@@ -15,7 +15,7 @@
 #include "daemon/reread.h"
 #include "daemon/server.h"
 #include "daemon/supervisor.h"
-#include "host/errand.h"
+#include "base/errand.h"
 #include "report/json.h"
 
 /* For a VM's memory lock. What is late is picked up at the next tick. */

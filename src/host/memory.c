@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "host/memory.h"
 
-#include <linux/mempolicy.h>
-#include <sched.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/pages.h"
 #include "base/text.h"
-#include "host/errand.h"
+#include "base/errand.h"
 
 struct mapping memory_take_mapping(const char **maps)
 {
@@ -46,39 +43,13 @@ size_t memory_choose_addresses(const char *maps, unsigned long addresses[MEMORY_
 	return nr;
 }
 
-static int call_kernel(void *context)
-{
-	const struct page_list *list = context;
-
-	close_range(0, ~0U, 0);
-	return syscall(SYS_move_pages, list->pid, list->nr, list->addresses, list->targets,
-		       list->nodes, list->targets ? MPOL_MF_MOVE : 0) < 0
-		       ? errno
-		       : 0;
-}
-
-/*
- * Not even SIGKILL ends that call's wait for the memory lock. A thread in it would keep us from
- * exiting, and the scheduler loaded, so a process without our descriptors makes it.
- */
-int memory_move_pages(struct page_list *list)
-{
-	_Alignas(16) char stack[32768];
-	const pid_t child = clone(call_kernel, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, list);
-	int status;
-
-	if (child < 0 || waitpid(child, &status, __WALL) < 0)
-		return -errno;
-	return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
-}
-
 int memory_sample_ranges(pid_t pid, const char *maps, const struct mapping *ranges,
 			 size_t nr_ranges, struct memory_sample *samples)
 {
 	unsigned long addresses[MEMORY_SAMPLES];
 	int nodes[MEMORY_SAMPLES] = { 0 };
 	const size_t nr = memory_choose_addresses(maps, addresses);
-	int err = memory_move_pages(&(struct page_list){ pid, nr, addresses, NULL, nodes });
+	int err = pages_move(&(struct page_list){ pid, nr, addresses, NULL, nodes });
 
 	if (err)
 		return err;

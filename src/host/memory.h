@@ -37,14 +37,3 @@ int memory_sample(int proc_fd, pid_t pid, struct memory_sample *ret);
 /* The same for an errand that has read the maps file. It fills in one sample for each range. */
 int memory_sample_ranges(pid_t pid, const char *maps, const struct mapping *ranges,
 			 size_t nr_ranges, struct memory_sample *samples);
-
-/* The arguments of move_pages(2). With no targets it only asks. */
-struct page_list {
-	pid_t pid;
-	size_t nr;
-	const unsigned long *addresses;
-	const int *targets;
-	int *nodes; /* negative for a page that is absent, or has not moved */
-};
-
-int memory_move_pages(struct page_list *list);

@@ -8,8 +8,9 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/pages.h"
 #include "base/text.h"
-#include "host/errand.h"
+#include "base/errand.h"
 #include "host/nodes.h"
 
 /* Each call that moves pages disturbs every CPU, so it takes many. */
@@ -180,7 +181,7 @@ static int move_batch(pid_t pid, struct batch *batch, struct move *move)
 {
 	struct page_list list = { pid, batch->nr, batch->addresses, NULL, batch->nodes };
 	struct node_memory memory[MAX_NODES];
-	int err = memory_move_pages(&list) ?: nodes_read_memory("/", memory);
+	int err = pages_move(&list) ?: nodes_read_memory("/", memory);
 
 	if (err)
 		return err;
@@ -189,10 +190,10 @@ static int move_batch(pid_t pid, struct batch *batch, struct move *move)
 		return 0;
 	list.nr = batch->nr;
 	list.targets = batch->targets;
-	err = memory_move_pages(&list);
+	err = pages_move(&list);
 	/* After a page that fails, the call says nothing of the others. */
 	list.targets = NULL;
-	err = err ?: memory_move_pages(&list);
+	err = err ?: pages_move(&list);
 	for (size_t i = 0; !err && i < batch->nr; i++) {
 		if (batch->nodes[i] == batch->targets[i])
 			move->moved_bytes += batch->sizes[i];

@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "host/errand.h"
+#include "base/errand.h"
 #include "host/task_stat.h"
 #include "host/threads.h"
 #include "host/vm.h"

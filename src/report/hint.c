@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "report/hint.h"
 
-#include "host/hint_label.h"
+#include "hint/label.h"
 #include "report/pack.h"
 
 static const struct {

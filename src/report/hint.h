@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "host/hint_device.h"
+#include "hint/device.h"
 
 struct hint_view {
 	const struct hint_device *device;

@@ -18,7 +18,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "host/governors.h"
-#include "host/hint_device.h"
+#include "hint/device.h"
 #include "sched/mechanism.h"
 #include "sched/memory_key.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "host/hint_label.h"
+#include "hint/label.h"
 
 #include <endian.h>
 #include <stdlib.h>

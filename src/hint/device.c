@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "host/hint_device.h"
+#include "hint/device.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "host/hint_label.h"
+#include "hint/label.h"
 
 /* Only the label's UUID decides. No other device is so much as opened. */
 static int find_name(int root_fd, struct hint_device *device)

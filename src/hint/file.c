@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "host/hint_file.h"
+#include "hint/file.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -14,7 +14,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "host/hint_label.h"
+#include "hint/label.h"
 
 static bool is_plain(const char *text, const char *punctuation)
 {

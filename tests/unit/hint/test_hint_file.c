@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "fixture.h"
-#include "host/hint_file.h"
+#include "hint/file.h"
 
 static int open_hints(void)
 {

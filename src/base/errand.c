@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "host/errand.h"
+#include "base/errand.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "fixture.h"
-#include "host/hint_device.h"
-#include "host/hint_label.h"
+#include "hint/device.h"
+#include "hint/label.h"
 
 static void add_device(const char *name, const char *uuid, const struct hint_page *page)
 {
