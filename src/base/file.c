@@ -103,22 +103,45 @@ int file_read_number(int dir_fd, const char *path, unsigned int *ret)
 	return text_take_number(&text, ret) ? 0 : -EINVAL;
 }
 
+struct draft_name {
+	char text[NAME_MAX + 1];
+};
+
+static struct draft_name draft_of(const char *name)
+{
+	struct draft_name draft;
+
+	snprintf(draft.text, sizeof(draft.text), "%s.new", name);
+	return draft;
+}
+
 int file_replace(const char *folder, const char *name, const char *text, bool syncs)
 {
 	AUTO_CLOSE int dir_fd = file_open_dir(AT_FDCWD, "%s", folder);
 	AUTO_CLOSE int fd = -1;
-	char draft[NAME_MAX + 1];
+	const struct draft_name draft = draft_of(name);
 	int err = 0;
 
 	if (dir_fd < 0)
 		return dir_fd;
-	snprintf(draft, sizeof(draft), "%s.new", name);
-	unlinkat(dir_fd, draft, 0);
-	fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	unlinkat(dir_fd, draft.text, 0);
+	fd = openat(dir_fd, draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0 || dprintf(fd, "%s", text) < 0 || (syncs && fsync(fd)) ||
-	    renameat(dir_fd, draft, dir_fd, name)) {
+	    renameat(dir_fd, draft.text, dir_fd, name)) {
 		err = -errno;
-		unlinkat(dir_fd, draft, 0);
+		unlinkat(dir_fd, draft.text, 0);
 	}
 	return err;
+}
+
+int file_remove(const char *folder, const char *name)
+{
+	AUTO_CLOSE int dir_fd = file_open_dir(AT_FDCWD, "%s", folder);
+
+	if (dir_fd < 0)
+		return dir_fd;
+	if (unlinkat(dir_fd, name, 0))
+		return -errno;
+	unlinkat(dir_fd, draft_of(name).text, 0);
+	return 0;
 }

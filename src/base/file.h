@@ -29,6 +29,9 @@ int file_read_number(int dir_fd, const char *path, unsigned int *ret);
  */
 int file_replace(const char *folder, const char *name, const char *text, bool syncs);
 
+/* Removes such a file, and the draft that a killed writer may have left beside it. */
+int file_remove(const char *folder, const char *name);
+
 /* Whether an error only means that a process or a thread has exited. */
 static inline bool file_is_gone(int err)
 {

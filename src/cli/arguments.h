@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The command line. One table of commands and one of options drive both parsing and help. */
+/* The options, and the values that they were given. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +11,49 @@
 
 #define EXIT_USAGE 2
 #define EXIT_FINDINGS 3
+
+enum option_id {
+	OPTION_BACKEND,
+	OPTION_CONFIG,
+	OPTION_VM,
+	OPTION_DISABLE,
+	OPTION_LISTEN,
+	OPTION_DRY_RUN,
+	OPTION_ALLOW_CORE_SCHED,
+	OPTION_ALLOW_OTHER_VMS,
+	OPTION_DURATION,
+	OPTION_PROBE,
+	OPTION_PROBE_HIGHER,
+	OPTION_CONTROL,
+	OPTION_ONCE,
+	OPTION_COUNT,
+	OPTION_INTERVAL,
+	OPTION_AT,
+	OPTION_FROM,
+	OPTION_TO,
+	OPTION_COMPARE,
+	OPTION_FIT,
+	OPTION_HISTORY,
+	OPTION_KEEP,
+	OPTION_MAX_SIZE,
+	OPTION_OUTPUT,
+	OPTION_NAMES,
+	OPTION_SHOW,
+	OPTION_JSON,
+	OPTION_ROOT,
+	OPTION_STATE_DIR,
+	OPTION_HELP,
+	OPTION_VERSION,
+	NR_OPTIONS,
+};
+
+struct option_text {
+	const char *name;
+	const char *value; /* what the help calls it; NULL for a flag */
+	const char *help;
+};
+
+extern const struct option_text option_texts[NR_OPTIONS];
 
 struct arguments {
 	const struct command *command; /* NULL only with help or version */
@@ -58,16 +101,16 @@ struct command {
 	unsigned int options;			  /* a bit for each that it takes */
 	int (*run)(const struct arguments *args); /* see commands.h */
 	const char *operand;			  /* the name of its one argument, or NULL */
+	unsigned int min_duration_s; /* for --duration; 0 for a second */
 };
 
-/* The result points into argv. Returns 0, or logs what is wrong and returns a negative errno. */
-int arguments_parse(int argc, char **argv, struct arguments *ret);
+/* These return 0, -ENOMEM, or -EINVAL after logging what is wrong. The second follows the options. */
+int arguments_apply(struct arguments *args, enum option_id id, const char *value);
+int arguments_set_span(struct arguments *args);
+
 void arguments_free(struct arguments *args);
 
 struct vm_identity;
 
 /* Whether --vm chooses a VM. Without --vm, all are chosen. */
 bool arguments_select_vm(const struct arguments *args, const struct vm_identity *identity);
-
-/* Describes one command, or with NULL the program. */
-void arguments_print_help(const struct command *command, FILE *out);

@@ -18,6 +18,7 @@
 #include "host/describe.h"
 #include "host/unit_log.h"
 #include "report/config.h"
+#include "report/json.h"
 #include "report/pack.h"
 
 #define FORMAT_VERSION 1

@@ -2,8 +2,6 @@
 #include "config/config.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <zlib.h>
@@ -107,40 +105,4 @@ unsigned int config_ignored(const struct config *config, const struct vm_label *
 	array_for_each(rule, config->rules, config->nr_rules)
 		ignored |= rule_matches(rule, label) ? rule->ignored : 0;
 	return ignored;
-}
-
-void config_add_error(struct config_errors *errors, unsigned int line, const char *format, ...)
-{
-	struct config_error *error;
-	va_list args;
-
-	if (errors->nr == CONFIG_MAX_ERRORS)
-		return;
-	error = &errors->items[errors->nr++];
-	error->line = line;
-	error->file[0] = '\0';
-	va_start(args, format);
-	vsnprintf(error->message, sizeof(error->message), format, args);
-	va_end(args);
-}
-
-char *config_describe_error(char *buffer, size_t size, const char *path,
-			    const struct config_error *error)
-{
-	char line[16] = "";
-
-	if (error->line)
-		snprintf(line, sizeof(line), ":%u", error->line);
-	if (snprintf(buffer, size, "%s%s: %s", error->file[0] ? error->file : path ?: CONFIG_DEFAULT_PATH, line, error->message) <
-	    0)
-		*buffer = '\0';
-	return buffer;
-}
-
-void config_log_errors(const char *path, const struct config_errors *errors)
-{
-	char text[PATH_MAX];
-
-	for (size_t i = 0; i < errors->nr; i++)
-		log_error("%s", config_describe_error(text, sizeof(text), path, &errors->items[i]));
 }

@@ -2,43 +2,8 @@
 /* The configuration file. docs/configuration.md describes it. */
 #pragma once
 
-#include <stddef.h>
-
-#include "base/address.h"
-#include "base/log.h"
-#include "config/rule.h"
-
-#define CONFIG_DEFAULT_PATH "/etc/kvmsched.conf"
-#define CONFIG_VERSION 1
-#define CONFIG_MAX_ERRORS 20
-
-/* All zeros is the same as an empty file. */
-struct config {
-	unsigned int disabled_mechanisms;
-	bool allow_core_sched;
-	enum share_by share_by;
-	struct address listen;
-	__u64 turn_ns[NR_CLASSES]; /* 0 for the class's usual length */
-	struct vm_rule *rules;
-	size_t nr_rules;
-	char *text;	  /* of the file itself, as it was read; NULL if there is none */
-	char *whole_text; /* its settings but `version`, with the included ones in their places */
-	unsigned int nr_includes;
-	unsigned int nr_empty_includes; /* patterns that match no file */
-	unsigned int digest; /* of the settings as written, with what they include; 0 for none */
-};
-
-struct config_error {
-	unsigned int line; /* 0 if it concerns the whole file */
-	char file[256];	   /* empty unless it is an included one */
-	char message[384];
-};
-
-struct config_errors {
-	struct config_error items[CONFIG_MAX_ERRORS];
-	size_t nr;	      /* it stops reading when they are full */
-	size_t nr_unreadable; /* of them, those about a file that could not be included */
-};
+#include "config/contents.h"
+#include "config/errors.h"
 
 /*
  * Reads a file, or with NULL the default one if that exists. Returns 0, or -EINVAL with at least
@@ -60,11 +25,3 @@ unsigned int config_ignored(const struct config *config, const struct vm_label *
 /* In RESERVE_CPU, for the cgroup whose path ends with @name. */
 unsigned int config_service_reserve(const struct config *config, const char *name);
 bool config_has_rule(const struct config *config, enum rule_kind kind);
-
-void config_add_error(struct config_errors *errors, unsigned int line, const char *format, ...)
-	PRINTF_LIKE(3);
-
-/* Writes "PATH:LINE: MESSAGE", and returns buffer. */
-char *config_describe_error(char *buffer, size_t size, const char *path,
-			    const struct config_error *error);
-void config_log_errors(const char *path, const struct config_errors *errors);

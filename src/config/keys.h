@@ -2,7 +2,8 @@
 /* The keys of the configuration, and the values that each takes. */
 #pragma once
 
-#include "config/config.h"
+#include "config/contents.h"
+#include "config/errors.h"
 
 #define NR_KEYS 17
 /* inih's buffer is 200 bytes, of which it wants three for the end of the line. */

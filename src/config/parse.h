@@ -2,7 +2,8 @@
 /* The lines and sections of the configuration. */
 #pragma once
 
-#include "config/config.h"
+#include "config/contents.h"
+#include "config/errors.h"
 
 /* Fills in @config from its text, which was at @path. Returns 0 or -ENOMEM, whatever the errors. */
 int parse_config(const char *path, bool includes, struct config *config,

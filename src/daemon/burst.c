@@ -5,7 +5,6 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
-#include "daemon/vm_table.h"
 
 /* Updates also come for each VM that starts, and a count copies the counters of all. */
 #define COUNT_EVERY_MS 500

@@ -9,7 +9,6 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "daemon/vm_table.h"
 #include "sched/mechanism.h"
 
 #define SERVED 1

@@ -9,7 +9,6 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "daemon/vm_table.h"
 #include "host/origin.h"
 #include "host/vm.h"
 #include "host/vmm.h"

@@ -2,7 +2,6 @@
 #include "daemon/numa.h"
 
 #include "base/array.h"
-#include "daemon/vm_table.h"
 #include "host/origin.h"
 #include "numa/census.h"
 #include "sched/mechanism.h"

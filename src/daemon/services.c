@@ -9,7 +9,6 @@
 #include "base/cpus.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "daemon/vm_table.h"
 #include "host/cgroup.h"
 #include "host/limits.h"
 

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/preflight.h"
+#include "daemon/terms.h"
 #include "host/boot.h"
 #include "host/kernel.h"
 #include "stats/names.h"

@@ -6,7 +6,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
-#include "daemon/vm_table.h"
+#include "daemon/services.h"
 #include "host/cgroup.h"
 #include "host/kernel.h"
 #include "host/limits.h"

@@ -6,6 +6,12 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "daemon/burst.h"
+#include "daemon/hints.h"
+#include "daemon/labels.h"
+#include "daemon/numa.h"
+#include "daemon/services.h"
+#include "daemon/terms.h"
 
 #define FIRST_PAUSE_MS 500
 #define LAST_PAUSE_MS 8000

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "doctor/diagnosis.h"
+#include "doctor/results.h"
 #include "doctor/rival.h"
 
 /* Twice the ready time at which operators of other hypervisors begin to worry. */

@@ -10,16 +10,9 @@
 #include "doctor/loads.h"
 #include "stats/demand.h"
 
-#define CRITICAL_LOSS 0.30
-#define WARNING_LOSS 0.05
+
 #define NEEDS(figure) (1U << FIGURE_##figure)
 #define VCPU_THREADS (1U << NR_FIGURES)
-
-const char *const severity_names[NR_SEVERITIES] = {
-	[SEVERITY_NOTICE] = "notice",
-	[SEVERITY_WARNING] = "warning",
-	[SEVERITY_CRITICAL] = "critical",
-};
 
 static const struct check {
 	bool (*run)(struct exam *exam);
@@ -54,13 +47,6 @@ static const struct check {
 	(1U << FINDING_CONTENDED | 1U << FINDING_STACKED | 1U << FINDING_IO_STARVED |     \
 	 1U << FINDING_SPINNING | 1U << FINDING_PIN_OVERLAP | 1U << FINDING_SHARED_CORE | \
 	 1U << FINDING_SATURATED)
-
-enum severity severity_of(double loss)
-{
-	if (loss >= CRITICAL_LOSS)
-		return SEVERITY_CRITICAL;
-	return loss >= WARNING_LOSS ? SEVERITY_WARNING : SEVERITY_NOTICE;
-}
 
 static int omit(struct diagnosis *diagnosis, enum finding_id id, const char *why_not)
 {

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "doctor/diagnosis.h"
 #include "doctor/plan.h"
+#include "doctor/results.h"
 
 /* Whether the settings are in force on this host, or could be. */
 bool terms_can_help(const struct diagnosis *diagnosis, const struct snapshot *snapshot);

@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/cpus.h"
 #include "history/fields.h"
+#include "report/json.h"
 #include "report/json_parse.h"
 #include "report/pack.h"
 

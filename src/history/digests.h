@@ -3,7 +3,7 @@
 #pragma once
 
 #include "history/digest.h"
-#include "history/history.h"
+#include "history/handle.h"
 
 #define DIGESTS_ALL_TIME ((struct when_span){ INT64_MIN, INT64_MAX })
 

@@ -3,24 +3,13 @@
 #pragma once
 
 #include "base/when.h"
+#include "history/handle.h"
 #include "stats/snapshot.h"
 
 #define HISTORY_DEFAULT_PATH "/var/lib/kvmsched/history.db"
 #define HISTORY_VERSION 1
 #define HISTORY_DEFAULT_KEEP_S (7 * 86400)
 #define HISTORY_DEFAULT_MIB 512
-
-/* It starts zeroed, and is closed whether or not it could be opened. */
-struct history {
-	struct sqlite3 *db;
-	const char *path;
-	int lock_fd;	/* valid if above 0 */
-	int64_t row;	/* that was last read */
-	int last_error; /* of adding, which is logged once */
-	bool has_shrunk;
-	bool is_catching_up; /* see history_catch_up() */
-	bool is_shadowed;    /* by temporary tables of digests */
-};
 
 struct retention {
 	int64_t keep_s;

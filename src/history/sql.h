@@ -4,7 +4,8 @@
 
 #include <sqlite3.h>
 
-#include "history/history.h"
+#include "history/handle.h"
+
 
 /* For a statement's parameters. It takes as many as it has. */
 #define MAX_NUMBERS 8

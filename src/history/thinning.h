@@ -3,7 +3,8 @@
  */
 #pragma once
 
-#include "history/history.h"
+#include "history/handle.h"
+
 
 /* The longest time for which one snapshot stands. */
 #define THINNING_COARSEST_S 600

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "host/tags.h"
+#include "host/tags_query.h"
 
 static int read_regular(int dir_fd, const char *path, char **ret, size_t *ret_size)
 {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/tag_list.h"
-#include "host/tags.h"
+#include "host/tags_query.h"
 
 int tags_from_kubevirt(int root_fd, const struct tags_query *query, struct tag_list *list);
 int tags_from_libvirt(int root_fd, const struct tags_query *query, struct tag_list *list);

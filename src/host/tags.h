@@ -2,22 +2,8 @@
 /* Reading a VM's tags from the files that its manager keeps on the host. */
 #pragma once
 
-#include <sys/types.h>
-
+#include "host/tags_query.h"
 #include "stats/tags.h"
-#include "stats/vm.h"
-
-/*
- * What says where a VM's tags are. Plain data, so that a helper thread can be given a copy. Only
- * the pid and the cgroup prove anything: the rest comes from the VMM's command line.
- */
-struct tags_query {
-	pid_t pid;
-	enum manager manager;
-	char name[VM_NAME_SIZE];
-	char uuid[40];
-	char cgroup[1024]; /* of the first thread, as in /proc/PID/cgroup */
-};
 
 struct tags_query tags_query_of(pid_t pid, const struct vm_identity *identity, const char *cgroup);
 
@@ -31,7 +17,3 @@ struct tags_query tags_query_of(pid_t pid, const struct vm_identity *identity, c
  * of more than TAGS_MAX_FILE_SIZE gives -EFBIG, and one that makes no sense gives -EBADMSG.
  */
 int tags_read(int root_fd, const struct tags_query *query, struct tags *ret);
-
-/* Kubernetes allows 256 KiB of annotations, which CRI-O stores twice and escapes up to sevenfold.
- */
-#define TAGS_MAX_FILE_SIZE (4 << 20)

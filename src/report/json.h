@@ -2,9 +2,8 @@
 /* A snapshot as JSON. Each call returns a line of ASCII from malloc(), or NULL without memory. */
 #pragma once
 
+#include "report/schema.h"
 #include "stats/snapshot.h"
-
-#define REPORT_SCHEMA 1
 
 char *report_status_json(const struct snapshot *snapshot);
 char *report_vms_json(const struct snapshot *snapshot);

@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "base/when.h"
-#include "report/json.h"
+#include "report/schema.h"
 #include "stats/names.h"
 
 #define PACK_FLAGS (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6))

@@ -2,7 +2,7 @@
 /* A command line as /proc has it, taken for a VMM's and for our own. */
 #include "base/array.h"
 #include "base/text.h"
-#include "cli/arguments.h"
+#include "cli/command_line.h"
 #include "fuzz.h"
 #include "host/vmm.h"
 #include "numa/virtual_nodes.h"
@@ -30,6 +30,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i + 1 < size && argc < (int)ARRAY_SIZE(argv) - 1; i++)
 		if (!line[i])
 			argv[argc++] = &line[i + 1];
-	arguments_parse(argc, argv, &args);
+	command_line_parse(argc, argv, &args);
 	return 0;
 }

@@ -2,7 +2,7 @@
 /* The threads behind a team of the policy, for the length of one look. */
 #pragma once
 
-#include "backend/affinity/steering.h"
+#include "backend/affinity/steering_state.h"
 
 struct crew {
 	struct steering *steering;

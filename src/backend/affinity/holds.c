@@ -29,11 +29,8 @@ static int save(const struct journal *journal, const char *state_dir)
 
 static int discard(const char *state_dir)
 {
-	AUTO_CLOSE int dir_fd = file_open_dir(AT_FDCWD, "%s", state_dir);
-	int err = dir_fd < 0 ? dir_fd : (unlinkat(dir_fd, JOURNAL, 0) ? -errno : 0);
+	const int err = file_remove(state_dir, JOURNAL);
 
-	if (!err)
-		unlinkat(dir_fd, JOURNAL ".new", 0);
 	if (!err || err == -ENOENT)
 		return 0;
 	log_error("cannot remove %s/" JOURNAL ": %s", state_dir, strerror(-err));

@@ -2,24 +2,7 @@
 /* One look of the affinity backend: it measures, asks the policy about each team, and acts. */
 #pragma once
 
-#include "backend/affinity/gauge.h"
-#include "backend/affinity/holds.h"
-#include "backend/backend.h"
-
-struct steering {
-	struct backend_settings settings;
-	int root_fd;
-	struct roster roster;
-	struct gauge gauge;
-	struct holds holds;
-
-	int64_t now_ns;
-	uint64_t nr_looks;
-	bool alert;    /* the last look found a team that is narrowed, or may need to be */
-	bool has_load; /* the sites' figures are this look's */
-	uint64_t nr_changes;
-	uint64_t nr_undone;
-};
+#include "backend/affinity/steering_state.h"
 
 /* These log their errors, and return 0 or a negative errno. steering_close() follows either way. */
 int steering_open(struct steering *steering, const struct backend_settings *settings);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "backend/scx/bypass.h"
-#include "backend/scx/load.h"
+#include "backend/scx/complaints.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"

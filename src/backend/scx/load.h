@@ -18,7 +18,3 @@ static inline struct bpf_map *scx_ops_map(const struct sched_bpf *skel)
 {
 	return bpf_object__find_map_by_name(skel->obj, "kvmsched");
 }
-
-/* Why libbpf has failed with @err, in one line, by what it has said since it last forgot. */
-const char *scx_refusal(int err);
-void scx_forget_refusal(void);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backend/scx/complaints.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"

@@ -4,7 +4,9 @@
 
 #include <stdio.h>
 
-#include "backend/scx/load.h"
+#include "sched/state.h"
+
+#include "sched.skel.h"
 
 /* All zeros while there is no trace. */
 struct scx_tracer {

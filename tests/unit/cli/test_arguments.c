@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "cli/arguments.h"
+#include "cli/command_line.h"
 #include "fixture.h"
 #include "sched/mechanism.h"
 
@@ -16,7 +16,7 @@ static int parse(const char *line, struct arguments *ret)
 	snprintf(words, sizeof(words), "kvmsched %s", line);
 	for (char *word = strtok(words, " "); word; word = strtok(NULL, " "))
 		argv[argc++] = word;
-	return arguments_parse(argc, argv, ret);
+	return command_line_parse(argc, argv, ret);
 }
 
 static void assert_refused(const char *line, const char *cause)
@@ -79,7 +79,7 @@ static void help_lists_a_commands_own_options(void **state)
 
 	assert_int_equal(parse("status --help", &args), 0);
 	assert_true(args.help);
-	arguments_print_help(args.command, stderr);
+	command_line_print_help(args.command, stderr);
 	help = fixture_take_log();
 	assert_contains(help, "--state-dir DIR");
 	assert_null(strstr(help, "--dry-run"));
