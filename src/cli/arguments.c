@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/arguments.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -23,7 +22,7 @@ const struct option_text option_texts[NR_OPTIONS] = {
 	[OPTION_BACKEND] = { "backend", "NAME", "auto (the default), scx or affinity" },
 	[OPTION_CONFIG] = { "config", "FILE",
 			    "the configuration (" CONFIG_DEFAULT_PATH ", if it exists)" },
-	[OPTION_VM] = { "vm", "GLOB", "only for the VMs whose names match; repeatable" },
+	[OPTION_VM] = { "vm", "GLOB", "a name, VMID or UUID, title:GLOB or tag:GLOB; repeatable" },
 	[OPTION_DISABLE] = { "disable", "MECHANISM,...", "switch mechanisms off" },
 	[OPTION_LISTEN] = { "listen", "ADDR:PORT", "serve Prometheus metrics over HTTP" },
 	[OPTION_DRY_RUN] = { "dry-run", NULL, "say what it would do, but change and load nothing" },
@@ -156,11 +155,11 @@ static int read_when(enum option_id id, const char *text, time_t now, struct whe
 			"such as +0100",
 			option_texts[id].name, text);
 	else if (err == -ERANGE)
-		log_error("the span in --%s '%s' does not end after it begins", option_texts[id].name,
-			  text);
+		log_error("the span in --%s '%s' does not end after it begins",
+			  option_texts[id].name, text);
 	else if (err)
-		log_error("--%s takes a time such as " WHEN_EXAMPLES ", not '%s'", option_texts[id].name,
-			  text);
+		log_error("--%s takes a time such as " WHEN_EXAMPLES ", not '%s'",
+			  option_texts[id].name, text);
 	return err ? -EINVAL : 0;
 }
 
@@ -239,7 +238,7 @@ int arguments_apply(struct arguments *args, enum option_id id, const char *value
 	case OPTION_BACKEND:
 		return set_backend(args, value);
 	case OPTION_VM:
-		return ARRAY_APPEND(args->vm_globs, args->nr_vm_globs, value);
+		return selection_add(&args->vms, value, args->command->schedules);
 	case OPTION_FIT:
 		return ARRAY_APPEND(args->fits, args->nr_fits, value);
 	case OPTION_DISABLE:
@@ -294,15 +293,7 @@ int arguments_apply(struct arguments *args, enum option_id id, const char *value
 
 void arguments_free(struct arguments *args)
 {
-	free(args->vm_globs);
+	free(args->vms.selectors);
 	free(args->fits);
 	*args = (struct arguments){ 0 };
-}
-
-bool arguments_select_vm(const struct arguments *args, const struct vm_identity *identity)
-{
-	array_for_each(glob, args->vm_globs, args->nr_vm_globs)
-		if (fnmatch(*glob, identity->name, 0) == 0)
-			return true;
-	return !args->nr_vm_globs;
 }

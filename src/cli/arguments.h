@@ -8,6 +8,7 @@
 
 #include "base/address.h"
 #include "base/when.h"
+#include "config/selection.h"
 
 #define EXIT_USAGE 2
 #define EXIT_FINDINGS 3
@@ -89,8 +90,7 @@ struct arguments {
 	unsigned int keep_s;	  /* likewise */
 	unsigned int max_mib;	  /* likewise */
 	unsigned int disabled_mechanisms;
-	const char **vm_globs;
-	size_t nr_vm_globs;
+	struct selection vms;
 	const char **fits; /* as typed */
 	size_t nr_fits;
 };
@@ -100,17 +100,14 @@ struct command {
 	const char *summary;
 	unsigned int options;			  /* a bit for each that it takes */
 	int (*run)(const struct arguments *args); /* see commands.h */
-	const char *operand;			  /* the name of its one argument, or NULL */
+	const char *operand; /* the name of its one argument, in brackets if optional; or NULL */
+	bool schedules;	     /* the VMs that --vm chooses */
 	unsigned int min_duration_s; /* for --duration; 0 for a second */
 };
 
-/* These return 0, -ENOMEM, or -EINVAL after logging what is wrong. The second follows the options. */
+/* These return 0, -ENOMEM, or -EINVAL after logging what is wrong. The second follows the options.
+ */
 int arguments_apply(struct arguments *args, enum option_id id, const char *value);
 int arguments_set_span(struct arguments *args);
 
 void arguments_free(struct arguments *args);
-
-struct vm_identity;
-
-/* Whether --vm chooses a VM. Without --vm, all are chosen. */
-bool arguments_select_vm(const struct arguments *args, const struct vm_identity *identity);

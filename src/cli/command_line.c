@@ -20,7 +20,7 @@ _Static_assert(NR_OPTIONS <= 32, "a command has a bit for each option");
 #define SAMPLE_OPTIONS (REPORT_OPTIONS | TAKES(INTERVAL) | TAKES(AT) | TAKES(HISTORY))
 #define DOCTOR_OPTIONS (SAMPLE_OPTIONS | TAKES(VM) | TAKES(CONFIG))
 #define CAPACITY_OPTIONS (SAMPLE_OPTIONS | TAKES(FIT))
-#define TOP_OPTIONS (SAMPLE_OPTIONS | TAKES(ONCE) | TAKES(COUNT))
+#define TOP_OPTIONS (SAMPLE_OPTIONS | TAKES(VM) | TAKES(ONCE) | TAKES(COUNT))
 #define HISTORY_OPTIONS                                                                        \
 	(TAKES(VM) | TAKES(FROM) | TAKES(TO) | TAKES(COMPARE) | TAKES(HISTORY) | TAKES(JSON) | \
 	 TAKES(HELP))
@@ -51,29 +51,34 @@ _Static_assert(NR_OPTIONS <= 32, "a command has a bit for each option");
 #define FIRST_LONG_OPTION 256
 
 static const struct command commands[] = {
-	{ "run", "Schedule this host until SIGTERM or SIGINT", RUN_OPTIONS, .run = command_run },
+	{ "run", "Schedule this host until SIGTERM or SIGINT", RUN_OPTIONS, .run = command_run,
+	  .schedules = true },
 	{ "reload", "Have the daemon read its configuration again", TAKES(STATE_DIR) | TAKES(HELP),
 	  .run = command_reload },
 	{ "restore", "Undo what a killed daemon has left", TAKES(STATE_DIR) | TAKES(HELP),
 	  .run = command_restore },
-	{ "status", "Show what the kernel and the daemon say", REPORT_OPTIONS, .run = command_status },
-	{ "vms", "List the virtual machines", REPORT_OPTIONS, .run = command_vms },
+	{ "status", "Show what the kernel and the daemon say", REPORT_OPTIONS,
+	  .run = command_status },
+	{ "vms", "List the virtual machines", REPORT_OPTIONS | TAKES(VM), .run = command_vms },
 	{ "top", "Show how each VM runs and waits", TOP_OPTIONS, .run = command_top },
-	{ "doctor", "Find out why VMs wait, and what to change", DOCTOR_OPTIONS, .run = command_doctor },
+	{ "doctor", "Find out why VMs wait, and what to change", DOCTOR_OPTIONS,
+	  .run = command_doctor },
 	{ "capacity", "Show how full this host is, and which VMs to move", CAPACITY_OPTIONS,
 	  .run = command_capacity },
-	{ "record", "Keep snapshots for history and for --at", RECORD_OPTIONS, .run = command_record },
+	{ "record", "Keep snapshots for history and for --at", RECORD_OPTIONS,
+	  .run = command_record },
 	{ "history", "Show when VMs waited or were held, and for whom", HISTORY_OPTIONS,
 	  .run = command_history },
 	{ "trial", "Compare kvmsched with the default on this host's VMs", TRIAL_OPTIONS,
-	  .run = command_trial, .min_duration_s = MIN_TRIAL_S },
+	  .run = command_trial, .schedules = true, .min_duration_s = MIN_TRIAL_S },
 	{ "selftest", "Check kvmsched on this host, with small VMs of its own", SELFTEST_OPTIONS,
 	  .run = command_selftest, .min_duration_s = MIN_SELFTEST_S },
 	{ "metrics", "Print or serve metrics for Prometheus", HOST_OPTIONS | TAKES(LISTEN),
 	  .run = command_metrics },
 	{ "check-config", "Check a configuration file", TAKES(JSON) | TAKES(HELP),
-	  .run = command_check_config, .operand = "FILE" },
-	{ "report", "Write one archive for a bug report", BUG_REPORT_OPTIONS, .run = command_report },
+	  .run = command_check_config, .operand = "[FILE]" },
+	{ "report", "Write one archive for a bug report", BUG_REPORT_OPTIONS,
+	  .run = command_report },
 	{ "hint", "Create a VM's hint file, and say how to add it", TAKES(STATE_DIR) | TAKES(HELP),
 	  .run = command_hint, .operand = "NAME" },
 	{ "guest", "Schedule this guest by its host's hints", GUEST_OPTIONS, .run = command_guest },
@@ -99,7 +104,8 @@ static int refuse_option(const struct command *command, const char *word)
 
 	if (id < 0)
 		return refuse(command, "unknown option", optopt ? short_option : word);
-	log_error("--%s %s value", option_texts[id].name, option_texts[id].value ? "needs a" : "takes no");
+	log_error("--%s %s value", option_texts[id].name,
+		  option_texts[id].value ? "needs a" : "takes no");
 	return -EINVAL;
 }
 
@@ -133,7 +139,7 @@ static int parse_options(int argc, char **argv, struct arguments *args)
 	}
 	if (!err && takes_operand && optind < argc)
 		args->operand = argv[optind++];
-	else if (!err && takes_operand && !args->help)
+	else if (!err && takes_operand && args->command->operand[0] != '[' && !args->help)
 		err = refuse(args->command, "missing argument", args->command->operand);
 	if (!err && optind < argc)
 		err = refuse(args->command, "unexpected argument", argv[optind]);

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "cli/observe.h"
+
 #include "report/doctor.h"
+#include <errno.h>
 
-#include <fcntl.h>
-
-#include "base/chore.h"
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/past.h"
@@ -13,80 +12,21 @@
 #include "cli/watch.h"
 #include "daemon/preflight.h"
 #include "host/pauses.h"
-#include "host/tags.h"
 #include "report/verdicts.h"
-
-/* For one VM's tags. They may be on a cluster's file system, which can stall for good. */
-#define TAGS_PATIENCE_MS 2000
 
 struct choice {
 	const struct arguments *args;
 	struct config config;
 	struct config_errors errors;
-	unsigned int *stalled; /* a bit for each manager whose tags were late */
 };
-
-struct tags_chore {
-	int root_fd;
-	struct tags_query query;
-	struct tags tags;
-};
-
-static void read_tags(void *data)
-{
-	struct tags_chore *job = data;
-
-	tags_read(job->root_fd, &job->query, &job->tags);
-}
-
-static void release_tags(void *data)
-{
-	AUTO_FREE struct tags_chore *job = data;
-
-	if (job->root_fd >= 0)
-		close(job->root_fd);
-}
-
-static struct tags tags_of(const struct choice *choice, const struct tags_query *query)
-{
-	AUTO(chore_end) struct chore *chore = NULL;
-	struct tags_chore *job =
-		*choice->stalled & 1U << query->manager ? NULL : malloc(sizeof(*job));
-
-	if (!job)
-		return (struct tags){ "" };
-	*job = (struct tags_chore){ file_open_dir(AT_FDCWD, "%s", choice->args->root),
-				    *query,
-				    { "" } };
-	chore = chore_start(read_tags, release_tags, job);
-	job = chore ? chore_result(chore, TAGS_PATIENCE_MS) : NULL;
-	if (job)
-		return job->tags;
-	*choice->stalled |= 1U << query->manager;
-	log_warning(
-		"the VMs' tags could not be read in %d s, so no [tag] section ignores a finding",
-		TAGS_PATIENCE_MS / 1000);
-	return (struct tags){ "" };
-}
-
-static unsigned int ignored_for(const struct choice *choice, const struct snapshot_vm *vm)
-{
-	const struct tags_query query = tags_query_of(vm->pid, &vm->identity, vm_cgroup_path(vm));
-	struct tags tags = { "" };
-
-	if (config_has_rule(&choice->config, RULE_BY_TAG))
-		tags = tags_of(choice, &query);
-	return config_ignored(&choice->config,
-			      &(struct vm_label){ query.name, query.cgroup, query.uuid, &tags });
-}
 
 static bool selects(const void *context, const struct snapshot_vm *vm, unsigned int *ret_ignored)
 {
 	const struct choice *choice = context;
-	const bool selected = arguments_select_vm(choice->args, &vm->identity);
+	const struct vm_label label = selection_label(vm);
 
-	*ret_ignored = selected ? ignored_for(choice, vm) : 0;
-	return selected;
+	*ret_ignored = vm->is_left_out ? 0 : config_ignored(&choice->config, &label);
+	return !vm->is_left_out;
 }
 
 static int sample(struct watch *watch)
@@ -112,7 +52,7 @@ static int diagnose(const struct choice *choice)
 	int err;
 
 	watch.with_neighbours = true;
-	err = sample(&watch);
+	err = sample(&watch) ?: observe_selection(args, &watch.snapshot);
 	if (err)
 		return err;
 	snapshot_hide_narrowing(&watch.snapshot);
@@ -125,10 +65,6 @@ static int diagnose(const struct choice *choice)
 							&watch.snapshot.daemon);
 	if (diagnosis_make(&diagnosis, &watch.snapshot))
 		return output_no_memory();
-	if (args->nr_vm_globs && !diagnosis.nr_vms) {
-		log_error("--vm matches no VM; 'kvmsched vms' lists their names");
-		return -ENOENT;
-	}
 
 	if (args->json)
 		document = report_doctor_json(&watch.snapshot, &diagnosis);
@@ -149,11 +85,10 @@ static int diagnose(const struct choice *choice)
 /* A mistake in the daemon's file must not keep an operator from a diagnosis. */
 int command_doctor(const struct arguments *args)
 {
-	unsigned int stalled = 0;
-	struct choice choice = { .args = args, .stalled = &stalled };
+	struct choice choice = { .args = args };
 	int result;
 
-	if (config_read(args->config_path, &choice.config, &choice.errors)) {
+	if (config_read_in_time(args->config_path, &choice.config, &choice.errors)) {
 		config_log_errors(args->config_path, &choice.errors);
 		if (args->config_path)
 			return EXIT_USAGE;

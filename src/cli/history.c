@@ -41,7 +41,7 @@ static int check_answer(const struct arguments *args, const struct chronicle *ch
 {
 	const struct period *before = &chronicle->periods[SIDE_BEFORE];
 	const struct period *after = &chronicle->periods[SIDE_AFTER];
-	bool has_vm = !args->nr_vm_globs;
+	bool has_vm = !args->vms.nr;
 
 	if (!before->seconds || (args->compares && !after->seconds)) {
 		const bool lacks_after = before->seconds || args->change.to >= recorded.to;
@@ -64,7 +64,7 @@ static int check_answer(const struct arguments *args, const struct chronicle *ch
 
 static int print(const struct arguments *args, const struct chronicle *chronicle)
 {
-	struct history_style style = { .lists_all = args->nr_vm_globs };
+	struct history_style style = { .lists_all = args->vms.nr };
 	int err;
 
 	if (args->json)

@@ -40,8 +40,10 @@ static int serve(const struct arguments *args)
 int command_metrics(const struct arguments *args)
 {
 	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
+	AUTO(namer_free) struct namer namer = { .skips_tags = true };
 
 	if (args->listen.text[0])
 		return serve(args);
-	return observe_host(args, false, &snapshot) ?: output_text(report_metrics(&snapshot));
+	return observe_host(args, &namer, false, &snapshot)
+		       ?: output_text(report_metrics(&snapshot));
 }

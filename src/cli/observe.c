@@ -58,7 +58,8 @@ int observe_quota_paths(const char *root, struct snapshot *snapshot)
 	return err;
 }
 
-int observe_host(const struct arguments *args, bool with_neighbours, struct snapshot *snapshot)
+int observe_host(const struct arguments *args, struct namer *namer, bool with_neighbours,
+		 struct snapshot *snapshot)
 {
 	AUTO(snapshot_free) struct snapshot before = TAKE(*snapshot);
 	const bool first = !before.taken_ns;
@@ -72,7 +73,24 @@ int observe_host(const struct arguments *args, bool with_neighbours, struct snap
 	err = survey_host(args->root, &before, snapshot);
 	if (!err && with_neighbours && neighbours_survey(args->root, &before, snapshot))
 		err = output_no_memory();
+	if (!err)
+		namer_apply(namer, args->root, snapshot);
 	if (first && snapshot->nr_denied && geteuid() != 0)
 		log_warning("VMs of other users are not shown; run as root to see them");
 	return err;
+}
+
+int observe_once(const struct arguments *args, struct snapshot *snapshot)
+{
+	AUTO(namer_free) struct namer namer = { 0 };
+
+	return observe_host(args, &namer, false, snapshot);
+}
+
+int observe_selection(const struct arguments *args, struct snapshot *snapshot)
+{
+	if (selection_mark(args->vms, snapshot) || !args->vms.nr)
+		return 0;
+	log_error("--vm matches no VM; 'kvmsched vms' lists their names");
+	return -ENOENT;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "host/namer.h"
 #include "stats/snapshot.h"
 
 /* Leaves has_daemon false if none answers, with a warning unless there simply is none. */
@@ -12,4 +13,11 @@ void observe_daemon(const char *state_dir, struct snapshot *snapshot);
 int observe_quota_paths(const char *root, struct snapshot *snapshot);
 
 /* Replaces a snapshot, which may be empty, by a new one with figures for the time in between. */
-int observe_host(const struct arguments *args, bool with_neighbours, struct snapshot *snapshot);
+int observe_host(const struct arguments *args, struct namer *namer, bool with_neighbours,
+		 struct snapshot *snapshot);
+
+/* The same for a command that takes only one snapshot. */
+int observe_once(const struct arguments *args, struct snapshot *snapshot);
+
+/* Marks the VMs that --vm leaves out. It is an error if that is all of them. */
+int observe_selection(const struct arguments *args, struct snapshot *snapshot);

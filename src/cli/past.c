@@ -9,14 +9,9 @@
 /* On each side. It allows for a time that a customer has rounded to the half hour. */
 #define NEARBY_S 900
 
-static bool selects(const void *args, const struct snapshot_vm *vm)
-{
-	return arguments_select_vm(args, &vm->identity);
-}
-
 struct chronicle past_chronicle(const struct arguments *args, struct when_span span)
 {
-	return (struct chronicle){ .span = span, .selects = selects, .context = args };
+	return (struct chronicle){ .span = span, .selection = &args->vms };
 }
 
 int past_find(struct history *history, const struct arguments *args, struct snapshot *snapshot)
@@ -27,7 +22,7 @@ int past_find(struct history *history, const struct arguments *args, struct snap
 
 	if (args->at.from == args->at.to)
 		return history_find(history, args->at.from, snapshot);
-	err = args->nr_vm_globs ? chronicle_read(history, &chronicle) : 0;
+	err = args->vms.nr ? chronicle_read(history, &chronicle) : 0;
 	if (err)
 		return err;
 	array_for_each(episode, chronicle.episodes.items, chronicle.episodes.nr)

@@ -5,11 +5,11 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/errand.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "cli/commands.h"
 #include "cli/watch.h"
-#include "base/errand.h"
 
 #define DEFAULT_INTERVAL_MS 15000
 /* Looks at threads in each second, between the snapshots. */

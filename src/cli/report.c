@@ -117,7 +117,7 @@ static int write_config(struct report *report)
 	struct config_errors errors;
 	int err = path ? 0 : -ENOMEM;
 
-	if (config_read(given, &config, &errors))
+	if (config_read_in_time(given, &config, &errors))
 		report->gap =
 			"the file cannot be read or has mistakes; see 'kvmsched check-config'";
 	array_for_each(rule, config.rules, config.nr_rules)
@@ -296,7 +296,7 @@ static int gather(struct report *report)
 	const struct arguments *args = report->args;
 	int err = args->names ? 0 : redactor_arm(&report->redactor);
 
-	report->survey_err = observe_host(args, false, &report->snapshot);
+	report->survey_err = observe_once(args, &report->snapshot);
 	/* A quota without its path still has its cgroup's id. */
 	observe_quota_paths(args->root, &report->snapshot);
 	err = err ?: anonymise_host(&report->redactor, &report->snapshot);

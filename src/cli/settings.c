@@ -27,8 +27,7 @@ struct daemon_settings settings_without_config(const struct arguments *args,
 	struct daemon_settings settings = {
 		.root = "/",
 		.state_dir = args->state_dir,
-		.vm_globs = args->vm_globs,
-		.nr_vm_globs = args->nr_vm_globs,
+		.vms = args->vms,
 		.allow_core_sched = args->allow_core_sched,
 		.dry_run = args->dry_run,
 		.listen = args->listen,
@@ -46,7 +45,7 @@ bool settings_from_arguments(const struct arguments *args, const struct backend_
 	struct config_errors errors;
 
 	*ret = settings_without_config(args, backend);
-	if (config_read(ret->config_path, &ret->config, &errors) == 0)
+	if (config_read_in_time(ret->config_path, &ret->config, &errors) == 0)
 		return true;
 	config_log_errors(ret->config_path, &errors);
 	return false;

@@ -101,6 +101,7 @@ static int show(struct terminal *terminal, struct watch *watch, struct view *vie
 	AUTO(view_rows_free) struct rows rows = { 0 };
 	int result = 0;
 
+	selection_mark(watch->args->vms, &watch->snapshot);
 	if (view_rows(view, &watch->snapshot, &rows))
 		return output_no_memory();
 	erase();

@@ -39,6 +39,7 @@ static int print_reports(struct watch *watch, unsigned int count, bool json)
 		err = watch_await(watch);
 		if (err == -ENODATA) /* The history has no more. */
 			return 0;
+		selection_mark(watch->args->vms, &watch->snapshot);
 		if (i && !json)
 			putchar('\n');
 		if (!err)

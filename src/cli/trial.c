@@ -177,8 +177,8 @@ static char *spell_options(const struct arguments *args, bool of_probe)
 			   args->disabled_mechanisms
 				   ? mechanism_list(args->disabled_mechanisms).text
 				   : NULL);
-		array_for_each(glob, args->vm_globs, args->nr_vm_globs)
-			put_option(out, "vm", *glob);
+		array_for_each(selector, args->vms.selectors, args->vms.nr)
+			put_option(out, "vm", selector->word);
 		fputs(args->allow_core_sched ? " --allow-core-sched" : "", out);
 	}
 	fclose(out);

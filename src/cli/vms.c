@@ -9,7 +9,7 @@
 int command_vms(const struct arguments *args)
 {
 	AUTO(snapshot_free) struct snapshot snapshot = { 0 };
-	int err = observe_host(args, false, &snapshot);
+	int err = observe_once(args, &snapshot) ?: observe_selection(args, &snapshot);
 
 	if (err)
 		return err;

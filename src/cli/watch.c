@@ -15,12 +15,14 @@
 #define SAMPLE_BUDGET_PER_MS 20
 /* Fewer say too little of stacking. */
 #define LEAST_GLANCES 4
+#define SLOW_TAGS_MS 100
 
 /* Takes a snapshot, and plans the glances that follow it. */
 static int observe(struct watch *watch)
 {
 	const unsigned int most = excess(watch->interval_ms / SURVEY_MIN_GAP_MS, 1);
-	const int err = observe_host(watch->args, watch->with_neighbours, &watch->snapshot);
+	const int err =
+		observe_host(watch->args, &watch->namer, watch->with_neighbours, &watch->snapshot);
 	size_t nr_threads;
 
 	watch->nr_glances = watch->nr_planned = 0;
@@ -40,14 +42,21 @@ struct watch watch_for_a_sample(const struct arguments *args)
 			       .budget = SAMPLE_BUDGET_PER_MS * interval_ms };
 }
 
+/* The interval does not begin while the first tags are awaited, since nothing is watched then. */
+static int observe_first(struct watch *watch)
+{
+	const int err = observe(watch);
+
+	return err || clock_ms_until(watch->namer.applied_ms + SLOW_TAGS_MS) ? err : observe(watch);
+}
+
 int watch_start(struct watch *watch)
 {
 	const struct arguments *args = watch->args;
-
-	if (!args->has_at)
-		return observe(watch);
-	return history_open_to_read(&watch->history, args->history ?: HISTORY_DEFAULT_PATH)
+	const int err = !args->has_at ? observe_first(watch) : history_open_to_read(&watch->history, args->history ?: HISTORY_DEFAULT_PATH)
 		       ?: past_find(&watch->history, args, &watch->snapshot);
+
+	return err ?: observe_selection(args, &watch->snapshot);
 }
 
 static int64_t start_ms(const struct watch *watch)
@@ -97,6 +106,7 @@ int watch_await(struct watch *watch)
 
 void watch_free(struct watch *watch)
 {
+	namer_free(&watch->namer);
 	history_close(&watch->history);
 	snapshot_free(&watch->snapshot);
 }

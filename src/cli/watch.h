@@ -7,6 +7,7 @@
 
 #include "cli/arguments.h"
 #include "history/history.h"
+#include "host/namer.h"
 
 struct watch {
 	/* Set by the caller. */
@@ -15,6 +16,7 @@ struct watch {
 	unsigned int budget; /* of looks at threads, for the glances of one interval */
 	bool with_neighbours;
 
+	struct namer namer;
 	struct history history;
 	bool has_shown; /* the first snapshot from there */
 	struct snapshot snapshot;
@@ -24,7 +26,7 @@ struct watch {
 /* For a command that looks once, and closely. */
 struct watch watch_for_a_sample(const struct arguments *args);
 
-/* Takes the first snapshot. Returns 0 or a negative errno. */
+/* Takes the first snapshot, in which --vm has to match. Returns 0 or a negative errno. */
 int watch_start(struct watch *watch);
 
 int64_t watch_due_ms(const struct watch *watch);

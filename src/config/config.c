@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "base/array.h"
+#include "base/chore.h"
 #include "base/cleanup.h"
 #include "config/parse.h"
 #include "config/source.h"
@@ -51,6 +52,49 @@ int config_read(const char *path, struct config *ret, struct config_errors *ret_
 		return config_parse(path, text, true, ret, ret_errors);
 	config_add_error(ret_errors, 0, "cannot read the configuration: %s", why_not);
 	return -EINVAL;
+}
+
+struct attempt {
+	char *path;
+	struct config config;
+	struct config_errors errors;
+};
+
+static void attempt_run(void *data)
+{
+	struct attempt *attempt = data;
+
+	config_read(attempt->path, &attempt->config, &attempt->errors);
+}
+
+static void attempt_free(void *data)
+{
+	AUTO_FREE struct attempt *attempt = data;
+
+	config_free(&attempt->config);
+	free(attempt->path);
+}
+
+int config_read_in_time(const char *path, struct config *ret, struct config_errors *ret_errors)
+{
+	AUTO(chore_end) struct chore *chore = NULL;
+	struct attempt *attempt = calloc(1, sizeof(*attempt));
+
+	ret_errors->nr = ret_errors->nr_unreadable = 0;
+	if (attempt && path && !(attempt->path = strdup(path)))
+		free(TAKE(attempt));
+	chore = attempt ? chore_start(attempt_run, attempt_free, attempt) : NULL;
+	attempt = chore ? chore_result(chore, CONFIG_LATE_AFTER_MS) : NULL;
+	if (attempt)
+		*ret_errors = attempt->errors;
+	else if (chore)
+		config_add_lateness(ret_errors);
+	else
+		config_add_error(ret_errors, 0, "out of memory");
+	if (!attempt || ret_errors->nr)
+		return -EINVAL;
+	*ret = TAKE(attempt->config);
+	return 0;
 }
 
 void config_free(struct config *config)

@@ -10,6 +10,8 @@
  * one error. It never waits for input, but a file system may keep it waiting.
  */
 int config_read(const char *path, struct config *ret, struct config_errors *ret_errors);
+/* The same for a command, which gives up on a file system that stalls. */
+int config_read_in_time(const char *path, struct config *ret, struct config_errors *ret_errors);
 /* The same for the @text that the file at @path had. Without @includes, it touches no file. */
 int config_parse(const char *path, const char *text, bool includes, struct config *ret,
 		 struct config_errors *ret_errors);

@@ -22,6 +22,13 @@ void config_add_error(struct config_errors *errors, unsigned int line, const cha
 	va_end(args);
 }
 
+void config_add_lateness(struct config_errors *errors)
+{
+	config_add_error(errors, 0, "it, or a file that it includes, has not answered in %d s",
+			 CONFIG_LATE_AFTER_MS / 1000);
+	errors->nr_unreadable++;
+}
+
 char *config_describe_error(char *buffer, size_t size, const char *path,
 			    const struct config_error *error)
 {

@@ -23,6 +23,10 @@ struct config_errors {
 void config_add_error(struct config_errors *errors, unsigned int line, const char *format, ...)
 	PRINTF_LIKE(3);
 
+#define CONFIG_LATE_AFTER_MS 3000
+
+void config_add_lateness(struct config_errors *errors);
+
 /* Writes "PATH:LINE: MESSAGE", and returns buffer. */
 char *config_describe_error(char *buffer, size_t size, const char *path,
 			    const struct config_error *error);

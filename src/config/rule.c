@@ -80,14 +80,14 @@ static bool cgroup_matches(const char *pattern, const char *cgroup)
 	       fnmatch(pattern, cgroup + (*pattern != '/'), FNM_LEADING_DIR | FNM_NOESCAPE) == 0;
 }
 
-static bool vmid_matches(const unsigned int *vmids, const char *cgroup)
+static bool vmid_matches(const unsigned int *vmids, const struct vm_label *label)
 {
-	const char *rest = text_after(cgroup, "/qemu.slice/");
-	unsigned int vmid;
+	const char *rest = text_after(label->cgroup, "/qemu.slice/");
+	unsigned int vmid = label->vmid;
 
-	return rest && text_take_number(&rest, &vmid) &&
-	       fnmatch(".scope", rest, FNM_LEADING_DIR) == 0 && vmid >= vmids[0] &&
-	       vmid <= vmids[1];
+	return (vmid || (rest && text_take_number(&rest, &vmid) &&
+			 fnmatch(".scope", rest, FNM_LEADING_DIR) == 0)) &&
+	       vmid >= vmids[0] && vmid <= vmids[1];
 }
 
 static bool uuid_matches(const char *pattern, const char *uuid)
@@ -114,7 +114,7 @@ bool rule_matches(const struct vm_rule *rule, const struct vm_label *label)
 	case RULE_BY_NAME:
 		return label->name && fnmatch(rule->pattern, label->name, 0) == 0;
 	case RULE_BY_VMID:
-		return vmid_matches(rule->vmids, label->cgroup);
+		return vmid_matches(rule->vmids, label);
 	case RULE_BY_CGROUP:
 		return cgroup_matches(rule->pattern, label->cgroup);
 	case RULE_BY_TAG:

@@ -70,6 +70,9 @@ struct vm_label {
 	const char *cgroup; /* of its first thread */
 	const char *uuid;
 	const struct tags *tags;
+	const char *title;
+	unsigned int vmid; /* by its command line, which is enough to look at it; 0 to go by its
+			      cgroup */
 };
 
 /* Checks the pattern of a heading, and brings it into its usual form. Returns what it needs. */

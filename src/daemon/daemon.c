@@ -25,7 +25,7 @@ static int check_host(const struct daemon_settings *settings)
 	if (backend->by_affinity)
 		log_info("it lacks the mechanisms %s and the classes of VMs, which need sched_ext",
 			 mechanism_list(ALL_MECHANISMS & ~backend->mechanisms).text);
-	else if (settings->nr_vm_globs)
+	else if (settings->vms.nr)
 		log_info("--vm confines only the VM mechanisms: all tasks are still taken");
 	return 0;
 }

@@ -7,8 +7,8 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/errand.h"
+#include "base/log.h"
 #include "host/survey.h"
 #include "report/metrics.h"
 
@@ -40,6 +40,8 @@ static void renew_page(struct exporter *exporter)
 	snapshot_free(&exporter->snapshot);
 	exporter->snapshot = TAKE(snapshot);
 	snapshot_hide_narrowing(&exporter->snapshot);
+	exporter->namer.skips_tags = true;
+	namer_apply(&exporter->namer, exporter->source.root, &exporter->snapshot);
 
 	text = report_metrics(&exporter->snapshot);
 	if (text)
@@ -184,6 +186,7 @@ void exporter_close(struct exporter *exporter)
 	if (exporter->http)
 		MHD_stop_daemon(exporter->http);
 	drop_page(exporter);
+	namer_free(&exporter->namer);
 	snapshot_free(&exporter->snapshot);
 	*exporter = (struct exporter){ .source = exporter->source };
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "host/namer.h"
 #include "stats/snapshot.h"
 
 #define EXPORTER_MAX_CLIENTS 64
@@ -22,6 +23,7 @@ struct exporter {
 
 	/* Its thread's. */
 	struct snapshot snapshot;
+	struct namer namer;
 	struct MHD_Response *page;
 	int64_t page_expires_ms;
 	struct MHD_Connection *clients[EXPORTER_MAX_CLIENTS]; /* the oldest first */

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "daemon/labels.h"
 
-#include <fcntl.h>
-#include <fnmatch.h>
 #include <stdio.h>
 
 #include "base/array.h"
@@ -10,6 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "host/origin.h"
+#include "host/tagging.h"
 #include "host/vm.h"
 #include "host/vmm.h"
 
@@ -18,34 +17,6 @@
 /* For a new VM's tags. What is late is picked up at the next tick. */
 #define TAGS_PATIENCE_MS 50
 #define TAGS_LATE_AFTER_MS 10000
-
-/* The tags that a chore is to read. A cluster's file system may keep it waiting for long. */
-struct tagging {
-	int root_fd;
-	struct tagged {
-		struct tags_query query;
-		struct tags tags;
-		int err;
-	} *vms;
-	size_t nr_vms;
-};
-
-static void read_tags(void *data)
-{
-	const struct tagging *tagging = data;
-
-	array_for_each(vm, tagging->vms, tagging->nr_vms)
-		vm->err = tags_read(tagging->root_fd, &vm->query, &vm->tags);
-}
-
-static void tagging_free(void *data)
-{
-	struct tagging *tagging = data;
-
-	cleanup_close(&tagging->root_fd);
-	free(tagging->vms);
-	free(tagging);
-}
 
 static void take_tags(struct vm_entry *vm, const struct tagged *tagged)
 {
@@ -96,28 +67,25 @@ static void collect_tags(struct vm_table *table, int patience_ms)
 
 static void ask_for_tags(struct vm_table *table)
 {
-	struct tagging *tagging = table->labels.tagging ? NULL : calloc(1, sizeof(*tagging));
+	struct tagged *asked = NULL;
+	size_t nr_asked = 0;
 	bool has_new = false;
 
-	if (!tagging)
+	if (table->labels.tagging)
 		return;
-	tagging->root_fd = file_open_dir(AT_FDCWD, "%s", table->settings->root);
 	array_for_each(vm, table->vms, table->nr_vms) {
 		struct vm_labels *labels = &vm->labels;
 
 		if (!labels->is_known ||
 		    (labels->tags && table->now_ms < labels->tagged_ms + TAGS_EVERY_MS) ||
-		    ARRAY_APPEND(tagging->vms, tagging->nr_vms,
-				 (struct tagged){ .query = labels->query }))
+		    ARRAY_APPEND(asked, nr_asked, (struct tagged){ .query = labels->query }))
 			continue;
 		has_new |= !labels->tagged_ms;
 		labels->tagged_ms = table->now_ms;
 	}
-	if (!tagging->nr_vms) {
-		tagging_free(tagging);
+	if (!nr_asked)
 		return;
-	}
-	table->labels.tagging = chore_start(read_tags, tagging_free, tagging);
+	table->labels.tagging = tagging_start(table->settings->root, asked, nr_asked);
 	table->labels.late_ms = table->now_ms + TAGS_LATE_AFTER_MS;
 	collect_tags(table, has_new ? TAGS_PATIENCE_MS : 0);
 }
@@ -150,6 +118,7 @@ static int identify(struct vm_labels *labels, const char *root, pid_t pid)
 	if (strcmp(query.cgroup, labels->query.cgroup) != 0)
 		labels->tagged_ms = 0;
 	labels->query = query;
+	text_copy(labels->title, sizeof(labels->title), identity.title);
 	labels->start_ticks = origin.start_ticks;
 	labels->is_privileged = origin.is_privileged;
 	labels->is_service = origin.is_service;
@@ -160,8 +129,13 @@ static int identify(struct vm_labels *labels, const char *root, pid_t pid)
 
 static struct vm_label label_of(const struct vm_labels *labels)
 {
-	return (struct vm_label){ labels->query.name, labels->query.cgroup, labels->query.uuid,
-				  labels->tags };
+	const char *title = labels->tags ? labels->tags->title : "";
+
+	return (struct vm_label){ .name = labels->query.name,
+				  .cgroup = labels->query.cgroup,
+				  .uuid = labels->query.uuid,
+				  .tags = labels->tags,
+				  .title = *title ? title : labels->title };
 }
 
 /* A service's own user may choose the names of its VMs, but not its cgroup. */
@@ -192,12 +166,9 @@ static void settle(struct vm_entry *vm, const struct daemon_settings *settings)
 {
 	struct vm_labels *labels = &vm->labels;
 	const struct vm_label label = label_of(labels);
-	bool is_selected = !settings->nr_vm_globs;
 
-	array_for_each(glob, settings->vm_globs, settings->nr_vm_globs)
-		is_selected |= fnmatch(*glob, label.name, 0) == 0;
 	labels->settings = config_settings(&settings->config, &label);
-	labels->settings.opted_out |= !is_selected;
+	labels->settings.opted_out |= !selection_has(settings->vms, &label);
 	if (!labels->is_privileged)
 		withhold(vm, &settings->config);
 	if (labels->settings.credit_s && !settings_have(&labels->settings, SETTING_BASELINE))
@@ -206,12 +177,15 @@ static void settle(struct vm_entry *vm, const struct daemon_settings *settings)
 	labels->has_changed = false;
 }
 
-static bool matches_any(const struct vm_table *table, const struct vm_rule *rule)
+/* One of @rule and @selector is NULL. */
+static bool matches_any(const struct vm_table *table, const struct vm_rule *rule,
+			const struct selector *selector)
 {
 	array_for_each(vm, table->vms, table->nr_vms) {
 		const struct vm_label label = label_of(&vm->labels);
 
-		if (vm->labels.is_known && rule_matches(rule, &label))
+		if (vm->labels.is_known &&
+		    (rule ? rule_matches(rule, &label) : selector_matches(selector, &label)))
 			return true;
 	}
 	return false;
@@ -222,11 +196,14 @@ static void log_unmatched(const struct vm_table *table)
 {
 	const struct daemon_settings *settings = table->settings;
 
-	array_for_each(glob, settings->vm_globs, settings->nr_vm_globs)
-		if (!matches_any(table, &(struct vm_rule){ .pattern = (char *)*glob }))
-			log_warning("--vm %s matches no running VM", *glob);
+	array_for_each(selector, settings->vms.selectors, settings->vms.nr)
+		if (!matches_any(table, NULL, selector))
+			log_warning("--vm %s matches no running VM%s", selector->word,
+				    selector->candidates
+					    ? "; a title or a tag needs 'title:' or 'tag:' in front"
+					    : "");
 	array_for_each(rule, settings->config.rules, settings->config.nr_rules)
-		if (rule->kind != RULE_BY_SERVICE && !matches_any(table, rule))
+		if (rule->kind != RULE_BY_SERVICE && !matches_any(table, rule, NULL))
 			log_info("[%s %s] matches no running VM", rule_kind_names[rule->kind],
 				 rule->pattern);
 }
@@ -235,7 +212,7 @@ static bool labels_prepare(struct vm_table *table)
 {
 	struct labels_state *state = &table->labels;
 
-	state->is_needed = table->settings->nr_vm_globs || table->settings->config.nr_rules;
+	state->is_needed = table->settings->vms.nr || table->settings->config.nr_rules;
 	if (state->is_current)
 		return state->is_needed;
 	array_for_each(vm, table->vms, table->nr_vms) {
@@ -262,6 +239,24 @@ static void labels_examine(struct vm_table *table, struct vm_entry *vm)
 		log_warning("cannot apply the settings to pid %d: %s", vm->pid, strerror(-err));
 }
 
+/* It waits for names that are late, since a name has the first claim to a word. */
+static void settle_selection(struct vm_table *table)
+{
+	array_for_each(vm, table->vms, table->nr_vms) {
+		const struct vm_label label = label_of(&vm->labels);
+
+		if (vm->labels.is_known && vm->labels.has_changed)
+			selection_offer(table->settings->vms, &label);
+	}
+	array_for_each(vm, table->vms, table->nr_vms)
+		if (vm->labels.is_pending && !vm->labels.is_known)
+			return;
+	if (!selection_settle(table->settings->vms))
+		return;
+	array_for_each(vm, table->vms, table->nr_vms)
+		vm->labels.has_changed = true;
+}
+
 static void labels_apply(struct vm_table *table)
 {
 	struct labels_state *state = &table->labels;
@@ -271,11 +266,13 @@ static void labels_apply(struct vm_table *table)
 	array_for_each(vm, table->vms, table->nr_vms)
 		has_new |= vm->is_new;
 	collect_tags(table, has_new ? TAGS_PATIENCE_MS : 0);
-	if (config_has_rule(&table->settings->config, RULE_BY_TAG))
+	if (config_has_rule(&table->settings->config, RULE_BY_TAG) ||
+	    selection_needs_tags(table->settings->vms))
 		ask_for_tags(table);
+	settle_selection(table);
 	array_for_each(vm, table->vms, table->nr_vms) {
 		if (!vm->labels.is_known)
-			vm->labels.settings.opted_out = table->settings->nr_vm_globs;
+			vm->labels.settings.opted_out = table->settings->vms.nr;
 		else if (vm->labels.has_changed)
 			settle(vm, table->settings);
 		has_pending |= vm->labels.is_pending;

@@ -9,13 +9,13 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/errand.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "daemon/exporter.h"
 #include "daemon/reread.h"
 #include "daemon/server.h"
 #include "daemon/supervisor.h"
-#include "base/errand.h"
 #include "report/json.h"
 
 /* For a VM's memory lock. What is late is picked up at the next tick. */

@@ -19,7 +19,7 @@ static bool leaves_out(void *context, pid_t pid)
 	const struct daemon_settings *settings = ((const struct vm_table *)context)->settings;
 	struct vm_origin origin;
 
-	return settings->nr_vm_globs || origin_read(settings->root, pid, &origin) ||
+	return settings->vms.nr || origin_read(settings->root, pid, &origin) ||
 	       config_settings(&settings->config, &(struct vm_label){ .cgroup = origin.cgroup })
 		       .opted_out;
 }

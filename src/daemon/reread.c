@@ -11,7 +11,6 @@
 
 #define KEPT "last-good.conf"
 #define EVERY_MS 5000
-#define LATE_AFTER_MS 3000
 #define PATIENCE_MS 50
 /* For a second reading of the file itself, after the first has failed. */
 #define OWN_PATIENCE_MS 1000
@@ -68,13 +67,6 @@ static struct chore *begin(const struct daemon_settings *settings, enum extent e
 	task->path = settings->config_path;
 	task->text = text ? strdup(text) : NULL;
 	return chore_start(read_config, task_free, task);
-}
-
-static void add_lateness(struct config_errors *errors)
-{
-	config_add_error(errors, 0, "it, or a file that it includes, has not answered in %d s",
-			 LATE_AFTER_MS / 1000);
-	errors->nr_unreadable++;
 }
 
 struct kept_path {
@@ -145,7 +137,7 @@ static bool fall_back(struct daemon_settings *settings, const struct config_erro
 bool reread_first(struct daemon_settings *settings)
 {
 	AUTO(chore_end) struct chore *chore = begin(settings, READ_ALL);
-	struct task *task = chore ? chore_result(chore, LATE_AFTER_MS) : NULL;
+	struct task *task = chore ? chore_result(chore, CONFIG_LATE_AFTER_MS) : NULL;
 	struct config_errors late = { 0 };
 	const struct config_errors *errors = task ? &task->reading.errors : &late;
 
@@ -154,7 +146,7 @@ bool reread_first(struct daemon_settings *settings)
 		return true;
 	}
 	if (!task)
-		add_lateness(&late);
+		config_add_lateness(&late);
 	config_log_errors(settings->config_path, errors);
 	return fall_back(settings, errors);
 }
@@ -196,10 +188,10 @@ bool reread_step(struct reread *reread, const struct daemon_settings *settings, 
 		chore_end(&reread->chore);
 		return has_news;
 	}
-	if (now_ms < reread->began_ms + LATE_AFTER_MS || reread->is_late)
+	if (now_ms < reread->began_ms + CONFIG_LATE_AFTER_MS || reread->is_late)
 		return false;
 	*ret = (struct reading){ .was_wanted = reread->was_wanted };
 	reread->is_late = true;
-	add_lateness(&ret->errors);
+	config_add_lateness(&ret->errors);
 	return true;
 }

@@ -6,16 +6,16 @@
 
 #include "backend/backend.h"
 #include "config/config.h"
+#include "config/selection.h"
 
 struct daemon_settings {
 	const char *root; /* of /proc and /sys: "/" on a real host */
 	const char *state_dir;
 	const char *lasting_dir; /* for what outlasts a boot; NULL if there is none */
 	const struct backend_ops *backend;
-	const char *backend_reason;  /* why it was chosen; may be NULL */
-	unsigned int mechanisms;     /* MECHANISM_BIT() of each that is on */
-	const char *const *vm_globs; /* with none, the mechanisms apply to every VM */
-	size_t nr_vm_globs;
+	const char *backend_reason; /* why it was chosen; may be NULL */
+	unsigned int mechanisms;    /* MECHANISM_BIT() of each that is on */
+	struct selection vms;	    /* to which the mechanisms apply */
 	bool allow_core_sched;
 	bool dry_run;
 	struct address listen;

@@ -15,7 +15,7 @@
 
 struct terms terms_usual(const struct daemon_settings *settings)
 {
-	return (struct terms){ .opted_out = settings->nr_vm_globs > 0 };
+	return (struct terms){ .opted_out = settings->vms.nr > 0 };
 }
 
 static bool terms_equal(struct terms a, struct terms b)

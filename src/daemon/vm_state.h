@@ -18,6 +18,7 @@ struct vm_labels {
 	struct vm_settings settings;
 	struct tags_query query;     /* has its name, its UUID and its cgroup */
 	struct tags *tags;	     /* NULL until they have been read */
+	char title[TITLE_SIZE];	     /* that follows from its name, as under KubeVirt */
 	char key[VM_NAME_SIZE + 32]; /* by which it is known again after a restart */
 	uint64_t start_ticks;
 	bool is_privileged, is_service; /* see struct vm_origin */

@@ -89,7 +89,7 @@ static void explain_move(FILE *out, const struct model *model, const struct chan
 	if (subject->task)
 		fprintf(out, "%s", subject->task->name);
 	else if (plan_moves_together(subject, from, to))
-		fprintf(out, "%s", subject->vm->identity.name);
+		fprintf(out, "%s", vm_caption(subject->vm).text);
 	else
 		exam_name_thread(out, subject->vm, subject->thread, true);
 	fprintf(out,

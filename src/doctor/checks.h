@@ -104,7 +104,9 @@ static inline double exam_figure(const struct exam *exam, enum figure_id id)
 
 static inline struct culprit culprit_vm(const struct snapshot_vm *vm)
 {
-	return (struct culprit){ .kind = "vm", .name = vm->identity.name, .pid = vm->pid };
+	return (struct culprit){
+		.kind = "vm", .name = vm->identity.name, .vm = vm, .pid = vm->pid
+	};
 }
 
 static inline struct culprit culprit_setting(const char *name)

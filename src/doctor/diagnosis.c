@@ -10,7 +10,6 @@
 #include "doctor/loads.h"
 #include "stats/demand.h"
 
-
 #define NEEDS(figure) (1U << FIGURE_##figure)
 #define VCPU_THREADS (1U << NR_FIGURES)
 

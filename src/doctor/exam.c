@@ -93,7 +93,7 @@ void exam_name_thread(FILE *out, const struct snapshot_vm *vm, const struct snap
 		fprintf(out, "%s thread %d (%s)", thread_kind_names[thread->kind], thread->tid,
 			thread->name);
 	if (with_vm)
-		fprintf(out, " of %s", vm->identity.name);
+		fprintf(out, " of %s", vm_caption(vm).text);
 }
 
 struct rival exam_rival_of(const struct exam *exam, const struct snapshot_thread *victim)
@@ -108,7 +108,7 @@ struct culprit exam_name_rival(const struct exam *exam, const struct runner *riv
 	const struct snapshot_task *task = rival->task;
 
 	if (rival->vm) {
-		fputs(rival->vm == exam->vm ? "its own vCPUs" : rival->vm->identity.name,
+		fputs(rival->vm == exam->vm ? "its own vCPUs" : vm_caption(rival->vm).text,
 		      exam->evidence);
 		return culprit_vm(rival->vm);
 	}

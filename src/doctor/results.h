@@ -27,6 +27,7 @@ enum severity {
 struct culprit {
 	const char *kind; /* "vm", "process", "cgroup" or "setting" */
 	const char *name;
+	const struct snapshot_vm *vm;	      /* if it is one */
 	pid_t pid;			      /* of a VM or a process */
 	const struct snapshot_cgroup *cgroup; /* if it is one */
 };

@@ -54,12 +54,12 @@ static bool advise_own(FILE *out, const struct model *model, const struct runner
 
 	if (reserve > 0)
 		fprintf(out, "kvmsched's 'reserve = %g' would guarantee %s that much CPU time%s",
-			reserve, vm->identity.name,
+			reserve, vm_caption(vm).text,
 			needs_class ? ", and 'class = latency' would run it as soon as it wakes. "
 				    : ". ");
 	else if (needs_class)
 		fprintf(out, "kvmsched's 'class = latency' would run %s as soon as it wakes. ",
-			vm->identity.name);
+			vm_caption(vm).text);
 	return reserve > 0 || needs_class;
 }
 
@@ -73,7 +73,7 @@ static bool advise_for_rival(FILE *out, const struct model *model, const struct 
 	fprintf(out,
 		"If the work of %s can wait, kvmsched's 'class = spare' makes it give way, and a "
 		"'limit' caps it. ",
-		rival->vm->identity.name);
+		vm_caption(rival->vm).text);
 	return true;
 }
 

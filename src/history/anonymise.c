@@ -11,6 +11,22 @@
 #include "config/config.h"
 #include "history/fields.h"
 
+/* Their copy of the title is dropped: reports take the identity's. */
+static int anonymise_tags(struct redactor *redactor, struct tags *tags)
+{
+	const struct tags original = *tags;
+
+	memset(tags, 0, sizeof(*tags));
+	tags_for_each(tag, &original) {
+		AUTO_FREE char *stand_in = redact(redactor, REDACT_TEXT, tag);
+
+		if (!stand_in)
+			return -ENOMEM;
+		tags_append(tags, stand_in);
+	}
+	return 0;
+}
+
 static int anonymise_item(struct redactor *redactor, char *item, const struct field *fields)
 {
 	int err = 0;
@@ -22,6 +38,8 @@ static int anonymise_item(struct redactor *redactor, char *item, const struct fi
 			err = redact_buffer(redactor, field->kind, place, field->size);
 		else if (field->type == FIELD_STRING)
 			err = redact_string(redactor, field->kind, place);
+		else if (field->type == FIELD_TAGS && *(struct tags **)place)
+			err = anonymise_tags(redactor, *(struct tags **)place);
 		else if (field->type == FIELD_LIST)
 			for (size_t i = 0; !err && i < *(size_t *)(item + field->count_offset); i++)
 				err = anonymise_item(redactor, *(char **)place + i * field->size,

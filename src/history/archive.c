@@ -13,6 +13,8 @@
 
 /* Reals are kept as integers, which are quicker to write and compress better. */
 #define REAL_UNIT 1e4
+/* Longer ones are annotations of Kubernetes, which would fill the history. */
+#define MAX_TAG_LENGTH 160
 #define MAX_TEXT_SIZE (1UL << 30)
 
 /* Figures that are unavailable name their reasons by place, as negative numbers from -1. */
@@ -74,6 +76,13 @@ static json_t *pack_field(struct codec *codec, const char *item, const struct fi
 		return json_integer(load_number(place, field->size));
 	case FIELD_REAL:
 		return pack_real(*(const double *)place);
+	case FIELD_TAGS:
+		list = json_array();
+		tags_for_each(tag, *(struct tags *const *)place) {
+			if (strlen(tag) <= MAX_TAG_LENGTH)
+				list = append(list, pack_bytes(tag));
+		}
+		return list;
 	case FIELD_TEXT:
 		return pack_bytes(place);
 	case FIELD_STRING:
@@ -100,7 +109,7 @@ static json_t *pack_item(struct codec *codec, const char *item, const struct fie
 	json_t *object = json_object();
 
 	for (const struct field *field = fields; field->name; field++)
-		if (field->type > FIELD_REAL || load_number(item + field->offset, field->size))
+		if (field->type > FIELD_TAGS || load_number(item + field->offset, field->size))
 			object = put(object, field->name, pack_field(codec, item, field));
 	return object;
 }
@@ -149,6 +158,19 @@ static char *unpack_bytes(struct codec *codec, const json_t *value)
 	if (text && hex)
 		text[length] = '\0';
 	return text;
+}
+
+static struct tags *unpack_tags(struct codec *codec, const json_t *list)
+{
+	struct tags *tags = json_array_size(list) ? calloc(1, sizeof(*tags)) : NULL;
+
+	codec->err = tags || !json_array_size(list) ? codec->err : -ENOMEM;
+	for (size_t i = 0; tags && i < json_array_size(list); i++) {
+		AUTO_FREE char *tag = unpack_bytes(codec, json_array_get(list, i));
+
+		tags_append(tags, tag ?: "");
+	}
+	return tags;
 }
 
 static struct figure unpack_figure(const struct codec *codec, const json_t *value)
@@ -202,6 +224,9 @@ static void unpack_item(struct codec *codec, const json_t *object, char *item,
 			break;
 		case FIELD_REAL:
 			*(double *)place = (double)json_integer_value(value) / REAL_UNIT;
+			break;
+		case FIELD_TAGS:
+			*(struct tags **)place = unpack_tags(codec, value);
 			break;
 		case FIELD_TEXT:
 			text = unpack_bytes(codec, value);
@@ -299,6 +324,7 @@ static struct field *identity_fields(void)
 	nr = 0;
 	for (const struct field *field = vms->fields; chosen && field->name; field++)
 		if (field->offset == offsetof(struct snapshot_vm, pid) ||
+		    field->type == FIELD_TAGS ||
 		    (field->offset >= begin && field->offset < begin + sizeof(struct vm_identity)))
 			chosen[nr++] = *field;
 	return chosen;

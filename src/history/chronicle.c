@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "config/selection.h"
 #include "history/archive.h"
 #include "history/digests.h"
 #include "history/sql.h"
@@ -164,17 +165,18 @@ static int close_episodes(struct pass *pass, struct progress *progress)
 	return err;
 }
 
-/* The VM is new, or has been restarted or renamed. */
+/* The VM is new, has been restarted or renamed, or has another title or other tags. */
 static int note_identity(struct pass *pass, const struct chronicle_label *label)
 {
 	struct chronicle *chronicle = pass->chronicle;
 	struct progress *progress = &pass->progress[label->track];
 	struct track *track = &chronicle->tracks[label->track];
-	const int err = close_episodes(pass, progress);
+	const bool goes_on = progress->vm && progress->vm->pid == label->vm.pid &&
+			     progress->seen_in + 1 == pass->row.number &&
+			     strcmp(progress->vm->identity.name, label->vm.identity.name) == 0;
+	const int err = goes_on ? 0 : close_episodes(pass, progress);
 
 	track->nr_restarts += progress->vm && progress->vm->pid != label->vm.pid;
-	track->is_selected |=
-		!chronicle->selects || chronicle->selects(chronicle->context, &label->vm);
 	progress->vm = &label->vm;
 	array_for_each(cutter, progress->cutters, NR_LOSSES)
 		cutter->episode.vm = &label->vm;
@@ -392,6 +394,29 @@ static int by_beginning(const void *left, const void *right)
 		       ?: COMPARE(a->track, b->track) ?: COMPARE(a->loss, b->loss);
 }
 
+/* A VM is chosen by anything that it was called within the span. */
+static void select_tracks(struct chronicle *chronicle)
+{
+	const struct selection selection =
+		chronicle->selection ? *chronicle->selection : (struct selection){ 0 };
+
+	array_for_each(track, chronicle->tracks, chronicle->nr_tracks) {
+		array_for_each(vm, track->vms, track->nr_vms) {
+			const struct vm_label label = selection_label(*vm);
+
+			selection_offer(selection, &label);
+		}
+	}
+	selection_settle(selection);
+	array_for_each(track, chronicle->tracks, chronicle->nr_tracks) {
+		array_for_each(vm, track->vms, track->nr_vms) {
+			const struct vm_label label = selection_label(*vm);
+
+			track->is_selected |= selection_has(selection, &label);
+		}
+	}
+}
+
 static int finish(struct pass *pass)
 {
 	struct chronicle *chronicle = pass->chronicle;
@@ -402,6 +427,7 @@ static int finish(struct pass *pass)
 
 	array_for_each(progress, pass->progress, pass->nr_progress)
 		err = err ?: close_episodes(pass, progress);
+	select_tracks(chronicle);
 	array_for_each(episode, episodes->items, episodes->nr)
 		if (chronicle->tracks[episode->track].is_selected)
 			episodes->items[nr++] = *episode;

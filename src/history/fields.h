@@ -9,6 +9,7 @@
 enum field_type {
 	FIELD_NUMBER, /* of any size, or a bool */
 	FIELD_REAL,
+	FIELD_TAGS, /* a pointer from malloc(), or NULL. Long tags are not kept. */
 	FIELD_TEXT,
 	FIELD_STRING, /* from malloc() */
 	FIELD_CPUS,

@@ -6,7 +6,6 @@
 
 #include "history/handle.h"
 
-
 /* For a statement's parameters. It takes as many as it has. */
 #define MAX_NUMBERS 8
 #define NUMBERS(...) ((const double[MAX_NUMBERS]){ __VA_ARGS__ })

@@ -5,7 +5,6 @@
 
 #include "history/handle.h"
 
-
 /* The longest time for which one snapshot stands. */
 #define THINNING_COARSEST_S 600
 

@@ -126,6 +126,11 @@ static int add_if_vm(struct pass *pass, struct snapshot_process *process)
 	vm.start_ticks = process->start_ticks;
 	if (vm.unnamed && old && old->start_ticks == vm.start_ticks)
 		vm.identity = old->identity;
+	if (old && old->start_ticks == vm.start_ticks && !vm.tagged_ms) {
+		vm.tagged_ms = old->tagged_ms;
+		if (vm_set_tags(&vm, old->tags))
+			return -ENOMEM;
+	}
 	vm.steered = sched ? NULL : reported;
 	return ARRAY_APPEND(snapshot->vms, snapshot->nr_vms, TAKE(vm));
 }

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/errand.h"
 #include "base/file.h"
 #include "base/pages.h"
 #include "base/text.h"
-#include "base/errand.h"
 
 struct mapping memory_take_mapping(const char **maps)
 {

@@ -6,7 +6,8 @@
 
 #include "base/array.h"
 
-#define SEPARATORS " \t\n\v\f\r,;"
+#define BLANKS " \t\n\v\f\r"
+#define SEPARATORS BLANKS ",;"
 
 /* Takes a tag from malloc(), or the NULL of one that could not be made. */
 static int adopt(struct tag_list *list, char *tag)
@@ -36,6 +37,25 @@ int tag_list_add_pair(struct tag_list *list, const char *key, const char *value)
 	char *tag;
 
 	return asprintf(&tag, "%s=%s", key, value) < 0 ? -ENOMEM : adopt(list, tag);
+}
+
+void tag_list_offer_title(struct tag_list *list, const char *text)
+{
+	size_t length = 0;
+
+	if (list->title[0])
+		return;
+	for (text += strspn(text, BLANKS); *text && length < TITLE_SIZE - 1;) {
+		const size_t nr_blanks = strspn(text, BLANKS);
+
+		list->title[length++] = nr_blanks ? ' ' : *text;
+		text += nr_blanks ?: 1;
+	}
+	/* These are the later bytes of a character in UTF-8. */
+	while (length && (*text & 0xc0) == 0x80)
+		text--, length--;
+	length -= length && list->title[length - 1] == ' ';
+	memset(list->title + length, 0, TITLE_SIZE - length);
 }
 
 static int compare_texts(const void *a, const void *b)
@@ -71,6 +91,7 @@ void tag_list_pack(struct tag_list *list, struct tags *ret)
 
 	array_sort(list->tags, nr_kept, sizeof(*list->tags), compare_texts);
 	memset(ret, 0, sizeof(*ret));
+	memcpy(ret->title, list->title, TITLE_SIZE);
 	for (size_t i = 0; i < nr_kept; i++)
 		if (!is_repeat(list, i))
 			end = stpcpy(end, list->tags[i]) + 1;

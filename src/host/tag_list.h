@@ -9,11 +9,15 @@
 struct tag_list {
 	char **tags;
 	size_t nr_tags;
+	char title[TITLE_SIZE];
 };
 
 /* These give 0 or -ENOMEM. Words are separated by white space, commas or semicolons. */
 int tag_list_add_words(struct tag_list *list, const char *words);
 int tag_list_add_pair(struct tag_list *list, const char *key, const char *value);
+
+/* Takes the first that is not blank. It becomes one line, and is cut between two characters. */
+void tag_list_offer_title(struct tag_list *list, const char *text);
 
 /* Keeps the shortest tags that fit, each once and in the order of strcmp(). */
 void tag_list_pack(struct tag_list *list, struct tags *ret);

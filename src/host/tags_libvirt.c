@@ -3,9 +3,10 @@
  * libvirt keeps a status file for each running domain, and first writes it before QEMU is executed,
  * also for an incoming migration. The VM's name only finds the file. The pid in it is the proof.
  *
- *	<domstatus pid='7'><domain><metadata>
+ *	<domstatus pid='7'><domain><title>Shop</title><metadata>
  *	  <kvmsched:tags xmlns:kvmsched='urn:kvmsched:1'>gold <tag>db</tag></kvmsched:tags>
- *	  <nova:instance xmlns:nova='...'><nova:flavor name='m1.small'/></nova:instance>
+ *	  <nova:instance xmlns:nova='...'>
+ *	    <nova:name>shop</nova:name><nova:flavor name='m1.small'/>
  */
 #include <expat.h>
 #include <fnmatch.h>
@@ -22,6 +23,8 @@
 #define NAMESPACE_END ' '
 #define OURS "urn:kvmsched:1 "
 #define NOVAS "http://openstack.org/xmlns/libvirt/nova/* "
+/* With room for the white space around a title. */
+#define RAW_TITLE_SIZE (4 * TITLE_SIZE)
 
 enum element {
 	ELEMENT_DOCUMENT,
@@ -32,6 +35,8 @@ enum element {
 	ELEMENT_TAG,
 	ELEMENT_INSTANCE,
 	ELEMENT_FLAVOR,
+	ELEMENT_TITLE,
+	ELEMENT_NOVAS_NAME,
 };
 
 static const struct {
@@ -46,6 +51,8 @@ static const struct {
 	[ELEMENT_TAG] = { ELEMENT_TAGS, "?(" OURS ")tag" },
 	[ELEMENT_INSTANCE] = { ELEMENT_METADATA, NOVAS "instance" },
 	[ELEMENT_FLAVOR] = { ELEMENT_INSTANCE, NOVAS "flavor" },
+	[ELEMENT_TITLE] = { ELEMENT_DOMAIN, "title" },
+	[ELEMENT_NOVAS_NAME] = { ELEMENT_INSTANCE, NOVAS "name" },
 };
 
 struct reader {
@@ -55,6 +62,7 @@ struct reader {
 	unsigned int pid;	 /* 0 unless the file gives one */
 	char *flavor;
 	FILE *words; /* our element's text, which Expat hands over in pieces */
+	char title[RAW_TITLE_SIZE], novas_name[RAW_TITLE_SIZE];
 	int err;
 };
 
@@ -83,22 +91,33 @@ static enum element find_child(enum element parent, const char *name)
 	return ELEMENT_DOCUMENT;
 }
 
+static void add_to_title(char *title, const char *text, size_t length)
+{
+	strncat(title, text, lesser(length, RAW_TITLE_SIZE - 1 - strlen(title)));
+}
+
 static void on_text(void *data, const char *text, int length)
 {
 	struct reader *reader = data;
 
-	if (!reader->nr_unknown &&
-	    (reader->element == ELEMENT_TAGS || reader->element == ELEMENT_TAG))
+	if (reader->nr_unknown)
+		return;
+	if (reader->element == ELEMENT_TAGS || reader->element == ELEMENT_TAG)
 		fwrite(text, 1, length, reader->words);
+	else if (reader->element == ELEMENT_TITLE)
+		add_to_title(reader->title, text, length);
+	else if (reader->element == ELEMENT_NOVAS_NAME)
+		add_to_title(reader->novas_name, text, length);
 }
 
 static void on_start(void *data, const char *name, const char **attributes)
 {
 	struct reader *reader = data;
-	enum element child = find_child(reader->element, name);
+	const enum element child =
+		reader->nr_unknown ? ELEMENT_DOCUMENT : find_child(reader->element, name);
 
 	on_text(reader, " ", 1);
-	if (reader->nr_unknown || child == ELEMENT_DOCUMENT) {
+	if (child == ELEMENT_DOCUMENT) {
 		reader->nr_unknown++;
 		return;
 	}
@@ -155,6 +174,8 @@ static int parse_status(const char *xml, size_t size, pid_t pid, struct tag_list
 	if ((pid_t)reader.pid != pid)
 		return 0;
 
+	tag_list_offer_title(list, reader.title);
+	tag_list_offer_title(list, reader.novas_name);
 	err = tag_list_add_words(list, words);
 	if (!err && reader.flavor && *reader.flavor)
 		err = tag_list_add_pair(list, "flavor", reader.flavor);

@@ -3,13 +3,14 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/errand.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "base/errand.h"
 #include "host/kvm_stats.h"
 #include "host/threads.h"
 #include "host/vcpu_threads.h"
@@ -17,14 +18,29 @@
 
 _Static_assert(sizeof(struct vm_identity) <= ERRAND_MAX_RESULT, "an errand's result");
 
+/* Each VM may run in a folder of its own, where all their sockets have the same name. */
+static void complete_socket_path(int pid_fd, struct vm_identity *identity)
+{
+	AUTO_FREE char *path = NULL;
+	char folder[PATH_MAX] = "";
+
+	if (identity->name[0] != '/' && readlinkat(pid_fd, "cwd", folder, sizeof(folder) - 1) > 0 &&
+	    asprintf(&path, "%s/%s", strcmp(folder, "/") ? folder : "",
+		     text_after(identity->name, "./") ?: identity->name) > 0)
+		text_copy(identity->name, sizeof(identity->name), path);
+}
+
 static int identify_by(int pid_fd, const char *cmdline, size_t size, struct vm_identity *ret)
 {
 	char comm[64];
 	int err = file_read_value(pid_fd, "comm", comm, sizeof(comm));
 
-	if (!err)
-		*ret = vmm_identify(cmdline, size, comm);
-	return err;
+	if (err)
+		return err;
+	*ret = vmm_identify(cmdline, size, comm);
+	if (ret->is_named_by_socket)
+		complete_socket_path(pid_fd, ret);
+	return 0;
 }
 
 static int read_identity(int pid_fd, pid_t pid, void *ret)

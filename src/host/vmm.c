@@ -135,8 +135,10 @@ static void describe_qemu(struct cmdline args, struct vm_identity *identity)
 	}
 }
 
+/* Without an id, its socket is all that tells it from the others. */
 static void describe_firecracker(struct cmdline args, struct vm_identity *identity)
 {
+	find_option(args, "--api-sock", identity->name, sizeof(identity->name));
 	find_option(args, "--id", identity->name, sizeof(identity->name));
 	find_option(args, "--id", identity->id, sizeof(identity->id));
 }
@@ -190,6 +192,7 @@ static void name_after_instance(struct vm_identity *identity, const char *unit, 
 	if (identity->has_own_name || !at || at + 1 == unit + length ||
 	    fnmatch("@(user|ssh|sshd|*getty)@*", unit, FNM_EXTMATCH) == 0)
 		return;
+	identity->is_named_by_socket = false;
 	text_copy(identity->name, lesser(sizeof(identity->name), unit + length - at), at + 1);
 	for (char *dash; (dash = strstr(identity->name, "\\x2d")); *dash = '-')
 		memmove(dash + 1, dash + 4, strlen(dash + 4) + 1);
@@ -205,7 +208,10 @@ struct vm_identity vmm_identify(const char *cmdline, size_t size, const char *co
 	(vmm ? vmm->describe : describe_qemu)(args, &identity);
 
 	identity.has_own_name = identity.name[0] && !text_ends_with(identity.name, ".sock") &&
-				!(vmm && vmm->describe == describe_cloud_hypervisor);
+				!(vmm && vmm->describe == describe_cloud_hypervisor) &&
+				!(vmm && vmm->describe == describe_firecracker && !identity.id[0]);
+	identity.is_named_by_socket =
+		vmm && vmm->describe == describe_firecracker && identity.name[0] && !identity.id[0];
 	/* microvm.nix names the process after its unit, whatever the VMM. */
 	if (!strchr(cmdline, '/'))
 		name_after_instance(&identity, cmdline, strlen(cmdline));
@@ -213,6 +219,18 @@ struct vm_identity vmm_identify(const char *cmdline, size_t size, const char *co
 		text_copy(identity.name, sizeof(identity.name), comm);
 	text_copy(identity.vmm, sizeof(identity.vmm), vmm ? vmm->name : comm);
 	return identity;
+}
+
+/* Kubernetes allows no underscore in a namespace. */
+static void note_kubevirt(struct vm_identity *identity)
+{
+	char *underscore;
+
+	identity->manager = MANAGER_KUBEVIRT;
+	text_copy(identity->title, sizeof(identity->title), identity->name);
+	underscore = strchr(identity->title, '_');
+	if (underscore)
+		*underscore = '/';
 }
 
 void vmm_note_cgroup(struct vm_identity *identity, const char *path)
@@ -229,7 +247,7 @@ void vmm_note_cgroup(struct vm_identity *identity, const char *path)
 		return;
 	/* KubeVirt calls its libvirt domains NAMESPACE_NAME. Other pods run QEMU too. */
 	if ((strstr(path, "/kubepods") || strstr(path, "-kubepods")) && strchr(identity->name, '_'))
-		identity->manager = MANAGER_KUBEVIRT;
+		note_kubevirt(identity);
 	else if (fnmatch(CONTAINERS, path, FNM_EXTMATCH) == 0)
 		identity->manager = MANAGER_NONE;
 	else if (strstr(path, "/machine-qemu") || strstr(path, ".libvirt-qemu"))

@@ -7,10 +7,10 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/errand.h"
 #include "base/file.h"
 #include "base/pages.h"
 #include "base/text.h"
-#include "base/errand.h"
 #include "host/nodes.h"
 
 /* Each call that moves pages disturbs every CPU, so it takes many. */

@@ -7,9 +7,9 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/errand.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "base/errand.h"
 #include "host/task_stat.h"
 #include "host/threads.h"
 #include "host/vm.h"

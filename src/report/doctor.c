@@ -82,7 +82,7 @@ static void print_heading(FILE *out, const struct diagnosis *diagnosis, const st
 		print_item(out, severity_names[first->severity], true, "%s: %zu VMs", ids, nr_vms);
 	else
 		print_item(out, severity_names[first->severity], false, "%s: %s (pid %d)", ids,
-			   first->vm->identity.name, first->vm->pid);
+			   vm_caption(first->vm).text, first->vm->pid);
 }
 
 static bool share_culprit(const struct finding *a, const struct finding *b)
@@ -96,7 +96,8 @@ static void name_culprit(FILE *out, const struct culprit *culprit)
 		fprintf(out, "cgroup %s, with a quota of %" PRIu64 " us in %" PRIu64 " us",
 			culprit->name, culprit->cgroup->quota_us, culprit->cgroup->period_us);
 	else if (culprit->pid)
-		fprintf(out, "%s %s (pid %d)", culprit->kind, culprit->name, culprit->pid);
+		fprintf(out, "%s %s (pid %d)", culprit->kind,
+			culprit->vm ? vm_caption(culprit->vm).text : culprit->name, culprit->pid);
 	else
 		fputs(culprit->name, out);
 }
@@ -119,7 +120,7 @@ static void print_culprits(FILE *out, const struct finding *const *worst, size_t
 		for (size_t j = i; nr > 1 && j < nr; j++)
 			if (share_culprit(worst[i], worst[j]))
 				fprintf(line, "%s%s", j == i ? ", for " : ", ",
-					worst[j]->vm->identity.name);
+					vm_caption(worst[j]->vm).text);
 		if (!fclose(line))
 			print_item(out, i ? "" : "  culprit", true, "%s", text);
 	}
@@ -160,8 +161,8 @@ static void print_cause(FILE *out, const struct diagnosis *diagnosis, const stru
 		if (worst && is_first_of_its_vm(first, finding))
 			worst[nr_vms++] = finding;
 	for (size_t i = 0; i < lesser(nr_vms, MAX_SHOWN); i++)
-		print_item(out, i ? "" : "  evidence", true, "%s: %s", worst[i]->vm->identity.name,
-			   worst[i]->evidence);
+		print_item(out, i ? "" : "  evidence", true, "%s: %s",
+			   vm_caption(worst[i]->vm).text, worst[i]->evidence);
 	if (nr_vms > MAX_SHOWN)
 		print_item(out, "", true, "and %zu more, named below; --vm NAME shows each",
 			   nr_vms - MAX_SHOWN);

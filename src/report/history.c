@@ -24,8 +24,29 @@ static const struct level {
 	{ 0.50, "5", "\u2587" }, { 0.70, "7", "\u2588" },
 };
 
-static void print_blame(const struct blame *blame, FILE *out)
+/* A digest has only the name of a culprit. NULL unless just one VM has had that name. */
+static const struct snapshot_vm *find_culprit(const struct chronicle *chronicle,
+					      const struct blame *blame)
 {
+	const struct snapshot_vm *found = NULL;
+
+	array_for_each(track, chronicle->tracks,
+		       strcmp(blame->kind, "vm") ? 0 : chronicle->nr_tracks) {
+		const struct snapshot_vm *own = NULL;
+
+		array_for_each(vm, track->vms, track->nr_vms)
+			own = strcmp((*vm)->identity.name, blame->name) ? own : *vm;
+		if (own && found)
+			return NULL;
+		found = found ?: own;
+	}
+	return found;
+}
+
+static void print_blame(const struct chronicle *chronicle, const struct blame *blame, FILE *out)
+{
+	const struct snapshot_vm *vm = find_culprit(chronicle, blame);
+
 	if (strcmp(blame->kind, BLAME_UNKNOWN) == 0) {
 		fputs("an unknown cause", out);
 		return;
@@ -34,10 +55,11 @@ static void print_blame(const struct blame *blame, FILE *out)
 		history_print_escaped(blame->kind, out);
 		fputc(' ', out);
 	}
-	history_print_escaped(blame->name, out);
+	history_print_escaped(vm ? vm_caption(vm).text : blame->name, out);
 }
 
-static void print_culprits(const struct episode *episode, FILE *out)
+static void print_culprits(const struct chronicle *chronicle, const struct episode *episode,
+			   FILE *out)
 {
 	array_for_each(culprit, episode->culprits, EPISODE_CULPRITS) {
 		const double share = culprit->lost_s / episode->stretch.lost_s;
@@ -45,7 +67,7 @@ static void print_culprits(const struct episode *episode, FILE *out)
 		if (culprit != episode->culprits && share < NOTABLE_SHARE)
 			break;
 		fputs(culprit == episode->culprits ? "" : ", ", out);
-		print_blame(culprit->blame, out);
+		print_blame(chronicle, culprit->blame, out);
 		if (share <= 1 - NOTABLE_SHARE)
 			fprintf(out, " (%.0f%%)", 100 * share);
 	}
@@ -60,7 +82,7 @@ static void print_episode(const struct chronicle *chronicle, const struct episod
 		when_format_length(stretch->to - stretch->from).text,
 		episode_is_cut(episode, chronicle->span) ? '+' : ' ',
 		100 * (stretch->wait_s + stretch->held_s) / stretch->seconds, 100 * stretch->worst);
-	history_print_escaped(episode->vm->identity.name, out);
+	history_print_escaped(vm_caption(episode->vm).text, out);
 	if (episode->loss == LOSS_WAIT && episode_is_meant(episode)) {
 		fputs(" waited as a spare VM, which is meant\n", out);
 		return;
@@ -69,7 +91,7 @@ static void print_episode(const struct chronicle *chronicle, const struct episod
 	      : episode_is_meant(episode) ? " was held by its own cap, which is meant: "
 					  : " was held by ",
 	      out);
-	print_culprits(episode, out);
+	print_culprits(chronicle, episode, out);
 	fputc('\n', out);
 }
 

@@ -41,6 +41,7 @@ static json_t *pack_episode(const struct chronicle *chronicle, const struct epis
 						     pack_mean(culprit->lost_s / stretch->lost_s)));
 	object = put(object, "vm", pack_text(episode->vm->identity.name));
 	object = put(object, "pid", json_integer(episode->vm->pid));
+	object = put_aliases(object, episode->vm);
 	object = put(object, "kind", json_string(loss_names[episode->loss]));
 	object = put(object, "meant", json_boolean(episode_is_meant(episode)));
 	object = put(object, "from", pack_moment(fmin(stretch->from, stretch->to - 1)));
@@ -100,6 +101,8 @@ static json_t *pack_track(const struct chronicle *chronicle, const struct track 
 				append(former_names, pack_text(track->vms[i]->identity.name));
 	object = put(object, "name", pack_text(track_vm(track)->identity.name));
 	object = put(object, "pid", json_integer(track_vm(track)->pid));
+	object =
+		put(put_aliases(object, track_vm(track)), "tags", pack_tags(track_vm(track)->tags));
 	object = put(object, "former_names", former_names);
 	object = put(object, "restarts", json_integer(track->nr_restarts));
 	if (!chronicle->compares)

@@ -71,7 +71,7 @@ void history_print_track(const struct chronicle *chronicle, const struct track *
 {
 	static const char *const sides[NR_SIDES] = { " before", " after" };
 
-	history_print_escaped(track_vm(track)->identity.name, out);
+	history_print_escaped(vm_caption(track_vm(track)).text, out);
 	if (has_namesake(chronicle, track))
 		fprintf(out, " (pid %d)", track_vm(track)->pid);
 	for (size_t i = 0; i < track->nr_vms; i++) {

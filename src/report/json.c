@@ -298,6 +298,7 @@ static json_t *pack_vm(const struct snapshot_vm *vm, bool with_figures)
 	object = put(object, "accel", json_string(vm->emulated ? "tcg" : "kvm"));
 	object = put(object, "manager", pack_optional_text(manager_names[vm->identity.manager]));
 	object = put(object, "id", pack_optional_text(vm->identity.id));
+	object = put(put_aliases(object, vm), "tags", pack_tags(vm->tags));
 	object = put(object, "memory_bytes", pack_u64(vm->memory_bytes));
 	object = put(object, "passthrough", json_boolean(vm->has_device));
 	object = put(object, "vcpus", vcpus);
@@ -318,15 +319,20 @@ static char *finish_with_vms(json_t *document, const struct snapshot *snapshot, 
 	AUTO_FREE char *head = finish_document(put(document, "vms", json_array())), *text = NULL;
 	size_t size;
 	FILE *out = head ? open_memstream(&text, &size) : NULL;
+	const char *separator = "";
 	int failed = 0;
 
 	if (!out)
 		return NULL;
 	fwrite(head, strlen(head) - strlen("]}"), 1, out);
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
-		AUTO_FREE char *item = finish_document(pack_vm(vm, with_figures));
+		AUTO_FREE char *item = NULL;
 
-		fprintf(out, "%s%s", vm == snapshot->vms ? "" : ",", item ?: "");
+		if (vm->is_left_out)
+			continue;
+		item = finish_document(pack_vm(vm, with_figures));
+		fprintf(out, "%s%s", separator, item ?: "");
+		separator = ",";
 		failed |= !item;
 	}
 	fputs("]}", out);

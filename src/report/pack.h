@@ -49,6 +49,26 @@ static inline json_t *put(json_t *object, const char *key, json_t *value)
 	return NULL;
 }
 
+/* What a VM is known by, besides its name. */
+static inline json_t *put_aliases(json_t *object, const struct snapshot_vm *vm)
+{
+	object = put(object, "vmid", vm_vmid(vm) ? json_integer(vm_vmid(vm)) : json_null());
+	object = put(object, "uuid", pack_optional_text(vm->identity.uuid));
+	return put(object, "title", pack_optional_text(vm->identity.title));
+}
+
+static inline json_t *pack_tags(const struct tags *tags)
+{
+	json_t *list = json_array();
+
+	if (!tags)
+		return list;
+	tags_for_each(tag, tags) {
+		list = append(list, pack_text(tag));
+	}
+	return list;
+}
+
 static inline json_t *new_document(void)
 {
 	return json_pack("{s:i}", "schema", REPORT_SCHEMA);

@@ -22,8 +22,7 @@
 #define MAX_LINE 512
 #define MAX_NOTES 4
 #define MAX_QUOTAS_SHOWN 3
-/* In a narrower window, LIMIT and BASE would leave no room for names. */
-#define WIDTH_FOR_ALL_TERMS 100
+#define ROW_START_WIDTH 14 /* the letter, PID and VCPU */
 
 static const struct {
 	const char *title;
@@ -199,12 +198,40 @@ static unsigned int figures_shown(const struct snapshot *snapshot)
 	return shown & ~(snapshot->nr_nodes > 1 ? 0 : 1U << FIGURE_REMOTE);
 }
 
+struct layout {
+	unsigned int figures; /* a bit for each that is shown */
+	struct terms_columns terms;
+};
+
+static bool fits(struct layout layout, size_t width)
+{
+	return ROW_START_WIDTH + strlen(titles(layout.figures, true).text) +
+		       strlen(terms_titles(layout.terms).text) + 1 + layout.terms.name_width <=
+	       width;
+}
+
+/* Columns give way to the names in a fixed order, so that none comes and goes with the load. */
+static struct layout lay_out(const struct snapshot *snapshot, const struct view *view, size_t width)
+{
+	static const enum figure_id figures[] = { FIGURE_BOOSTS, FIGURE_POLL, FIGURE_SPINS,
+						  FIGURE_IO_RUN, FIGURE_STACKED };
+	static const enum term terms[] = { TERM_BASELINE, TERM_LIMIT };
+	struct layout layout = { figures_shown(snapshot), terms_columns(snapshot) };
+
+	array_for_each(id, figures, ARRAY_SIZE(figures))
+		if (!fits(layout, width) && (int)*id != view->sort)
+			layout.figures &= ~(1U << *id);
+	array_for_each(term, terms, ARRAY_SIZE(terms))
+		if (!fits(layout, width))
+			layout.terms.shown &= ~(1U << *term);
+	return layout;
+}
+
 static void draw_vms(struct page *page, const struct snapshot *snapshot, struct view *view,
 		     const struct rows *rows)
 {
-	const unsigned int shown = figures_shown(snapshot);
-	const bool with_terms = terms_need_columns(snapshot);
-	const bool all_terms = !page->screen->height || page->screen->width >= WIDTH_FOR_ALL_TERMS;
+	const struct layout layout = lay_out(snapshot, view, page->screen->width);
+	const unsigned int shown = layout.figures;
 	size_t first;
 
 	for (size_t i = 0; i < rows->nr; i++)
@@ -213,7 +240,7 @@ static void draw_vms(struct page *page, const struct snapshot *snapshot, struct 
 	first = rows->nr ? rows->selected / view->page * view->page : 0;
 
 	put(page, STYLE_HEADER, "  %7s %4s%s%s NAME", "PID", "VCPU", titles(shown, true).text,
-	    with_terms ? terms_titles(all_terms).text : "");
+	    terms_titles(layout.terms).text);
 	for (size_t i = first; i < rows->nr && i < first + view->page; i++) {
 		const struct snapshot_vm *vm = rows->vms[i];
 		const struct figure *figures = vm->figures;
@@ -224,13 +251,25 @@ static void draw_vms(struct page *page, const struct snapshot *snapshot, struct 
 
 		put(page, page->screen->height && i == rows->selected ? STYLE_SELECTED : style,
 		    "%c %7d %4zu%s%s %s", strip_letter(snapshot, rows, i), vm->pid, vm->nr_vcpus,
-		    cells_of(figures, shown, shown).text,
-		    with_terms ? terms_cells(vm, all_terms).text : "", vm->identity.name);
+		    cells_of(figures, shown, shown).text, terms_cells(vm, layout.terms).text,
+		    vm_caption(vm).text);
 	}
 	if (!rows->nr)
 		put(page, STYLE_PLAIN, "%s",
-		    snapshot->nr_vms ? "No VM's name has that in it."
-				     : "No virtual machines found.");
+		    snapshot->nr_vms ? "No VM matches." : "No virtual machines found.");
+}
+
+static void draw_tags(struct page *page, const struct tags *tags)
+{
+	char line[MAX_LINE] = "tags:";
+
+	tags_for_each(tag, tags) {
+		const size_t length = strlen(line);
+
+		text_copy(line + length, sizeof(line) - length, " ");
+		strncat(line, tag, sizeof(line) - strlen(line) - 1);
+	}
+	put(page, STYLE_PLAIN, "%s", line);
 }
 
 static void draw_identity(struct page *page, const struct snapshot_vm *vm)
@@ -240,10 +279,12 @@ static void draw_identity(struct page *page, const struct snapshot_vm *vm)
 	const struct terms *terms = vm_terms(vm);
 	size_t nr_quotas = 0;
 
-	put(page, STYLE_TITLE, "%s", identity->name);
+	put(page, STYLE_TITLE, "%s", vm_caption(vm).text);
 	put(page, STYLE_PLAIN, "pid %d, %s on %s%s%s%s%s", vm->pid, identity->vmm,
 	    vm->emulated ? "TCG" : "KVM", identity->manager ? ", " : "",
 	    manager_names[identity->manager], identity->id[0] ? ", id " : "", identity->id);
+	if (vm->tags && vm->tags->text[0])
+		draw_tags(page, vm->tags);
 	if (terms)
 		put(page, STYLE_PLAIN, "class %s%s", class_names[terms->class],
 		    terms->opted_out ? ", opted out of the mechanisms" : "");
@@ -314,7 +355,7 @@ static void draw_help(struct page *page)
 	for (int id = 0; id < NR_FIGURES; id++)
 		put(page, STYLE_PLAIN, "%-6s %s", columns[id].title, columns[id].help);
 	put(page, STYLE_PLAIN, "%-6s %s", "CREDIT",
-	    "how long all its vCPUs may still run; LIMIT and BASE are in CPUs");
+	    "how long all its vCPUs may still run; RSV, LIMIT and BASE are in CPUs");
 	put(page, STYLE_PLAIN, "%s", "");
 	put(page, STYLE_PLAIN,
 	    "Each CPU shows the letters of the VMs whose vCPUs want it, the busiest first.");

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/cpus.h"
@@ -13,7 +14,9 @@
 #include "stats/names.h"
 
 #define MAX_LINE (PATH_MAX + 128)
-#define COUNTER_COLUMNS " %9s %9s %9s %9s"
+#define TABLE_WIDTH 80
+#define NR_COUNTERS 4
+#define COUNTER_WIDTH 9
 
 static double seconds(uint64_t ns)
 {
@@ -59,12 +62,25 @@ static void print_affinity(FILE *out, const struct sched_affinity *affinity)
 			    cpus_format(&thread->own_cpus).text);
 }
 
-static void print_of_vm(FILE *out, const char *label, const struct sched_vm *vm, const char *text)
+static void print_of_vm(FILE *out, const char *label, const struct snapshot *snapshot,
+			const struct sched_vm *vm, const char *text)
 {
-	if (*text && vm->name[0])
-		print_field(out, label, "%s (pid %d) %s", vm->name, vm->pid, text);
+	const struct snapshot_vm *found = snapshot_find_vm(snapshot, vm->pid);
+
+	if (*text && (found || vm->name[0]))
+		print_field(out, label, "%s (pid %d) %s", found ? vm_caption(found).text : vm->name,
+			    vm->pid, text);
 	else if (*text)
 		print_field(out, label, "pid %d %s", vm->pid, text);
+}
+
+bool report_status_names_vms(const struct snapshot *snapshot)
+{
+	array_for_each(vm, snapshot->sched.vms, snapshot->sched.nr_vms)
+		if (vm->asked_reserve || vm->terms.limit || vm->credit.baseline ||
+		    vm->terms.class == CLASS_SPARE)
+			return true;
+	return false;
 }
 
 static void print_terms(FILE *out, const struct snapshot *snapshot)
@@ -72,7 +88,7 @@ static void print_terms(FILE *out, const struct snapshot *snapshot)
 	const struct sched_report *sched = &snapshot->sched;
 
 	array_for_each(vm, sched->vms, sched->nr_vms)
-		print_of_vm(out, "reserve:", vm,
+		print_of_vm(out, "reserve:", snapshot, vm,
 			    terms_text_reserve(vm->asked_reserve, vm->terms.reserve,
 					       vm->terms.limit, vm->uncounted)
 				    .text);
@@ -85,12 +101,13 @@ static void print_terms(FILE *out, const struct snapshot *snapshot)
 		print_field(out, "free:", "%.2f CPUs can still be reserved",
 			    (double)sched->free_to_reserve / RESERVE_CPU);
 	array_for_each(vm, sched->vms, sched->nr_vms)
-		print_of_vm(out, "limit:", vm, terms_text_limit(vm).text);
+		print_of_vm(out, "limit:", snapshot, vm, terms_text_limit(vm).text);
 	array_for_each(vm, sched->vms, sched->nr_vms)
-		print_of_vm(out, "credit:", vm, terms_text_credit(vm).text);
+		print_of_vm(out, "credit:", snapshot, vm, terms_text_credit(vm).text);
 	array_for_each(vm, sched->vms, sched->nr_vms)
 		if (vm->terms.class == CLASS_SPARE && !vm->uncounted && !vm->credit.is_spent)
-			print_of_vm(out, "spare:", vm, "runs on cores that nobody else wants");
+			print_of_vm(out, "spare:", snapshot, vm,
+				    "runs on cores that nobody else wants");
 }
 
 void report_status_table(const struct snapshot *snapshot, FILE *out)
@@ -146,49 +163,79 @@ void report_status_table(const struct snapshot *snapshot, FILE *out)
 		print_quota(out, &snapshot->sched.quotas[i], snapshot_quota_path(snapshot, i));
 }
 
-static void print_counters(FILE *out, const struct vm_counters *counters)
+struct layout {
+	int vmm_width;
+	int nr_counters; /* the first so many */
+	struct terms_columns terms;
+};
+
+static size_t width_of(struct layout layout)
+{
+	return strlen("    PID   VCPUS  ") + layout.vmm_width +
+	       (size_t)layout.nr_counters * (COUNTER_WIDTH + 1) +
+	       strlen(terms_titles(layout.terms).text) + layout.terms.name_width;
+}
+
+static struct layout lay_out(const struct snapshot *snapshot)
+{
+	struct layout layout = { strlen("VMM"),
+				 snapshot->has_daemon && !snapshot->sched.affinity.on ? NR_COUNTERS
+										      : 0,
+				 terms_columns(snapshot) };
+
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		layout.vmm_width = (int)greater(layout.vmm_width, strlen(vm->identity.vmm));
+	while (layout.nr_counters && width_of(layout) > TABLE_WIDTH)
+		layout.nr_counters--;
+	return layout;
+}
+
+static void print_counters(FILE *out, const struct vm_counters *counters, int nr)
 {
 	const struct role_times *vcpus = &counters->roles[ROLE_VCPU];
-	__u64 boosts = 0;
+	double values[NR_COUNTERS] = { seconds(vcpus->run_ns), seconds(vcpus->wait_ns),
+				       (double)counters->spins };
 
 	for (int i = 0; i < NR_BOOST_REASONS; i++)
-		boosts += counters->boosts[i];
-	fprintf(out, " %8.1fs %8.1fs %9llu %9llu", seconds(vcpus->run_ns), seconds(vcpus->wait_ns),
-		counters->spins, boosts);
+		values[NR_COUNTERS - 1] += (double)counters->boosts[i];
+	for (int i = 0; i < nr; i++) {
+		const bool is_time = i < 2;
+
+		fprintf(out, " %*.*f%s", COUNTER_WIDTH - is_time, is_time, values[i],
+			is_time ? "s" : "");
+	}
 }
 
 /* The name comes last, where neither its length nor its script can upset the columns. */
-static void print_vm(FILE *out, const struct snapshot_vm *vm, bool with_counters, bool with_terms)
+static void print_vm(FILE *out, const struct snapshot_vm *vm, struct layout layout)
 {
-	char escaped[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
+	char escaped[TEXT_ESCAPED_SIZE(sizeof(struct vm_caption))];
 
-	fprintf(out, "%7d  %-16s %5zu", vm->pid,
+	fprintf(out, "%7d  %-*s %5zu", vm->pid, layout.vmm_width,
 		text_escape(escaped, sizeof(escaped), vm->identity.vmm), vm->nr_vcpus);
 	if (vm->sched)
-		print_counters(out, &vm->sched->counters);
-	else if (with_counters)
-		fprintf(out, COUNTER_COLUMNS, "-", "-", "-", "-");
-	if (with_terms)
-		fputs(terms_cells(vm, true).text, out);
-	fprintf(out, "  %s\n", text_escape(escaped, sizeof(escaped), vm->identity.name));
+		print_counters(out, &vm->sched->counters, layout.nr_counters);
+	for (int i = 0; !vm->sched && i < layout.nr_counters; i++)
+		fprintf(out, " %*s", COUNTER_WIDTH, "-");
+	fprintf(out, "%s  %s\n", terms_cells(vm, layout.terms).text,
+		text_escape(escaped, sizeof(escaped), vm_caption(vm).text));
 }
 
 void report_vms_table(const struct snapshot *snapshot, FILE *out)
 {
-	const bool with_counters = snapshot->has_daemon && !snapshot->sched.affinity.on;
-	const bool with_terms = terms_need_columns(snapshot);
+	static const char *const counters[NR_COUNTERS] = { "RUN", "WAIT", "SPINS", "BOOSTS" };
+	const struct layout layout = lay_out(snapshot);
 
 	if (!snapshot->nr_vms) {
 		fputs("No virtual machines found.\n", out);
 		return;
 	}
 
-	fprintf(out, "%7s  %-16s %5s", "PID", "VMM", "VCPUS");
-	if (with_counters)
-		fprintf(out, COUNTER_COLUMNS, "RUN", "WAIT", "SPINS", "BOOSTS");
-	if (with_terms)
-		fputs(terms_titles(true).text, out);
-	fputs("  NAME\n", out);
-	for (size_t i = 0; i < snapshot->nr_vms; i++)
-		print_vm(out, &snapshot->vms[i], with_counters, with_terms);
+	fprintf(out, "%7s  %-*s %5s", "PID", layout.vmm_width, "VMM", "VCPUS");
+	array_for_each(title, counters, layout.nr_counters)
+		fprintf(out, " %*s", COUNTER_WIDTH, *title);
+	fprintf(out, "%s  NAME\n", terms_titles(layout.terms).text);
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
+		if (!vm->is_left_out)
+			print_vm(out, vm, layout);
 }

@@ -4,13 +4,17 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/log.h"
+#include "stats/names.h"
 
 #define MINUTE_S 60
 #define HOUR_S 3600
 #define DAY_S 86400
+/* One VM with a longer caption does not cost all of them their figures. */
+#define MOST_NAME_WIDTH 28
 
 static PRINTF_LIKE(1) struct terms_text text_of(const char *format, ...)
 {
@@ -72,24 +76,47 @@ struct terms_text terms_text_credit(const struct sched_vm *vm)
 		       credit->is_spent ? " (spent)" : "", in_cpus(credit->baseline));
 }
 
-bool terms_need_columns(const struct snapshot *snapshot)
+static enum vm_class class_of(const struct snapshot_vm *vm)
 {
-	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
-		if (vm_is_spare(vm) || vm_limit(vm) > 0 ||
-		    (vm->sched && vm->sched->credit.baseline))
-			return true;
-	return false;
+	return vm->sched ? vm->sched->terms.class : CLASS_NORMAL;
 }
 
-static struct terms_text row_of(const char *limit, const char *baseline, const char *credit,
-				bool all)
+struct terms_columns terms_columns(const struct snapshot *snapshot)
 {
-	return all ? text_of(" %5s %5s %6s", limit, baseline, credit) : text_of(" %6s", credit);
+	struct terms_columns columns = { .name_width = strlen("NAME") };
+
+	array_for_each(vm, snapshot->vms, snapshot->nr_vms) {
+		if (vm->is_left_out)
+			continue;
+		columns.name_width = greater(columns.name_width,
+					     lesser(strlen(vm_caption(vm).text), MOST_NAME_WIDTH));
+		columns.class_width =
+			(int)greater(columns.class_width, strlen(class_names[class_of(vm)]));
+		if (class_of(vm) != CLASS_NORMAL)
+			columns.shown |= 1U << TERM_CLASS;
+		if (vm->sched && vm->sched->asked_reserve)
+			columns.shown |= 1U << TERM_RESERVE;
+		if (vm_limit(vm) > 0 || (vm->sched && sched_vm_baseline(vm->sched)))
+			columns.shown |= 1U << TERM_LIMIT | 1U << TERM_BASELINE | 1U << TERM_CREDIT;
+	}
+	return columns;
 }
 
-struct terms_text terms_titles(bool all)
+static struct terms_text row_of(const char *const *cells, struct terms_columns columns)
 {
-	return row_of("LIMIT", "BASE", "CREDIT", all);
+	const int widths[NR_TERMS] = { -columns.class_width, 5, 5, 5, 6 };
+	struct terms_text row = { "" };
+	char *end = row.text;
+
+	for (int term = 0; term < NR_TERMS; term++)
+		if (columns.shown & 1U << term)
+			end += sprintf(end, " %*.16s", widths[term], cells[term]);
+	return row;
+}
+
+struct terms_text terms_titles(struct terms_columns columns)
+{
+	return row_of((const char *[]){ "CLASS", "RSV", "LIMIT", "BASE", "CREDIT" }, columns);
 }
 
 static struct terms_text amount_cell(unsigned int amount)
@@ -107,10 +134,18 @@ static struct terms_text credit_cell(const struct snapshot_vm *vm)
 	return vm->sched->credit.baseline ? time_of(vm->sched->credit.balance_s) : text_of("-");
 }
 
-struct terms_text terms_cells(const struct snapshot_vm *vm, bool all)
+struct terms_text terms_cells(const struct snapshot_vm *vm, struct terms_columns columns)
 {
-	if (!vm->sched)
-		return row_of("-", "-", "-", all);
-	return row_of(amount_cell(vm->sched->terms.limit).text,
-		      amount_cell(sched_vm_baseline(vm->sched)).text, credit_cell(vm).text, all);
+	const struct sched_vm *known = vm->sched;
+
+	if (!known)
+		return row_of((const char *[]){ "-", "-", "-", "-", "-" }, columns);
+	return row_of((const char *[]){ class_names[known->terms.class],
+					known->asked_reserve && !known->terms.reserve
+						? "0.00"
+						: amount_cell(known->terms.reserve).text,
+					amount_cell(known->terms.limit).text,
+					amount_cell(sched_vm_baseline(known)).text,
+					credit_cell(vm).text },
+		      columns);
 }

@@ -16,9 +16,24 @@ struct terms_text terms_text_reserve(unsigned int asked, unsigned int granted, u
 struct terms_text terms_text_limit(const struct sched_vm *vm);
 struct terms_text terms_text_credit(const struct sched_vm *vm);
 
-/* Whether any VM is spare, or has a limit or credit. Tables have no such columns otherwise. */
-bool terms_need_columns(const struct snapshot *snapshot);
+enum term {
+	TERM_CLASS,
+	TERM_RESERVE,
+	TERM_LIMIT,
+	TERM_BASELINE,
+	TERM_CREDIT,
+	NR_TERMS,
+};
 
-/* Each cell has a blank before it. Without @all, there is only the one for the credit. */
-struct terms_text terms_titles(bool all);
-struct terms_text terms_cells(const struct snapshot_vm *vm, bool all);
+struct terms_columns {
+	unsigned int shown; /* a bit for each term */
+	int class_width;
+	size_t name_width; /* that a table should leave for the VMs' captions */
+};
+
+/* A table has only the columns that say something of a VM that --vm has chosen. */
+struct terms_columns terms_columns(const struct snapshot *snapshot);
+
+/* Each cell has a blank before it. */
+struct terms_text terms_titles(struct terms_columns columns);
+struct terms_text terms_cells(const struct snapshot_vm *vm, struct terms_columns columns);

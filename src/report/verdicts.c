@@ -28,6 +28,7 @@ static json_t *pack_finding(const struct finding *finding)
 	object = put(object, "severity", json_string(severity_names[finding->severity]));
 	object = put(object, "vm", pack_text(finding->vm->identity.name));
 	object = put(object, "pid", json_integer(finding->vm->pid));
+	object = put_aliases(object, finding->vm);
 	object = put(object, "loss", json_real(finding->loss));
 	object = put(object, "evidence", pack_text(finding->evidence));
 	object = put(object, "culprit", pack_culprit(&finding->culprit));

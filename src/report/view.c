@@ -32,6 +32,19 @@ static int compare_vms(const void *left, const void *right, void *context)
 	return view->reversed ? -order : order;
 }
 
+static bool passes(const struct snapshot_vm *vm, const char *filter)
+{
+	if (strcasestr(vm->identity.name, filter) || strcasestr(vm_caption(vm).text, filter))
+		return true;
+	if (!vm->tags)
+		return false;
+	tags_for_each(tag, vm->tags) {
+		if (strcasecmp(tag, filter) == 0)
+			return true;
+	}
+	return false;
+}
+
 int view_rows(const struct view *view, const struct snapshot *snapshot, struct rows *ret)
 {
 	struct rows rows = { .vms = calloc(snapshot->nr_vms + 1, sizeof(*rows.vms)) };
@@ -39,7 +52,7 @@ int view_rows(const struct view *view, const struct snapshot *snapshot, struct r
 	if (!rows.vms)
 		return -ENOMEM;
 	array_for_each(vm, snapshot->vms, snapshot->nr_vms)
-		if (strcasestr(vm->identity.name, view->filter))
+		if (!vm->is_left_out && passes(vm, view->filter))
 			rows.vms[rows.nr++] = vm;
 	qsort_r(rows.vms, rows.nr, sizeof(*rows.vms), compare_vms, (void *)view);
 	for (size_t i = 0; i < rows.nr; i++)

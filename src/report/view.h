@@ -25,7 +25,7 @@ enum view_key {
 struct view {
 	int sort;
 	bool reversed;
-	char filter[64]; /* a part of the name, in any letter case */
+	char filter[64]; /* a part of the caption, or a tag, in any letter case */
 	bool typing;	 /* the filter */
 	bool helping;
 	pid_t selected;	     /* 0 for the first row */

@@ -49,9 +49,8 @@ struct chronicle {
 	/* These are filled in by the caller, beforehand. */
 	struct when_span span;
 	bool compares;
-	struct when_span change; /* which lies between the sides, and may be empty */
-	bool (*selects)(const void *context, const struct snapshot_vm *vm);
-	const void *context;
+	struct when_span change;	   /* which lies between the sides, and may be empty */
+	const struct selection *selection; /* NULL for all VMs */
 
 	struct period periods[NR_SIDES];
 	struct track *tracks; /* all VMs, whether or not they are selected */

@@ -1,11 +1,51 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "stats/vm.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+
+unsigned int vm_vmid(const struct snapshot_vm *vm)
+{
+	unsigned int vmid;
+
+	if (vm->identity.manager != MANAGER_PROXMOX)
+		return 0;
+	return text_match_number(vm->identity.id, "", "", &vmid) ? vmid : 0;
+}
+
+struct vm_caption vm_caption(const struct snapshot_vm *vm)
+{
+	const char *name = vm->identity.name, *title = vm->identity.title;
+	struct vm_caption caption;
+
+	if (vm_vmid(vm))
+		snprintf(caption.text, sizeof(caption.text), "%s [VMID %u]", name, vm_vmid(vm));
+	else if (!*title || strcmp(title, name) == 0)
+		text_copy(caption.text, sizeof(caption.text), name);
+	else if (vm->identity.manager == MANAGER_KUBEVIRT) /* Its title is its name, respelled. */
+		text_copy(caption.text, sizeof(caption.text), title);
+	else
+		snprintf(caption.text, sizeof(caption.text), "%s [%s]", name, title);
+	return caption;
+}
+
+int vm_set_tags(struct snapshot_vm *vm, const struct tags *tags)
+{
+	free(TAKE(vm->tags));
+	if (vm->identity.manager == MANAGER_LIBVIRT)
+		text_copy(vm->identity.title, sizeof(vm->identity.title), tags ? tags->title : "");
+	if (!tags || (!tags->text[0] && !tags->title[0]))
+		return 0;
+	vm->tags = malloc(sizeof(*tags));
+	if (!vm->tags)
+		return -ENOMEM;
+	*vm->tags = *tags;
+	return 0;
+}
 
 const struct terms *vm_terms(const struct snapshot_vm *vm)
 {
@@ -95,12 +135,14 @@ cpu_set_t vm_cpus(const struct snapshot_vm *vm)
 int vm_copy(const struct snapshot_vm *vm, struct snapshot_vm *ret)
 {
 	AUTO(vm_free) struct snapshot_vm copy = *vm;
-	int err = 0;
+	int err;
 
+	copy.tags = NULL;
 	copy.vcpus = NULL;
 	copy.threads = NULL;
 	copy.cgroups = NULL;
 	copy.nr_vcpus = copy.nr_threads = copy.nr_cgroups = 0;
+	err = vm->tags ? vm_set_tags(&copy, vm->tags) : 0;
 	array_for_each(vcpu, vm->vcpus, vm->nr_vcpus)
 		err = err ?: ARRAY_APPEND(copy.vcpus, copy.nr_vcpus, *vcpu);
 	array_for_each(thread, vm->threads, vm->nr_threads)
@@ -122,5 +164,6 @@ void vm_free(struct snapshot_vm *vm)
 	free(vm->cgroups);
 	free(vm->threads);
 	free(vm->vcpus);
+	free(vm->tags);
 	*vm = (struct snapshot_vm){ 0 };
 }

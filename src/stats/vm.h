@@ -7,6 +7,7 @@
 #include "stats/figure.h"
 #include "stats/memory.h"
 #include "stats/sched_report.h"
+#include "stats/tags.h"
 
 #define NO_CGROUP (-1)
 
@@ -22,14 +23,16 @@ enum manager {
 struct vm_identity {
 	char name[VM_NAME_SIZE];
 	char vmm[32];
-	char id[72];   /* Proxmox's VMID, Firecracker's id or a UUID; may be empty */
-	char uuid[40]; /* may be empty */
+	char id[72];		/* Proxmox's VMID, Firecracker's id or a UUID; may be empty */
+	char uuid[40];		/* may be empty */
+	char title[TITLE_SIZE]; /* libvirt's, Nova's, or KubeVirt's NAMESPACE/NAME; may be empty */
 	enum manager manager;
-	unsigned int nr_vcpus; /* that QEMU was asked for */
-	unsigned int nr_nodes; /* virtual ones */
-	bool has_own_name;     /* which was given to the VM as such */
-	bool asked_for_kvm;    /* perhaps with emulation to fall back on */
-	bool halts_in_guest;   /* so that an idle vCPU looks busy to the host */
+	unsigned int nr_vcpus;	 /* that QEMU was asked for */
+	unsigned int nr_nodes;	 /* virtual ones */
+	bool has_own_name;	 /* which was given to the VM as such */
+	bool is_named_by_socket; /* of Firecracker's API */
+	bool asked_for_kvm;	 /* perhaps with emulation to fall back on */
+	bool halts_in_guest;	 /* so that an idle vCPU looks busy to the host */
 };
 
 enum thread_kind {
@@ -145,11 +148,14 @@ struct snapshot_vm {
 	pid_t inner_pid; /* in its own pid namespace */
 	uint64_t start_ticks;
 	struct vm_identity identity;
-	bool unnamed;	 /* its command line was late, and the identity has to do without */
-	bool emulated;	 /* by QEMU's TCG */
-	int fd;		 /* KVM's, in the VMM; -1 if it has none */
-	pid_t creator;	 /* the thread that its directory in debugfs is named after, or 0 */
-	bool has_device; /* that is passed through, so that it cannot migrate */
+	struct tags *tags; /* NULL if it has neither a tag nor a title, or they are unread */
+	int64_t tagged_ms; /* when they were last asked for, or 0 */
+	bool is_left_out;  /* by --vm */
+	bool unnamed;	   /* its command line was late, and the identity has to do without */
+	bool emulated;	   /* by QEMU's TCG */
+	int fd;		   /* KVM's, in the VMM; -1 if it has none */
+	pid_t creator;	   /* the thread that its directory in debugfs is named after, or 0 */
+	bool has_device;   /* that is passed through, so that it cannot migrate */
 	bool has_private_memory;
 	uint64_t memory_bytes; /* resident */
 	uint64_t allowed_nodes;
@@ -174,6 +180,20 @@ struct snapshot_vm {
 		*steered; /* the same for the affinity backend, which counts nothing */
 	struct figure figures[NR_FIGURES];
 };
+
+/* Proxmox's, or 0. */
+unsigned int vm_vmid(const struct snapshot_vm *vm);
+
+/* Raw text, such as "web", "web [VMID 107]" or "instance-0000002a [shop]". */
+struct vm_caption {
+	char text[VM_NAME_SIZE + TITLE_SIZE + 4];
+};
+
+/* What reports call a VM. A tenant may choose a title, so that never hides the name. */
+struct vm_caption vm_caption(const struct snapshot_vm *vm);
+
+/* Gives the VM a copy of @tags, which may be NULL, and their title. Returns 0 or -ENOMEM. */
+int vm_set_tags(struct snapshot_vm *vm, const struct tags *tags);
 
 /* These give NULL if there is none. */
 const struct terms *vm_terms(const struct snapshot_vm *vm);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A command line as /proc has it, taken for a VMM's and for our own. */
+#include "cli/command_line.h"
 #include "base/array.h"
 #include "base/text.h"
-#include "cli/command_line.h"
 #include "fuzz.h"
 #include "host/vmm.h"
 #include "numa/virtual_nodes.h"

@@ -7,9 +7,10 @@
 #include "config/source.h"
 #include "fuzz.h"
 
-static const struct tags tags = { "gold" };
-static const struct vm_label label = { "web-1", "/qemu.slice/104.scope",
-				       "6f1c2a9e-3b7d-4c58-9a10-5e8f7d2b4c63", &tags };
+static const struct tags tags = { .text = "gold" };
+static const struct vm_label label = {
+	"web-1", "/qemu.slice/104.scope", "6f1c2a9e-3b7d-4c58-9a10-5e8f7d2b4c63", &tags, "shop", 0
+};
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -17,8 +17,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "host/governors.h"
 #include "hint/device.h"
+#include "host/governors.h"
 #include "sched/mechanism.h"
 #include "sched/memory_key.h"
 

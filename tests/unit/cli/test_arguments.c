@@ -35,8 +35,8 @@ static void options_accumulate(void **state)
 		parse("run --vm a --disable io,ipi --vm=b* --disable=boost --dry-run", &args), 0);
 	assert_string_equal(args.command->name, "run");
 	assert_string_equal(args.state_dir, "/run/kvmsched");
-	assert_int_equal(args.nr_vm_globs, 2);
-	assert_string_equal(args.vm_globs[1], "b*");
+	assert_int_equal(args.vms.nr, 2);
+	assert_string_equal(args.vms.selectors[1].word, "b*");
 	assert_int_equal(args.disabled_mechanisms, MECHANISM_BIT(MECHANISM_IO) |
 							   MECHANISM_BIT(MECHANISM_IPI) |
 							   MECHANISM_BIT(MECHANISM_BOOST));

@@ -158,7 +158,7 @@ static void sections_pick_by_range_tag_uuid_and_service(void **state)
 	struct config config = read_text("[vmid 100 - 199]\nlimit = 1\n[tag gold*]\nlimit = 2\n"
 					 "[uuid 6F1C2A9E-3B7D-4C58-9A10-5E8F7D2B4C63]\nlimit = 3\n"
 					 "[service corosync]\nreserve = 0.5\n");
-	const struct tags gold = { "a\0Gold-2" }, other = { "no-gold" };
+	const struct tags gold = { .text = "a\0Gold-2" }, other = { .text = "no-gold" };
 
 	assert_false(SETTINGS("a", "/qemu.slice/99.scope").are_set);
 	assert_true(SETTINGS("a", "/qemu.slice/100.scope").are_set);

@@ -112,6 +112,7 @@ int fake_host_setup(void **state)
 
 	snprintf(state_dir, sizeof(state_dir), "%s/state", fixture_root());
 	fake = (struct backend){ .nr_vcpus = 1 };
+	free(fake_settings.vms.selectors);
 	fake_settings = (struct daemon_settings){
 		.root = fixture_root(),
 		.state_dir = state_dir,
@@ -119,4 +120,9 @@ int fake_host_setup(void **state)
 		.mechanisms = MECHANISM_BIT(MECHANISM_SCATTER) | MECHANISM_BIT(MECHANISM_IO),
 	};
 	return 0;
+}
+
+void fake_select(const char *word)
+{
+	assert_int_equal(selection_add(&fake_settings.vms, word, true), 0);
 }

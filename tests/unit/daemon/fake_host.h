@@ -40,3 +40,6 @@ extern struct backend fake;
 extern struct daemon_settings fake_settings;
 
 int fake_host_setup(void **state);
+
+/* As `run --vm` does. */
+void fake_select(const char *word);

@@ -116,8 +116,7 @@ static void a_stuck_vm_holds_up_nothing(void **state)
 	assert_int_equal(mkfifo(fixture_path("proc/10/cmdline"), 0600), 0);
 	fake.first_vm = 10;
 	fake.nr_vms = 1;
-	fake_settings.vm_globs = (const char *[]){ "web" };
-	fake_settings.nr_vm_globs = 1;
+	fake_select("web");
 	assert_int_equal(send_and_wait(spawn(), SIGTERM), 0);
 }
 

@@ -214,14 +214,13 @@ static void assert_selections(struct supervisor *supervisor, unsigned int nr, pi
 
 static void vms_are_judged_once_for_each_load(void **state)
 {
-	static const char *const globs[] = { "db", "web-*" };
 	AUTO(supervisor_stop) struct supervisor supervisor = { 0 };
 
 	fixture_process(10, "kvm", "kvm|-name|web-1");
 	fixture_process(11, "kvm", "kvm|-name|mail");
 	fixture_process(12, "kvm", "kvm|-name|db");
-	fake_settings.vm_globs = globs;
-	fake_settings.nr_vm_globs = 2;
+	fake_select("db");
+	fake_select("web-*");
 	fake.first_vm = 10;
 	fake.nr_vms = 2;
 	supervisor = start();
@@ -339,13 +338,12 @@ static void a_user_gets_no_reservation_by_a_name(void **state)
 
 static void a_pattern_that_matches_no_vm_is_warned_of_once(void **state)
 {
-	static const char *const globs[] = { "db", "qemu-system-x86" };
 	AUTO(supervisor_stop) struct supervisor supervisor = { 0 };
 	const char *log;
 
 	fixture_process(10, "kvm", "kvm|-name|db");
-	fake_settings.vm_globs = globs;
-	fake_settings.nr_vm_globs = 2;
+	fake_select("db");
+	fake_select("qemu-system-x86");
 	fake.first_vm = 10;
 	fake.nr_vms = 1;
 	assert_int_equal(supervisor_start(&supervisor, &fake_settings, 0), 0);

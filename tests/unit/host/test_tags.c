@@ -37,7 +37,7 @@ static const char *read_tags(enum manager manager, const char *name, const char 
 	static char joined[TAGS_SIZE];
 	AUTO_CLOSE int root_fd = file_open_dir(AT_FDCWD, "%s", fixture_root());
 	struct tags_query query = { .pid = PID, .manager = manager };
-	struct tags tags = { "last" };
+	struct tags tags = { .text = "last" };
 	char *end = joined;
 	int err;
 
