@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "daemon/state_dir.h"
-#include "report/json_parse.h"
+#include "report/daemon_json.h"
 
 static int connect_to(const char *state_dir)
 {

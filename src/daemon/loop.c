@@ -16,7 +16,7 @@
 #include "daemon/reread.h"
 #include "daemon/server.h"
 #include "daemon/supervisor.h"
-#include "report/json.h"
+#include "report/daemon_json.h"
 
 /* For a VM's memory lock. What is late is picked up at the next tick. */
 #define PATIENCE_MS 50

@@ -7,8 +7,7 @@
 #include "base/array.h"
 #include "base/cpus.h"
 #include "history/fields.h"
-#include "report/json.h"
-#include "report/json_parse.h"
+#include "report/daemon_json.h"
 #include "report/pack.h"
 
 /* Reals are kept as integers, which are quicker to write and compress better. */

@@ -8,6 +8,3 @@
 char *report_status_json(const struct snapshot *snapshot);
 char *report_vms_json(const struct snapshot *snapshot);
 char *report_top_json(const struct snapshot *snapshot);
-
-/* What the daemon tells its clients: the snapshot's daemon and sched. See json_parse.h. */
-char *report_daemon_json(const struct snapshot *snapshot);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What a client gets from the control socket. The daemon reads nothing from it. */
 #include "fuzz.h"
+#include "report/daemon_json.h"
 #include "report/json.h"
-#include "report/json_parse.h"
 #include "report/metrics.h"
 #include "report/table.h"
 

@@ -5,8 +5,8 @@
 #include "base/cleanup.h"
 #include "base/cpus.h"
 #include "fixture.h"
+#include "report/daemon_json.h"
 #include "report/json.h"
-#include "report/json_parse.h"
 #include "report/table.h"
 #include "sched/mechanism.h"
 
