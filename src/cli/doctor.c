@@ -23,8 +23,9 @@ struct choice {
 static bool selects(const void *context, const struct snapshot_vm *vm, unsigned int *ret_ignored)
 {
 	const struct choice *choice = context;
-	const struct vm_label label = selection_label(vm);
+	struct vm_label label = selection_label(vm);
 
+	label.vmid = 0; /* A section goes by the cgroup, as it does in the daemon. */
 	*ret_ignored = vm->is_left_out ? 0 : config_ignored(&choice->config, &label);
 	return !vm->is_left_out;
 }

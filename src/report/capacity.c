@@ -67,11 +67,11 @@ static void print_pool(FILE *out, const char *name, const struct pool *pool)
 
 static void print_vm(FILE *out, const struct snapshot *snapshot, const struct snapshot_vm *vm)
 {
-	char name[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
+	char name[TEXT_ESCAPED_SIZE(sizeof(struct vm_caption))];
 
 	fprintf(out, "%7d %5zu %6.2f %6.2f %6.1fG  %s%s%s\n", vm->pid, vm->nr_vcpus,
 		demand_claimed(snapshot, vm), demand_met(vm), (double)vm->memory_bytes / GIB,
-		text_escape(name, sizeof(name), vm->identity.name),
+		text_escape(name, sizeof(name), vm_caption(vm).text),
 		vm->has_device ? " (passthrough)" : "",
 		demand_gives_way(snapshot, vm) ? " (spare)" : "");
 }
@@ -270,7 +270,7 @@ static json_t *pack_vm(const struct snapshot *snapshot, const char *name_key,
 {
 	json_t *object = put(json_object(), name_key, pack_text(vm->identity.name));
 
-	object = put(object, "pid", json_integer(vm->pid));
+	object = put_aliases(put(object, "pid", json_integer(vm->pid)), vm);
 	object = put(object, "demand", json_real(demand_claimed(snapshot, vm)));
 	object = put(object, "demand_range",
 		     pack_range(demand_meek_cgroup(snapshot, vm) ? (struct range){ 0 }

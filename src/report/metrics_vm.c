@@ -43,6 +43,8 @@ static void write_info(struct metrics_writer *w)
 	series_label(w, "class", vm_terms(vm) ? class_names[vm_terms(vm)->class] : "");
 	series_label(w, "vm_namespace", namespace);
 	series_label(w, "vm_name", name ? name + 1 : vm->identity.name);
+	series_label(w, "uuid", vm->identity.uuid);
+	series_label(w, "title", vm->identity.title);
 	series_end(w, 1);
 }
 

@@ -213,8 +213,9 @@ static bool fits(struct layout layout, size_t width)
 /* Columns give way to the names in a fixed order, so that none comes and goes with the load. */
 static struct layout lay_out(const struct snapshot *snapshot, const struct view *view, size_t width)
 {
-	static const enum figure_id figures[] = { FIGURE_BOOSTS, FIGURE_POLL, FIGURE_SPINS,
-						  FIGURE_IO_RUN, FIGURE_STACKED };
+	static const enum figure_id figures[] = { FIGURE_BOOSTS, FIGURE_POLL,	 FIGURE_SPINS,
+						  FIGURE_IO_RUN, FIGURE_STACKED, FIGURE_REMOTE,
+						  FIGURE_IO_WAIT };
 	static const enum term terms[] = { TERM_BASELINE, TERM_LIMIT };
 	struct layout layout = { figures_shown(snapshot), terms_columns(snapshot) };
 

@@ -135,7 +135,8 @@ def test_top_in_a_terminal(terminal, host, no_color):
     terminal.start(f"NO_COLOR={no_color}", KVMSCHED, "top", "--interval=200ms", *host)
     screen = terminal.shows(r"NAME\ne .* 100 .* starved$")
     assert "CPU  0:e " in screen and '\\x1b]0;x\\x07' in screen
-    assert " 数据库数据库数\n" in screen and "q quit" in screen.splitlines()[23]
+    # Figures give way to the name, and what is still too long is cut between two characters.
+    assert f" {'数据库' * 5}\n" in screen and "q quit" in screen.splitlines()[23]
 
     terminal.shows(r"NAME\nd .*\n(.*\n){3}e ", "r")
     assert (RED in terminal.tmux("capture-pane", "-p", "-e")) == (not no_color)

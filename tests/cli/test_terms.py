@@ -104,7 +104,16 @@ def test_tables_show_limits_and_credit(host, command):
     text = host.run(*command).stdout
     assert re.search(r"LIMIT  BASE CREDIT +NAME", text)
     assert re.search(r"1.50  0.50  10min +tenant-vps", text)
-    assert re.search(r"- +-  spare +tenant-ci", text)
+    assert re.search(r"spare +- +- +-  spare +tenant-ci", text)
+    assert re.search(r"normal +1.00 +- +- +- +tenant-late", text)
+    assert max(len(line) for line in text.splitlines() if "tenant" in line) <= 80
+
+
+def test_status_says_what_the_operator_calls_a_vm(host):
+    (host.root / "run/libvirt/qemu").mkdir(parents=True)
+    (host.root / "run/libvirt/qemu/tenant-db.xml").write_text(
+        "<domstatus pid='100'><domain><title>Books</title></domain></domstatus>")
+    assert "tenant-db [Books] (pid 100) has 2.00 CPUs" in host.run("status").stdout
 
 
 def test_metrics_show_them_too(host):

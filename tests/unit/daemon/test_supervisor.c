@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -354,6 +355,43 @@ static void a_pattern_that_matches_no_vm_is_warned_of_once(void **state)
 	assert_null(strstr(strstr(log, "matches no") + 1, "matches no"));
 }
 
+static void start_proxmox_vm(pid_t pid, unsigned int vmid, const char *name)
+{
+	char text[64];
+
+	snprintf(text, sizeof(text), "kvm|-id|%u|-name|%s", vmid, name);
+	fixture_process(pid, "kvm", text);
+	snprintf(text, sizeof(text), "0::/qemu.slice/%u.scope\n", vmid);
+	fixture_write(text, "proc/%d/cgroup", pid);
+	fake.first_vm = 10;
+	fake.nr_vms++;
+}
+
+static void a_vm_cannot_choose_itself_by_its_name_or_its_tag(void **state)
+{
+	AUTO(supervisor_stop) struct supervisor supervisor = { 0 };
+
+	start_proxmox_vm(10, 107, "web");
+	start_proxmox_vm(11, 108, "tagged");
+	fixture_write("tags: gold\n", "etc/pve/qemu-server/108.conf");
+	start_proxmox_vm(12, 109, "mail");
+	fixture_write("tags: db;107\n", "etc/pve/qemu-server/109.conf");
+	fake_select("107");
+	fake_select("db");
+	fake_select("tag:gold");
+	supervisor = start();
+	for (int second = 0; second < 10; second++) {
+		assert_int_equal(tick(&supervisor), 0);
+		if (second == 3) {
+			start_proxmox_vm(13, 110, "107");
+			start_proxmox_vm(14, 111, "tag:gold");
+		}
+	}
+	assert_int_equal(fake.nr_selections, 2);
+	assert_in_range(fake.last_pid, 10, 11);
+	assert_false(fake.last_terms.opted_out);
+}
+
 static void shares_follow_the_kernel_unless_configured(void **state)
 {
 	AUTO(supervisor_stop) struct supervisor supervisor = start();
@@ -390,6 +428,7 @@ int main(void)
 		fake_host_test(reservations_are_fitted_again_as_vms_come_and_go),
 		fake_host_test(a_user_gets_no_reservation_by_a_name),
 		fake_host_test(a_pattern_that_matches_no_vm_is_warned_of_once),
+		fake_host_test(a_vm_cannot_choose_itself_by_its_name_or_its_tag),
 		fake_host_test(shares_follow_the_kernel_unless_configured),
 	};
 

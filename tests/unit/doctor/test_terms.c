@@ -114,9 +114,9 @@ static void check_row(void *context, enum style style, const char *line)
 {
 	unsigned int *nr_rows = context;
 
-	if (strstr(line, " - web"))
+	if (strstr(line, " normal web"))
 		assert_int_equal((*nr_rows)++, 0);
-	if (strstr(line, " spare ci")) {
+	if (strstr(line, " spare  ci")) {
 		assert_int_equal((*nr_rows)++, 1);
 		assert_int_equal(style, STYLE_PLAIN);
 	}

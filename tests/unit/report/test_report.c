@@ -121,7 +121,8 @@ static void vms_as_json(void **state)
 {
 	assert_json(report_vms_json(&busy),
 		    "{'schema':1,'vms':[{'name':'web','pid':10,'vmm':'qemu','accel':'kvm',"
-		    "'manager':'proxmox','id':'104','memory_bytes':0,'passthrough':false,"
+		    "'manager':'proxmox','id':'104','vmid':104,'uuid':null,'title':null,"
+		    "'tags':[],'memory_bytes':0,'passthrough':false,"
 		    "'vcpus':[{'index':1,'tid':12,'id':4,'spins':6,'boosts':5}],'threads':[],"
 		    "'cgroup_version':2,'cgroups':[],'source':'scheduler','class':'latency',"
 		    "'opted_out':false,'whole_cores':false,'reserve':0.25,'reserved':0.25,"
@@ -134,7 +135,8 @@ static void vms_as_json(void **state)
 		    "'vhost':{'run_ns':4,'wait_ns':5,'throttled_ns':6},"
 		    "'vmm':{'run_ns':7,'wait_ns':8,'throttled_ns':9}}}},"
 		    "{'name':'\\\\x1b[2J\\\\xff','pid':20,'vmm':'v\\\\x0amm','accel':'kvm',"
-		    "'manager':null,'id':null,'memory_bytes':0,'passthrough':false,"
+		    "'manager':null,'id':null,'vmid':null,'uuid':null,'title':null,"
+		    "'tags':[],'memory_bytes':0,'passthrough':false,"
 		    "'vcpus':[{'index':0,'tid':null}],'threads':[],"
 		    "'cgroup_version':2,'cgroups':[],'source':'proc','class':null,"
 		    "'opted_out':null,'whole_cores':null,'reserve':null,'reserved':null,"
@@ -149,9 +151,22 @@ static void tables(void **state)
 	assert_contains(status, "active:     yes\n");
 	assert_contains(status, "ipi is unavailable: absent\n");
 	assert_contains(status, "cgroup 77 throttled 3 times");
-	assert_contains(table, "10        50  2.00  0.50    90s  web\n");
+	assert_contains(table, "0.0s latency  0.25  2.00  0.50    90s  web [VMID 104]\n");
 	assert_contains(table, "v\\x0amm");
 	assert_contains(table, "-  \\x1b[2J\\xff\n");
+}
+
+static void counters_are_shown_where_there_is_room(void **state)
+{
+	struct snapshot_vm vm = busy.vms[0];
+	struct sched_vm plain = { .counters = vm.sched->counters };
+	char text[256] = "";
+	FILE *out = fmemopen(text, sizeof(text), "w");
+
+	vm.sched = &plain;
+	report_vms_table(&(struct snapshot){ .has_daemon = true, .vms = &vm, .nr_vms = 1 }, out);
+	fclose(out);
+	assert_contains(text, "0.0s      0.0s        10        50  web");
 }
 
 static void the_daemons_document_survives_the_trip(void **state)
@@ -220,6 +235,7 @@ int main(void)
 		cmocka_unit_test(status_as_json),
 		cmocka_unit_test(vms_as_json),
 		cmocka_unit_test(tables),
+		cmocka_unit_test(counters_are_shown_where_there_is_room),
 		cmocka_unit_test(the_daemons_document_survives_the_trip),
 		cmocka_unit_test(a_spent_vm_keeps_its_baseline_on_the_trip),
 		cmocka_unit_test(the_affinity_backend_is_active_but_counts_nothing),

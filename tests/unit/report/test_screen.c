@@ -58,7 +58,7 @@ static void keys_sort_filter_and_open(void **state)
 	assert_contains(text, "quota 50000 us of 100000 in /web");
 	assert_contains(after(&host, &view, "?"), "steal time");
 	assert_contains(after(&host, &view, "?\033\033"), "x1b");
-	assert_contains(after(&host, &view, "/none\n\nj"), "No VM's name");
+	assert_contains(after(&host, &view, "/none\n\nj"), "No VM matches");
 }
 
 static void a_large_host_fits_too(void **state)
