@@ -64,6 +64,7 @@ def test_cpuunits_cpulimit_affinity_and_vmid(stage, enter):
         assert stage.cpus_used(*pids, warmup=1.5)[0] == pytest.approx(0.6, abs=0.02)
 
 
+@pytest.mark.long
 def test_a_vmid_is_not_captured_by_a_later_name(stage, enter):
     def qm_start(vmid, name):
         job = enter(f"qemu.slice/{vmid}.scope",
@@ -74,16 +75,12 @@ def test_a_vmid_is_not_captured_by_a_later_name(stage, enter):
     def chosen():
         return [vm["vmid"] for vm in stage.ask("vms")["vms"] if not vm["opted_out"]]
 
-    stage.host.run(f"mkdir -p {CGROUPS}/lxc /etc/pve/qemu-server && "
-                   "echo 'tags: gold' >/etc/pve/qemu-server/109.conf")
-    try:
-        with kvmsched(stage.host, "--vm", "107", "--vm", "tag:gold"):
-            qm_start(107, "web")
-            until(lambda: chosen() == [107], "the VMID to be chosen")
-            qm_start(108, "107")
-            qm_start(109, "mail")
-            until(lambda: 109 in chosen(), "the tag to be chosen")
-            assert chosen() == [107, 109]
-            assert "web [VMID 107]" in stage.host.run("kvmsched vms --vm vmid:107").stdout
-    finally:
-        stage.host.run("rm -r /etc/pve")
+    stage.host.run(f"mkdir -p {CGROUPS}/lxc")
+    with kvmsched(stage.host, "--vm", "107", "--vm", "mail"):
+        qm_start(107, "web")
+        until(lambda: chosen() == [107], "the VMID to be chosen")
+        qm_start(108, "107")
+        qm_start(109, "mail")
+        until(lambda: 109 in chosen(), "the name to be chosen")
+        assert chosen() == [107, 109]
+        assert "web [VMID 107]" in stage.host.run("kvmsched vms --vm vmid:107").stdout

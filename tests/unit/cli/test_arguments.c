@@ -65,7 +65,7 @@ static void mistakes_are_named(void **state)
 	assert_refused("trial --duration 25h", "from 12s to 24h");
 	assert_refused("trial --dry-run", "unknown option");
 	assert_refused("top --count 0", "from 1 up");
-	assert_refused("check-config --json", "missing argument 'FILE'");
+	assert_refused("hint", "missing argument 'NAME'");
 	assert_refused("check-config a b", "unexpected argument 'b'");
 	assert_refused("status --json=yes", "--json takes no value");
 	memset(long_path + strlen(long_path), 'x', 120);

@@ -114,7 +114,7 @@ static void check_row(void *context, enum style style, const char *line)
 {
 	unsigned int *nr_rows = context;
 
-	if (strstr(line, " normal web"))
+	if (strstr(line, " -      web"))
 		assert_int_equal((*nr_rows)++, 0);
 	if (strstr(line, " spare  ci")) {
 		assert_int_equal((*nr_rows)++, 1);
