@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "report/trial.h"
+#include "host/namer.h"
 
 #include <errno.h>
 #include <string.h>
@@ -224,6 +225,22 @@ static bool has_subject(const struct session *session)
 	return false;
 }
 
+/*
+ * It settles what --vm means before any daemon starts, so that every period has the same VMs. The
+ * later snapshots inherit the titles.
+ */
+static bool choose_vms(struct session *session)
+{
+	AUTO(namer_free) struct namer namer = { 0 };
+	const struct selection selection = session->settings.vms;
+
+	namer_apply(&namer, session->settings.root, &session->snapshot);
+	if (selection_mark(selection, &session->snapshot))
+		return true;
+	log_error("--vm matches no VM; a title or a tag needs 'title:' or 'tag:' in front");
+	return false;
+}
+
 static int conduct(struct session *session)
 {
 	struct trial *trial = &session->trial;
@@ -233,7 +250,7 @@ static int conduct(struct session *session)
 
 	if (err)
 		return err;
-	if (!has_subject(session))
+	if (!has_subject(session) || !choose_vms(session))
 		return -ENODEV;
 	trial->run_options = spell_options(session->args, false);
 	trial->probe_options = spell_options(session->args, true);

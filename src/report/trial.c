@@ -16,7 +16,7 @@
 #define LABEL "%-11s"
 
 struct name {
-	char text[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
+	char text[TEXT_ESCAPED_SIZE(sizeof(struct vm_caption))];
 };
 
 /* The VMs, from the greatest gain to the greatest harm. */
@@ -31,6 +31,11 @@ static struct name name_of(const char *raw)
 
 	text_escape(name.text, sizeof(name.text), raw);
 	return name;
+}
+
+static struct name caption_of(const struct trial_vm *vm)
+{
+	return name_of(vm_caption(&(struct snapshot_vm){ .identity = vm->identity }).text);
 }
 
 static double percent_of(double gain)
@@ -83,7 +88,7 @@ static void print_line(FILE *out, const struct trial_vm *vm, int name_columns)
 {
 	const char *why_not = series_why_not(&vm->series[TRIAL_WAIT]);
 
-	fprintf(out, "%-*s %7d  ", name_columns, name_of(vm->name).text, vm->pid);
+	fprintf(out, "%-*s %7d  ", name_columns, caption_of(vm).text, vm->pid);
 	if (why_not) {
 		fprintf(out, "unknown: %s\n", why_not);
 		return;
@@ -103,7 +108,7 @@ static void print_table(FILE *out, struct ranking ranking)
 	size_t columns = strlen("VM");
 
 	array_for_each(vm, ranking.vms, ranking.nr)
-		columns = greater(columns, strlen(name_of((*vm)->name).text));
+		columns = greater(columns, strlen(caption_of(*vm).text));
 	columns = lesser(columns, MOST_NAME_COLUMNS);
 	fprintf(out, "\n%-*s %7s  %14s  %14s  %6s  %s\n", (int)columns, "VM", "PID", "STEAL, %",
 		"CPU TIME, CPUs", "SPEED", "OUTCOME");
@@ -141,7 +146,7 @@ static void print_those(FILE *out, struct ranking ranking, enum vm_outcome outco
 		if (vm->outcome != outcome || nr++ >= MOST_NAMED)
 			continue;
 		fprintf(out, nr > 1 ? "%s" : LABEL, nr > 1 ? ", " : label);
-		fputs(name_of(vm->name).text, out);
+		fputs(caption_of(vm).text, out);
 		if (outcome != OUTCOME_UNKNOWN)
 			fprintf(out, " (%+.0f%%)", percent_of(vm->gain.mean));
 	}
@@ -161,7 +166,7 @@ static void print_grave(FILE *out, struct ranking ranking)
 
 		if (vm->is_grave)
 			fprintf(out, LABEL "%s %s %.0f%% of its speed\n",
-				nr++ ? "" : "Grave:", name_of(vm->name).text,
+				nr++ ? "" : "Grave:", caption_of(vm).text,
 				vm->outcome == OUTCOME_LOST ? "lost" : "may have lost",
 				-percent_of(vm->gain.mean));
 	}

@@ -61,7 +61,8 @@ static json_t *pack_vm(const struct trial_vm *vm)
 {
 	json_t *object = json_object();
 
-	object = put(object, "name", pack_text(vm->name));
+	object = put(object, "name", pack_text(vm->identity.name));
+	object = put_aliases(object, &(struct snapshot_vm){ .identity = vm->identity });
 	object = put(object, "pid", json_integer(vm->pid));
 	object = put(object, "verdict", json_string(verdict_names[speed_verdict(vm)]));
 	object = put(object, "vcpus", pack_u64(vm->nr_vcpus));

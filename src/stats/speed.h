@@ -47,7 +47,7 @@ enum vm_outcome {
 struct trial_vm {
 	pid_t pid;
 	uint64_t start_ticks;
-	char name[VM_NAME_SIZE];
+	struct vm_identity identity;
 	size_t nr_vcpus;
 	double most_cpus;	  /* that its threads could use */
 	bool is_spare, has_limit; /* by its settings, in any of kvmsched's periods */

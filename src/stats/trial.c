@@ -12,7 +12,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/text.h"
 
 /* Of a false verdict on the balance, on the probe, and on any of the VMs. */
 #define RISK 0.01
@@ -32,7 +31,7 @@ struct trial_vm *trial_vm(struct trial *trial, const struct snapshot_vm *vm)
 	array_for_each(known, trial->vms, trial->nr_vms)
 		if (known->pid == vm->pid && known->start_ticks == vm->start_ticks)
 			return known;
-	text_copy(added.name, sizeof(added.name), vm->identity.name);
+	added.identity = vm->identity;
 	return ARRAY_APPEND(trial->vms, trial->nr_vms, added) ? NULL
 							      : &trial->vms[trial->nr_vms - 1];
 }

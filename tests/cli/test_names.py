@@ -11,7 +11,7 @@ import pytest
 from test_doctor_command import STALL, add_vm, write
 from test_report import found
 
-from lab.bug_report import read_archive, readable
+from lab.bug_report import read_archive
 from lab.wait import REAL_TIME
 
 TOP = Path(__file__).parents[2]

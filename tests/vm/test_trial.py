@@ -155,6 +155,14 @@ def test_a_bad_probe_ends_it(stage, probe, cause):
     assert not stage.ask("status")["active"]
 
 
+@pytest.mark.long
+@pytest.mark.machine(partitioned=True)
+def test_a_word_that_chooses_no_vm_ends_it_at_once(stage):
+    beside_a_pinned_vm(stage)
+    done = stage.host.run(f"{SHORT} --control --vm gold", check=False)
+    assert done.status == 1 and "'tag:' in front" in done.stderr
+
+
 def test_there_must_be_something_to_measure(stage):
     status, _, log = stage.host.run(SHORT, check=False)
     assert status == 1 and "no VM" in log
