@@ -2,13 +2,12 @@
 #include "config/config.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <zlib.h>
 
 #include "base/array.h"
+#include "base/chore.h"
 #include "base/cleanup.h"
 #include "config/parse.h"
 #include "config/source.h"
@@ -53,6 +52,49 @@ int config_read(const char *path, struct config *ret, struct config_errors *ret_
 		return config_parse(path, text, true, ret, ret_errors);
 	config_add_error(ret_errors, 0, "cannot read the configuration: %s", why_not);
 	return -EINVAL;
+}
+
+struct attempt {
+	char *path;
+	struct config config;
+	struct config_errors errors;
+};
+
+static void attempt_run(void *data)
+{
+	struct attempt *attempt = data;
+
+	config_read(attempt->path, &attempt->config, &attempt->errors);
+}
+
+static void attempt_free(void *data)
+{
+	AUTO_FREE struct attempt *attempt = data;
+
+	config_free(&attempt->config);
+	free(attempt->path);
+}
+
+int config_read_in_time(const char *path, struct config *ret, struct config_errors *ret_errors)
+{
+	AUTO(chore_end) struct chore *chore = NULL;
+	struct attempt *attempt = calloc(1, sizeof(*attempt));
+
+	ret_errors->nr = ret_errors->nr_unreadable = 0;
+	if (attempt && path && !(attempt->path = strdup(path)))
+		free(TAKE(attempt));
+	chore = attempt ? chore_start(attempt_run, attempt_free, attempt) : NULL;
+	attempt = chore ? chore_result(chore, CONFIG_LATE_AFTER_MS) : NULL;
+	if (attempt)
+		*ret_errors = attempt->errors;
+	else if (chore)
+		config_add_lateness(ret_errors);
+	else
+		config_add_error(ret_errors, 0, "out of memory");
+	if (!attempt || ret_errors->nr)
+		return -EINVAL;
+	*ret = TAKE(attempt->config);
+	return 0;
 }
 
 void config_free(struct config *config)
@@ -107,40 +149,4 @@ unsigned int config_ignored(const struct config *config, const struct vm_label *
 	array_for_each(rule, config->rules, config->nr_rules)
 		ignored |= rule_matches(rule, label) ? rule->ignored : 0;
 	return ignored;
-}
-
-void config_add_error(struct config_errors *errors, unsigned int line, const char *format, ...)
-{
-	struct config_error *error;
-	va_list args;
-
-	if (errors->nr == CONFIG_MAX_ERRORS)
-		return;
-	error = &errors->items[errors->nr++];
-	error->line = line;
-	error->file[0] = '\0';
-	va_start(args, format);
-	vsnprintf(error->message, sizeof(error->message), format, args);
-	va_end(args);
-}
-
-char *config_describe_error(char *buffer, size_t size, const char *path,
-			    const struct config_error *error)
-{
-	char line[16] = "";
-
-	if (error->line)
-		snprintf(line, sizeof(line), ":%u", error->line);
-	if (snprintf(buffer, size, "%s%s: %s", error->file[0] ? error->file : path ?: CONFIG_DEFAULT_PATH, line, error->message) <
-	    0)
-		*buffer = '\0';
-	return buffer;
-}
-
-void config_log_errors(const char *path, const struct config_errors *errors)
-{
-	char text[PATH_MAX];
-
-	for (size_t i = 0; i < errors->nr; i++)
-		log_error("%s", config_describe_error(text, sizeof(text), path, &errors->items[i]));
 }

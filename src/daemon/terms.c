@@ -6,7 +6,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
-#include "daemon/vm_table.h"
+#include "daemon/services.h"
 #include "host/cgroup.h"
 #include "host/kernel.h"
 #include "host/limits.h"
@@ -15,7 +15,7 @@
 
 struct terms terms_usual(const struct daemon_settings *settings)
 {
-	return (struct terms){ .opted_out = settings->nr_vm_globs > 0 };
+	return (struct terms){ .opted_out = settings->vms.nr > 0 };
 }
 
 static bool terms_equal(struct terms a, struct terms b)

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "doctor/diagnosis.h"
+#include "doctor/results.h"
 #include "doctor/rival.h"
 
 /* Twice the ready time at which operators of other hypervisors begin to worry. */
@@ -104,7 +104,9 @@ static inline double exam_figure(const struct exam *exam, enum figure_id id)
 
 static inline struct culprit culprit_vm(const struct snapshot_vm *vm)
 {
-	return (struct culprit){ .kind = "vm", .name = vm->identity.name, .pid = vm->pid };
+	return (struct culprit){
+		.kind = "vm", .name = vm->identity.name, .vm = vm, .pid = vm->pid
+	};
 }
 
 static inline struct culprit culprit_setting(const char *name)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "cli/arguments.h"
+#include "cli/command_line.h"
 #include "fixture.h"
 #include "sched/mechanism.h"
 
@@ -16,7 +16,7 @@ static int parse(const char *line, struct arguments *ret)
 	snprintf(words, sizeof(words), "kvmsched %s", line);
 	for (char *word = strtok(words, " "); word; word = strtok(NULL, " "))
 		argv[argc++] = word;
-	return arguments_parse(argc, argv, ret);
+	return command_line_parse(argc, argv, ret);
 }
 
 static void assert_refused(const char *line, const char *cause)
@@ -35,8 +35,8 @@ static void options_accumulate(void **state)
 		parse("run --vm a --disable io,ipi --vm=b* --disable=boost --dry-run", &args), 0);
 	assert_string_equal(args.command->name, "run");
 	assert_string_equal(args.state_dir, "/run/kvmsched");
-	assert_int_equal(args.nr_vm_globs, 2);
-	assert_string_equal(args.vm_globs[1], "b*");
+	assert_int_equal(args.vms.nr, 2);
+	assert_string_equal(args.vms.selectors[1].word, "b*");
 	assert_int_equal(args.disabled_mechanisms, MECHANISM_BIT(MECHANISM_IO) |
 							   MECHANISM_BIT(MECHANISM_IPI) |
 							   MECHANISM_BIT(MECHANISM_BOOST));
@@ -65,7 +65,7 @@ static void mistakes_are_named(void **state)
 	assert_refused("trial --duration 25h", "from 12s to 24h");
 	assert_refused("trial --dry-run", "unknown option");
 	assert_refused("top --count 0", "from 1 up");
-	assert_refused("check-config --json", "missing argument 'FILE'");
+	assert_refused("hint", "missing argument 'NAME'");
 	assert_refused("check-config a b", "unexpected argument 'b'");
 	assert_refused("status --json=yes", "--json takes no value");
 	memset(long_path + strlen(long_path), 'x', 120);
@@ -79,7 +79,7 @@ static void help_lists_a_commands_own_options(void **state)
 
 	assert_int_equal(parse("status --help", &args), 0);
 	assert_true(args.help);
-	arguments_print_help(args.command, stderr);
+	command_line_print_help(args.command, stderr);
 	help = fixture_take_log();
 	assert_contains(help, "--state-dir DIR");
 	assert_null(strstr(help, "--dry-run"));
