@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "host/schedstat.h"
 #include "host/task_stat.h"
+#include "stats/company.h"
 #include "stats/demand.h"
 
 static void read_times(int task_fd, pid_t tid, struct look *look)
@@ -68,6 +69,7 @@ static bool look_at(int task_fd, struct snapshot_thread *thread, bool always_tim
 		.cpu = stat.cpu,
 		.nice = stat.nice,
 		.rhythm = then.rhythm,
+		.company = then.company,
 		.runnable = stat.state == 'R',
 		.realtime = stat.realtime,
 	};
@@ -122,6 +124,7 @@ void looks_take(int proc_fd, struct snapshot_vm *vm, const struct snapshot_vm *o
 	}
 	vm->nr_threads = nr_alive;
 	count_stacking(vm);
+	company_note(vm);
 	array_for_each(thread, vm->threads, vm->nr_threads)
 		thread->look = thread->latest;
 }
@@ -133,4 +136,5 @@ void looks_glance(int proc_fd, struct snapshot_vm *vm)
 	array_for_each(thread, vm->threads, vm->nr_threads)
 		look_at(dir_of(vm, thread, task_fd, proc_fd), thread, false);
 	count_stacking(vm);
+	company_note(vm);
 }

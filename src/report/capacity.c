@@ -240,7 +240,7 @@ int report_capacity_text(const struct capacity_answer *answer, FILE *out)
 	array_for_each(pool, capacity->bottlenecks, capacity->nr_bottlenecks)
 		print_pool(out, name_of(pool).text, pool);
 	if (is_uncertain(capacity))
-		fprintf(out, "Waiting hides what VMs want: the demand is from %.1f to %.1f CPUs.\n",
+		fprintf(out, "What VMs want is uncertain: the demand is from %.1f to %.1f CPUs.\n",
 			capacity->demand.least, capacity->demand.most);
 	if (rows.nr)
 		fputs("\n    PID VCPUS  WANTS   GETS  MEMORY  NAME\n", out);

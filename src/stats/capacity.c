@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/cpus.h"
 #include "stats/demand.h"
+#include "stats/queue.h"
 
 #define SPREAD_ROUNDS 48
 
@@ -118,8 +119,9 @@ static double run_of_processes(const struct snapshot *snapshot)
 }
 
 /*
- * What the VMs leave of the busy time is a small difference of two large sums from different
- * clocks, and can come out well below what the processes ran by their own account.
+ * Linux 7.3 counts about half a tick as idle in /proc/stat for each burst of work that follows a
+ * long sleep, while a thread's own run time is exact. What the VMs leave of the busy time is then
+ * too little by all of their bursts' losses, so the processes' own account is the least it can be.
  */
 static void make_up_others(const struct snapshot *snapshot, struct census *census)
 {
@@ -198,9 +200,27 @@ static void add_bottleneck(struct capacity *capacity, const struct pool *pool)
 	capacity->bottlenecks[place] = *pool;
 }
 
+/* The mean speed of what runs, if the threads of a core are busy independently of each other. */
+static double speed_on_shared_cores(const struct snapshot *snapshot)
+{
+	double busy = 0, shared = 0;
+
+	array_for_each(cpu, snapshot->cpus, snapshot->nr_cpus) {
+		double alone = 1;
+
+		array_for_each(sibling, snapshot->cpus, cpu->core ? snapshot->nr_cpus : 0)
+			if (sibling != cpu && sibling->core == cpu->core)
+				alone *= 1 - sibling->busy;
+		busy += cpu->busy;
+		shared += cpu->busy * (1 - alone);
+	}
+	return busy > 0 ? 1 - (1 - SHARED_CORE_SPEED) * shared / busy : 1;
+}
+
 int capacity_measure(const struct snapshot *snapshot, struct capacity *ret)
 {
 	AUTO(census_free) struct census census = { 0 };
+	const double speed = speed_on_shared_cores(snapshot);
 	int err = take_census(snapshot, &census);
 
 	if (err)
@@ -211,7 +231,7 @@ int capacity_measure(const struct snapshot *snapshot, struct capacity *ret)
 		ret->nr_unmeasured += !!vm->figures[FIGURE_WAIT].why_not;
 		if (demand_meek_cgroup(snapshot, vm))
 			continue;
-		ret->demand.least += demand_range(vm).least;
+		ret->demand.least += demand_range(vm).least - demand_due_to_speed(vm, speed);
 		ret->demand.most += demand_range(vm).most;
 	}
 	array_for_each(crowd, census.crowds, census.nr_crowds) {

@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "stats/company.h"
 
 #define MEMORY_SPANS 128
 #define MIN_SPANS 2
@@ -187,6 +188,7 @@ int demand_estimate(struct snapshot *snapshot)
 		array_for_each(thread, vm->threads, vm->nr_threads) {
 			thread->demand = estimate(vm, thread);
 			thread->withheld = 0;
+			thread->company = company_of(&thread->look);
 		}
 		apply_terms(vm);
 		array_for_each(group, vm->cgroups, vm->nr_cgroups)
@@ -234,6 +236,17 @@ struct range demand_range(const struct snapshot_vm *vm)
 		range.most += fmax(thread->demand, is_capped ? 0 : most_wanted(vm, thread));
 	}
 	return range;
+}
+
+/* A thread that never rests takes a whole CPU at any speed. */
+double demand_due_to_speed(const struct snapshot_vm *vm, double speed)
+{
+	double run = 0;
+
+	array_for_each(thread, vm->threads, vm->nr_threads)
+		if (most_wanted(vm, thread) < 1 - LEAST_SLEEP)
+			run += fmin(thread->demand, demand_met_of_thread(vm, thread));
+	return run * (1 - speed);
 }
 
 /* Kubernetes derives a pod's weight from its request, so the least weight is nobody's choice. */

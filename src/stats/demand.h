@@ -25,6 +25,9 @@ struct range {
 /* A VM wants at least what it got, and at most what it would if no wait were ever made up for. */
 struct range demand_range(const struct snapshot_vm *vm);
 
+/* What a VM would run less on cores of its own, if it has run at @speed beside busy siblings. */
+double demand_due_to_speed(const struct snapshot_vm *vm, double speed);
+
 /* The cgroup whose cpu.idle or least weight makes a VM give way to the others, or NULL. */
 const struct snapshot_cgroup *demand_meek_cgroup(const struct snapshot *snapshot,
 						 const struct snapshot_vm *vm);

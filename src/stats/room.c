@@ -12,16 +12,15 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/cpus.h"
+#include "stats/company.h"
 #include "stats/queue.h"
 
 /*
  * The default scheduler leaves a woken thread in its CPU's queue until it next balances; kvmsched
- * lets an idle CPU take it. These two and MADE_UP were chosen from 13 generated hosts in the lab.
+ * lets an idle CPU take it. These two were chosen from 13 generated hosts in the lab.
  */
 #define DEFAULT_IMBALANCE 0.08
 #define OWN_IMBALANCE 0.01
-/* Most of a server's work comes whether or not it has had to wait. */
-#define MADE_UP 0.75
 /* Steal well below this is mostly noise, and says little of how far the queue is off. */
 #define TELLING_STEAL 0.03
 #define MOST_CORRECTION 2.0
@@ -29,12 +28,25 @@
 #define LEAST_DUTY 0.02
 /* The load that is added, and that of the host's own tasks, comes and goes most at this duty. */
 #define BURSTY_DUTY 0.5
+/* Many light vCPUs can wait longer than a few heavy ones, above all on shared cores. */
+#define LIGHT_DUTY 0.25
 /* Where siblings slow each other, steal leaps as the cores fill up, so this much is used at most.
  */
 #define MOST_USE_OF_SHARED_CORES 0.95
 /* In CPUs: what any host runs itself must not keep a VM from its last CPU. */
 #define SLACK 0.05
 #define ROOM_STEP 0.02
+
+enum outlook {
+	BEST,
+	LIKELY,
+	WORST,
+	NR_OUTLOOKS,
+};
+
+/* The part of the work that comes whether or not a guest has had to wait. Most of a server's does.
+ */
+static const double made_up[NR_OUTLOOKS] = { [BEST] = 0, [LIKELY] = 0.6, [WORST] = 1 };
 
 /* vCPUs, each counted by its demand. */
 struct tally {
@@ -51,8 +63,8 @@ struct model {
 	double need; /* of CPUs, once all are busy */
 
 	struct tally all;
-	struct tally floating; /* those that may use every CPU, as the queue assumes */
-	double waiting;	       /* by the queue, with the load that was measured */
+	struct tally floating;	     /* those that may use every CPU, as the queue assumes */
+	double waiting[NR_OUTLOOKS]; /* by the queue, with the load that was measured */
 	double correction;
 };
 
@@ -136,10 +148,23 @@ static int add_thread(struct model *model, double duty, double weight)
 }
 
 /* A thread that was measured beside a busy sibling has shorter bursts on a core of its own. */
-static int add_measured(struct model *model, double duty, double weight)
+static double own_duty(const struct model *model, double duty)
 {
 	duty = fmin(duty, 1);
-	return add_thread(model, duty * model->speed / (duty * model->speed + 1 - duty), weight);
+	return duty * model->speed / (duty * model->speed + 1 - duty);
+}
+
+static int add_measured(struct model *model, double duty, double weight)
+{
+	return add_thread(model, own_duty(model, duty), weight);
+}
+
+/* @duty and @weight are sums over the gang, as measured. */
+static int add_gang(struct model *model, struct vcpu_gang gang, double duty, double weight)
+{
+	duty = own_duty(model, duty / gang.nr);
+	model->need += gang.nr * need_of(model, duty);
+	return queue_add_gang(&model->queue, gang.nr, gang.correlation, duty, weight / gang.nr);
 }
 
 /* A thread that has fewer CPUs may wait for its own kind, and meanwhile takes nothing from the
@@ -155,7 +180,10 @@ static double presence_of(const struct model *model, const struct snapshot_vm *v
 	       (CPU_COUNT(cpus) ?: 1);
 }
 
-/* The default scheduler takes a CPU for busy while a VM of the least weight runs there. */
+/*
+ * The default scheduler lets vCPUs queue on one CPU while a VM with cpu.idle or the least weight
+ * runs on another. In the lab, such a VM took the others' steal from 2% to 12%.
+ */
 static int add_meek_vm(struct model *model, const struct snapshot_vm *vm)
 {
 	const double need = model->need;
@@ -177,20 +205,28 @@ static int add_vm(struct model *model, const struct snapshot *snapshot,
 		  const struct snapshot_vm *vm)
 {
 	const struct snapshot_cgroup *meek = demand_meek_cgroup(snapshot, vm);
+	const struct vcpu_gang gang = company_gang(vm);
+	double gang_duty = 0, gang_weight = 0;
 	int err = 0;
 
 	if (meek)
-		return meek->is_idle || snapshot_runs_scx(snapshot) ? 0 : add_meek_vm(model, vm);
+		return snapshot_runs_scx(snapshot) ? 0 : add_meek_vm(model, vm);
 	array_for_each(thread, vm->threads, vm->nr_threads) {
 		const cpu_set_t cpus = snapshot_cpus_of(snapshot, &thread->cpus);
 		const double weight = is_vcpu(vm, thread) && !vm_is_spare(vm) ? thread->demand : 0;
+		const double duty = presence_of(model, vm, thread, &cpus);
 
-		err = err ?: add_measured(model, presence_of(model, vm, thread, &cpus), weight);
+		if (gang.nr && company_is_kept_by(thread)) {
+			gang_duty += duty;
+			gang_weight += weight;
+		} else {
+			err = err ?: add_measured(model, duty, weight);
+		}
 		count(&model->all, weight, thread->figures[FIGURE_WAIT].value);
 		if (cpus_contain(&cpus, &model->cpus))
 			count(&model->floating, weight, thread->figures[FIGURE_WAIT].value);
 	}
-	return err;
+	return err || !gang.nr ? err : add_gang(model, gang, gang_duty, gang_weight);
 }
 
 static int add_host(struct model *model, const struct snapshot *snapshot, double others)
@@ -222,9 +258,11 @@ static int calibrate(struct model *model, const struct snapshot *snapshot, doubl
 		err = add_host(model, snapshot, others);
 		if (err)
 			return err;
-		outcome = queue_solve(&model->queue, &model->processors, MADE_UP);
+		outcome = queue_solve(&model->queue, &model->processors, made_up[LIKELY]);
 	}
-	model->waiting = outcome.waiting;
+	for (int outlook = 0; outlook < NR_OUTLOOKS; outlook++)
+		model->waiting[outlook] =
+			queue_solve(&model->queue, &model->processors, made_up[outlook]).waiting;
 	modelled = steal_of((struct tally){ model->all.weight, outcome.waiting });
 	model->correction =
 		(steal_of(model->floating) + TELLING_STEAL) / (modelled + TELLING_STEAL);
@@ -232,10 +270,11 @@ static int calibrate(struct model *model, const struct snapshot *snapshot, doubl
 	return 0;
 }
 
-static double forecast_steal(const struct model *model, double made_up)
+static double forecast_steal(const struct model *model, enum outlook outlook)
 {
 	const double growth =
-		queue_solve(&model->queue, &model->processors, made_up).waiting - model->waiting;
+		queue_solve(&model->queue, &model->processors, made_up[outlook]).waiting -
+		model->waiting[outlook];
 
 	return fmin(steal_of((struct tally){ model->all.weight,
 					     model->all.waiting +
@@ -246,6 +285,11 @@ static double forecast_steal(const struct model *model, double made_up)
 static bool has_cpus(const struct model *model)
 {
 	return model->need <= model->processors.nr_cpus + SLACK;
+}
+
+static bool is_calm(const struct model *model)
+{
+	return has_cpus(model) && forecast_steal(model, WORST) <= MOST_STEAL;
 }
 
 static int add_vcpu(struct model *model, double duty)
@@ -312,7 +356,7 @@ static int limit_amount(const struct model *model, double duty, double *amount)
 			err = err ?: add_vcpu(&fuller, fmin(duty, tried - i * duty));
 		if (err)
 			return err;
-		if (has_cpus(&fuller) && forecast_steal(&fuller, MADE_UP) <= MOST_STEAL)
+		if (is_calm(&fuller))
 			least = tried;
 		else
 			most = tried;
@@ -325,17 +369,18 @@ static int limit_amount(const struct model *model, double duty, double *amount)
 static int try_newcomers(struct model *model, const struct newcomer *newcomers, size_t nr,
 			 struct forecast *ret)
 {
-	const bool was_calm = forecast_steal(model, MADE_UP) <= MOST_STEAL;
+	const bool was_calm = forecast_steal(model, LIKELY) <= MOST_STEAL;
 	int err = 0;
 
 	array_for_each(newcomer, newcomers, nr)
 		for (unsigned int i = 0; i < newcomer->nr_vcpus; i++)
 			err = err ?: add_vcpu(model, newcomer->duty);
-	ret->steal = forecast_steal(model, MADE_UP);
-	ret->range = (struct range){ forecast_steal(model, 0), forecast_steal(model, 1) };
+	ret->steal = forecast_steal(model, LIKELY);
+	ret->range = (struct range){ fmin(forecast_steal(model, BEST), ret->steal),
+				     fmax(forecast_steal(model, WORST), ret->steal) };
 	ret->has_cpus = has_cpus(model);
 	/* A newcomer that waits less than the others lowers the mean, but helps nobody. */
-	ret->fits = was_calm && ret->has_cpus && ret->steal <= MOST_STEAL;
+	ret->fits = was_calm && ret->has_cpus && ret->range.most <= MOST_STEAL;
 	return err;
 }
 
@@ -363,9 +408,12 @@ int room_measure(const struct snapshot *then, const struct snapshot *now,
 			      .nr_vcpus = count_vcpus(now, &model.cpus) };
 	if (!ret->nr_cores)
 		return 0;
-	model.processors =
-		(struct processors){ CPU_COUNT(&model.cpus), ret->nr_cores,
-				     snapshot_runs_scx(now) ? OWN_IMBALANCE : DEFAULT_IMBALANCE };
+	model.processors = (struct processors){
+		.nr_cpus = CPU_COUNT(&model.cpus),
+		.nr_cores = ret->nr_cores,
+		.imbalance = snapshot_runs_scx(now) ? OWN_IMBALANCE : DEFAULT_IMBALANCE,
+		.favours_busy = !snapshot_runs_scx(now),
+	};
 	err = capacity_measure_pool(then, &model.cpus, &pool)
 		      ?: calibrate(&model, then, pool.others);
 	if (err)
@@ -374,9 +422,10 @@ int room_measure(const struct snapshot *then, const struct snapshot *now,
 	ret->idle_reserve = idle_reserve_of(now, &model.cpus, pool.others);
 	model.need += ret->idle_reserve;
 	err = add_latecomers(&model, then, now);
-	if (fmax(ret->steal, forecast_steal(&model, MADE_UP)) <= MOST_STEAL)
+	if (fmax(ret->steal, forecast_steal(&model, LIKELY)) <= MOST_STEAL)
 		ret->amount = fmax(model.processors.nr_cpus - model.need, 0);
 	err = err ?: limit_amount(&model, BURSTY_DUTY, &ret->amount);
+	err = err ?: limit_amount(&model, LIGHT_DUTY, &ret->amount);
 	err = err ?: limit_amount(&model, 1, &ret->amount);
 	return err ?: try_newcomers(&model, newcomers, nr_newcomers, &ret->with_newcomers);
 }

@@ -20,7 +20,7 @@ struct forecast {
 	double steal;
 	struct range range; /* from no wait being made up for, to all */
 	bool has_cpus;	    /* for the load, besides what is reserved */
-	bool fits;
+	bool fits;	    /* even at the top of the range */
 };
 
 /* Amounts are in CPUs. */

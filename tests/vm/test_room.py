@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`kvmsched capacity` on the generator's hosts: its forecasts of steal, and its demand.
 
-The hosts are the first of their kind from fixed seeds, and none was used to choose the model's
-constants. Each run leaves its raw figures in build/capacity, with a history of the host before
+The hosts are the first of their kind from FIRST_SEED on. The model was shaped on lower seeds, so
+raise that to judge a change to it. Each run leaves its raw figures in build/capacity, with a history of the host before
 anything was added. `kvmsched capacity --history FILE --at WHEN --fit ...` replays that.
 """
 
@@ -26,6 +26,7 @@ from lab import boot
 pytestmark = pytest.mark.long
 
 RAW = Path(__file__).parents[2] / "build/capacity"
+FIRST_SEED = 5000
 SECONDS = 5
 BURST_US = 5000
 # Of each machine, so many hosts with room and so many without.
@@ -34,11 +35,6 @@ SAMPLE = {Topology(4): (3, 3), Topology(8): (3, 3), Topology(8, threads=2): (3, 
 # What is added takes turns at these: the percentage, and whether its work comes by the clock.
 SHAPES = [(100, False), (50, True), (30, False)]
 TOLERANCE = 0.02
-# Hosts on which the forecast misses that, as docs/capacity.md reports. They must get no worse.
-KNOWN_TOLERANCE = 0.07
-KNOWN_MISSES = {40032, 80054, 160058,  # They have a VM whose vCPUs all wake at once.
-                640009, 640013,  # Their cores fill up, and the steal is within the given range.
-                40053, 160031, 320011}  # They miss under the default alone, for no known reason.
 
 
 def hosts(machine, least_load, most_load, count):
@@ -48,7 +44,7 @@ def hosts(machine, least_load, most_load, count):
             replace(tenant, start_s=0, end_s=None) for tenant in spec.tenants))
 
     specs = (draw_host(seed, machine=machine)
-             for seed in itertools.count(10_000 * machine.cpus * machine.threads ** 3))
+             for seed in itertools.count(10_000 * machine.cpus * machine.threads ** 3 + FIRST_SEED))
     return map(steady, itertools.islice(
         (spec for spec in specs if least_load <= spec.load <= most_load
          and spec.wakeups_per_s <= 400 * machine.cpus), count))
@@ -91,19 +87,24 @@ class Trial:
         self.host, self.daemon = host, daemon
 
     @contextmanager
-    def playing(self, spec):
+    def deployed(self, spec):
         with deploy(self.host, spec) as tenants:
             if self.daemon:
                 tenants.grant_terms(self.daemon)
-            tenants.play()
-            self.host.run("sleep 0.5")
             yield tenants
 
     def measure(self, deployments, *commands):
-        """The tenants' figures, for the same seconds in which the commands run."""
+        """The tenants' figures, for the same seconds in which the commands run.
+
+        The load starts over each time, with the same bursts. Where those are long, the steal of
+        one host would otherwise differ by several points from one sample to the next.
+        """
+        for each in reversed(deployments):
+            each.play()
         commands += tuple(f"{each.measure_command(0, SECONDS)} >/tmp/run{n}"
                           for n, each in enumerate(deployments))
-        self.host.run_all([*(f"{command} &" for command in commands), "wait"], PATIENCE_S)
+        self.host.run_all(["sleep 0.5", *(f"{command} &" for command in commands), "wait"],
+                          PATIENCE_S)
         return {name: run for n, each in enumerate(deployments)
                 for name, run in each.parse(self.host.read(f"/tmp/run{n}")).items()}
 
@@ -122,24 +123,23 @@ class Trial:
             base64.b64decode(self.host.run("base64 /tmp/history").stdout))
 
     def check_demand(self, spec, answer):
-        """Where siblings slow each other, the CPU time that a VM wants has no one true value."""
+        """The truth is what the VMs want on cores of their own."""
         truth = sum(min(vm.want, cap) for vm, cap in claims(spec, self.daemon))
         demand, least, most = (figure - answer["not_vms"]
                                for figure in (answer["demand"], *answer["demand_range"]))
         print(f"seed {spec.seed}: demand {demand:.2f} ({least:.2f} to {most:.2f}) of {truth:.2f}")
-        if spec.machine.threads == 1 and abs(demand - truth) > 0.15 * truth and not (
-                least <= truth <= most):
+        if abs(demand - truth) > 0.15 * truth and not least <= truth <= most:
             yield f"seed {spec.seed}: the demand is {truth:.2f}, and not {demand:.2f}"
 
     def overload(self, spec):
-        with self.playing(spec) as tenants:
+        with self.deployed(spec) as tenants:
             answer, run = self.ask(tenants)
         self.keep(spec, answer=answer, before=run)
         yield from self.check_demand(spec, answer)
 
     def fill(self, spec, shape):
-        with self.playing(spec) as tenants:
-            room = json.loads(self.host.run("kvmsched capacity --json", PATIENCE_S).stdout)["room"]
+        with self.deployed(spec) as tenants:
+            room = self.ask(tenants)[0]["room"]
             added = newcomers(room, *shape)
             fits = [f"--fit {vm.width}@{100 * vm.want / vm.width:.1f}" for vm in added]
             answer, before = self.ask(tenants, " ".join(fits))
@@ -147,16 +147,13 @@ class Trial:
             if added:
                 with deploy(self.host, HostSpec(spec.machine, groups_for(added),
                                                 tuple(added))) as more:
-                    more.play()
-                    self.host.run("sleep 0.5")
                     after = self.measure([tenants, more])
         steal = true_steal([*claims(spec, self.daemon), *((vm, math.inf) for vm in added)], after)
         forecast = (answer["fit"] or answer)["steal"]
         self.keep(spec, answer=answer, before=before, added=added, after=after, steal=steal)
         print(f"seed {spec.seed}: room {room:.2f}, forecast {forecast:.1%}, steal {steal:.1%}")
         yield from self.check_demand(spec, answer)
-        tolerance = KNOWN_TOLERANCE if spec.seed in KNOWN_MISSES else TOLERANCE
-        if added and abs(steal - forecast) > tolerance:
+        if added and abs(steal - forecast) > TOLERANCE:
             yield f"seed {spec.seed}: the steal is {steal:.1%}, and not {forecast:.1%}"
 
 

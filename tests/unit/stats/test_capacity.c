@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <stdio.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/cpus.h"
 #include "fixture_vm.h"
 #include "report/capacity.h"
+#include "stats/company.h"
 #include "stats/demand.h"
 #include "stats/queue.h"
 
@@ -209,6 +211,85 @@ static void a_large_overload_shares_the_cpus_evenly(void **state)
 	assert_float_equal(queue_solve(&queue, &many, 0).waiting, 0.75, 0.01);
 }
 
+static void a_gang_waits_as_its_size_says(void **state)
+{
+	const struct processors four = { .nr_cpus = 4, .nr_cores = 4 };
+	const struct processors many = { .nr_cpus = 256, .nr_cores = 256 };
+	AUTO(queue_free) struct queue queue = { 0 };
+
+	/* Twice as many as there are CPUs wait for as long as they work, if all work gets done. */
+	assert_int_equal(queue_add_gang(&queue, 8, 1, 0.1, 1.0 / 8), 0);
+	assert_float_equal(queue_solve(&queue, &four, 1).waiting, 0.1, 0.005);
+	queue_free(&queue);
+	assert_int_equal(queue_add_gang(&queue, 512, 1, 0.1, 1.0 / 512), 0);
+	assert_float_equal(queue_solve(&queue, &many, 1).waiting, 0.1, 0.005);
+	queue_free(&queue);
+	assert_int_equal(queue_add_gang(&queue, 8, 0.001, 0.1, 1.0 / 8), 0);
+	assert_float_equal(queue_solve(&queue, &four, 0).waiting, 0, 0.001);
+}
+
+static void busy_threads_that_are_favoured_leave_the_waiting_to_the_others(void **state)
+{
+	const struct processors even = { .nr_cpus = 4, .nr_cores = 4 };
+	const struct processors uneven = { .nr_cpus = 4, .nr_cores = 4, .favours_busy = true };
+	AUTO(queue_free) struct queue queue = { 0 };
+
+	for (int i = 0; i < 6; i++)
+		assert_int_equal(i < 2 ? queue_add(&queue, 1, 1) : queue_add(&queue, 0.3, 0), 0);
+	assert_true(queue_solve(&queue, &uneven, 0).waiting <
+		    queue_solve(&queue, &even, 0).waiting / 2);
+	/* Busy threads that outnumber the CPUs cannot be spared. */
+	for (int i = 0; i < 10; i++)
+		assert_int_equal(queue_add(&queue, 1, 1), 0);
+	assert_float_equal(queue_solve(&queue, &uneven, 0).waiting,
+			   queue_solve(&queue, &even, 0).waiting, 0.01);
+}
+
+/* Looks find the vCPUs runnable by the bits of a counter: all by the same bit, or each by its own.
+ */
+static double room_after_looks(bool together)
+{
+	struct snapshot_vm *vm = &host.vms[0];
+
+	array_for_each(thread, vm->threads, vm->nr_threads)
+		thread->latest = (struct look){ 0 };
+	for (unsigned int look = 0; look < 64; look++) {
+		array_for_each(thread, vm->threads, vm->nr_threads)
+			thread->latest.runnable = look >> (together ? 0 : thread->vcpu) & 1;
+		company_note(vm);
+	}
+	array_for_each(thread, vm->threads, vm->nr_threads) {
+		thread->look.company = thread->latest.company;
+		thread->look.nr_looks = 64;
+	}
+	assert_int_equal(demand_estimate(&host), 0);
+	return room_with(0, 0).amount;
+}
+
+static void vcpus_that_wake_together_leave_less_room(void **state)
+{
+	double apart;
+
+	SURVEY({ 4, 500, .wait = 0 });
+	apart = room_after_looks(false);
+	assert_int_equal(company_gang(&host.vms[0]).nr, 0);
+	assert_true(room_after_looks(true) < 0.6 * apart);
+	assert_int_equal(company_gang(&host.vms[0]).nr, 4);
+	assert_float_equal(company_gang(&host.vms[0]).correlation, 1, 0.01);
+}
+
+static void the_range_of_demand_holds_what_siblings_cost(void **state)
+{
+	SURVEY({ 1, 1000, .wait = 0 }, { 3, 800, .wait = 0 });
+	array_for_each(cpu, host.cpus, host.nr_cpus) {
+		cpu->core = 1 + cpu->id / 2;
+		cpu->busy = 0.85;
+	}
+	moves();
+	assert_float_equal(capacity.demand.least, 1 + 2.4 * (0.15 + 0.85 * 0.6), 0.02);
+	assert_float_equal(capacity.demand.most, 3.4, 0.02);
+}
+
 static void room_ends_where_the_forecast_passes_the_limit(void **state)
 {
 	double amount;
@@ -217,7 +298,7 @@ static void room_ends_where_the_forecast_passes_the_limit(void **state)
 	amount = room_with(0, 0).amount;
 	assert_true(amount > 0.5 && amount < 4 - 1.6);
 	assert_true(room_with((unsigned int)(2 * amount), 0.5).with_newcomers.fits);
-	assert_true(room_with((unsigned int)(2 * amount) + 2, 0.5).with_newcomers.steal >
+	assert_true(room_with((unsigned int)(2 * amount) + 2, 0.5).with_newcomers.range.most >
 		    MOST_STEAL);
 	assert_float_equal(room_with(0, 0).with_newcomers.steal, 0, 1e-6);
 }
@@ -265,7 +346,11 @@ static void a_vm_that_gives_way_fills_no_host(void **state)
 	host.vms[1].cgroups[1].weight = 1;
 	assert_int_equal(moves(), 0);
 	assert_float_equal(capacity.host.demand, 0.5, 0.02);
+	/* Only kvmsched makes it give way at once. */
 	host.vms[1].cgroups[1].is_idle = true;
+	assert_true(room_with(0, 0).amount < 1);
+	strcpy(host.sched_ext, "enabled");
+	strcpy(host.scheduler, SCHEDULER_NAME);
 	assert_true(room_with(0, 0).amount > 2);
 }
 
@@ -326,6 +411,12 @@ int main(void)
 		cmocka_unit_test_setup_teardown(the_queue_agrees_with_a_sum_by_hand, fixture_setup,
 						teardown),
 		cmocka_unit_test_setup_teardown(a_large_overload_shares_the_cpus_evenly,
+						fixture_setup, teardown),
+		cmocka_unit_test(a_gang_waits_as_its_size_says),
+		cmocka_unit_test(busy_threads_that_are_favoured_leave_the_waiting_to_the_others),
+		cmocka_unit_test_setup_teardown(vcpus_that_wake_together_leave_less_room,
+						fixture_setup, teardown),
+		cmocka_unit_test_setup_teardown(the_range_of_demand_holds_what_siblings_cost,
 						fixture_setup, teardown),
 		cmocka_unit_test_setup_teardown(room_ends_where_the_forecast_passes_the_limit,
 						fixture_setup, teardown),
