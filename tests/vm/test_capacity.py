@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`kvmsched capacity` against the truth: the same VMs on a quiet host, and after its moves."""
 
+import json
 import re
 from contextlib import nullcontext
 
@@ -58,6 +59,29 @@ def start_office(stage):
                        stage.group(**settings))
 
 
+def ask_at_once(stage, *commands):
+    """Their outputs, for the same five seconds."""
+    stage.host.run_all([*(f"kvmsched {command} --interval 5s >/tmp/answer{n} &"
+                          for n, command in enumerate(commands)), "wait"], 600)
+    return [stage.host.read(f"/tmp/answer{n}") for n in range(len(commands))]
+
+
+def check_agreement(capacity, top, top_text, doctor):
+    seen = {vm["name"]: vm for vm in top["vms"]}
+    waits = {each["vm"]: each["loss"] for each in doctor["findings"] if each["id"] == "contended"}
+    (full,) = (part for part in capacity["bottlenecks"] if part["cpu_list"] == "1-8")
+    wanted = re.search(r"CPUs 1-8 are full: what runs there wants ([\d.]+)", json.dumps(doctor))
+    demand = float(re.search(r"demand: ([\d.]+)", top_text)[1])
+    print(f"demand: top {demand}, doctor {wanted[1]}, capacity {capacity['demand']:.1f}")
+    assert demand == pytest.approx(capacity["demand"], rel=0.1)
+    assert float(wanted[1]) == pytest.approx(full["demand"], rel=0.1)
+    assert waits and waits == pytest.approx({name: seen[name]["worst_wait"] for name in waits},
+                                            abs=0.02)
+    assert {vm["name"]: vm["gets"] for vm in capacity["vms"]} == pytest.approx(
+        {name: (vm["run"] - (vm["poll"] or 0)) * len(vm["vcpus"]) for name, vm in seen.items()},
+        abs=0.05)
+
+
 def moves(report):
     return [move["vm"] for move in report["moves"]]
 
@@ -74,6 +98,7 @@ def test_an_office_is_promised_no_room_that_it_lacks_and_keeps_its_victims(stage
 
         newcomer = stage.busy_vm(2)
         crowded = stage.ask("capacity")
+        print(f"room {calm['room']:.2f}, fit {calm['fit']}, steal {crowded['steal']:.3f}")
         assert crowded["steal"] == pytest.approx(calm["fit"]["steal"], abs=0.03)
         newcomer.kill()
 
@@ -86,14 +111,14 @@ def test_an_office_is_promised_no_room_that_it_lacks_and_keeps_its_victims(stage
 
         group = stage.group()
         stage.named_vm("ci", "--vcpus 8 0-7=busy-user", group)
-        report = stage.ask("capacity")
-        top = stage.host.run("kvmsched top --once").stdout
+        top_text, *answers = ask_at_once(stage, "top --once", "capacity --json",
+                                         "top --once --json", "doctor --json")
+        report, top, doctor = map(json.loads, answers)
+        check_agreement(report, top, top_text, doctor)
         assert moves(report) == ["ci"]
         assert report["room"] == 0
         assert report["demand_range"][0] < calm["demand"] + 8 < report["demand_range"][1]
         assert report["demand"] == pytest.approx(calm["demand"] + 8, rel=0.15)
-        assert float(re.search(r"demand: ([\d.]+)", top)[1]) == pytest.approx(report["demand"],
-                                                                              rel=0.1)
 
         stage.host.write(f"{stage.host.path_of(group)}/cpu.idle", "1")
         report = stage.ask("capacity")
