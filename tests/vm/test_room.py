@@ -2,8 +2,9 @@
 """`kvmsched capacity` on the generator's hosts: its forecasts of steal, and its demand.
 
 The hosts are the first of their kind from FIRST_SEED on. The model was shaped on lower seeds, so
-raise that to judge a change to it. Each run leaves its raw figures in build/capacity, with a history of the host before
-anything was added. `kvmsched capacity --history FILE --at WHEN --fit ...` replays that.
+raise that to judge a change to it. Each run leaves its raw figures in build/capacity, with a
+history of the host before anything was added. `kvmsched capacity --history FILE --at WHEN --fit
+...` replays that.
 """
 
 import base64
