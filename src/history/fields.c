@@ -37,6 +37,7 @@ static const struct field thread_fields[] = {
 	FIELD(snapshot_thread, "moved", NUMBER, has_moved),
 	FIELD(snapshot_thread, "demand", REAL, demand),
 	FIELD(snapshot_thread, "withheld", REAL, withheld),
+	FIELD(snapshot_thread, "company", REAL, company),
 	FIELD(snapshot_thread, "figures", FIGURES, figures),
 	{ 0 },
 };

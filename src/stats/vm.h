@@ -56,6 +56,12 @@ struct rhythm {
 	double span[NR_PACES], span_squared[NR_PACES], product[NR_PACES];
 };
 
+/* Fading sums over a vCPU's looks, by whether it was runnable; see company.h. */
+struct company {
+	double looks[2];
+	double siblings[2]; /* that were runnable */
+};
+
 /* A thread at one moment. The counts only grow. */
 struct look {
 	int64_t at_ns; /* 0 if there has been none */
@@ -69,6 +75,7 @@ struct look {
 	unsigned int cpu;
 	int nice;
 	struct rhythm rhythm;
+	struct company company;
 	bool has_times;
 	bool runnable;
 	bool realtime;
@@ -95,6 +102,7 @@ struct snapshot_thread {
 	struct figure figures[NR_FIGURES];
 	double demand;	 /* in CPUs */
 	double withheld; /* from that by a quota that other VMs share */
+	double company;	 /* in vCPUs; see company.h */
 };
 
 struct snapshot_vcpu {
