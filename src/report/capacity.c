@@ -99,7 +99,7 @@ static void print_moves(FILE *out, const struct snapshot *snapshot, const struct
 static void print_bystanders(FILE *out, const struct bystanders *bystanders)
 {
 	if (bystanders->nr)
-		fputs("\nThese are no VMs, and take time from the VMs' CPUs:\n", out);
+		fputs("\nThese are not VMs, and they take time from the VMs' CPUs:\n", out);
 	array_for_each(each, bystanders->items, lesser(bystanders->nr, MOST_BYSTANDERS_SHOWN)) {
 		char name[TEXT_ESCAPED_SIZE(VM_NAME_SIZE)];
 
