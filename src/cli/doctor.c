@@ -4,6 +4,7 @@
 #include "report/doctor.h"
 #include <errno.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -12,6 +13,7 @@
 #include "cli/watch.h"
 #include "daemon/preflight.h"
 #include "host/pauses.h"
+#include "report/history.h"
 #include "report/verdicts.h"
 
 struct choice {
@@ -43,19 +45,52 @@ static int sample(struct watch *watch)
 	return err;
 }
 
+static size_t count_faults(const struct choice *choice, const struct snapshot *snapshot,
+			   const struct episodes *episodes)
+{
+	size_t nr = 0;
+
+	array_for_each(episode, episodes->items, episodes->nr) {
+		const struct snapshot_vm *vm = snapshot_find_vm(snapshot, episode->vm->pid);
+		unsigned int ignored;
+
+		selects(choice, vm ?: episode->vm, &ignored);
+		nr += !episode_is_meant(episode) &&
+		      !(ignored & 1U << finding_of_loss(episode->loss));
+	}
+	return nr;
+}
+
+/* @nearby is empty unless the snapshot is from the history. */
+static int print(const struct arguments *args, const struct snapshot *snapshot,
+		 const struct diagnosis *diagnosis, const struct chronicle *nearby)
+{
+	AUTO_FREE char *document = NULL;
+
+	if (!args->json) {
+		report_doctor_text(snapshot, diagnosis, stdout);
+		return report_nearby_text(nearby, stdout) ? output_no_memory() : 0;
+	}
+	document = report_doctor_json(snapshot, diagnosis);
+	return output_json(args->has_at ? report_nearby_json(nearby, document) : TAKE(document));
+}
+
 static int diagnose(const struct choice *choice)
 {
 	const struct arguments *args = choice->args;
 	const struct risks risks = preflight_risks(args->root);
 	AUTO(watch_free) struct watch watch = watch_for_a_sample(args);
 	AUTO(diagnosis_free) struct diagnosis diagnosis = { .selects = selects, .context = choice };
-	char *document = NULL;
+	AUTO(chronicle_free) struct chronicle nearby = { 0 };
 	int err;
 
 	watch.with_neighbours = true;
 	err = sample(&watch) ?: observe_selection(args, &watch.snapshot);
+	if (!err && args->has_at)
+		err = past_read_nearby(&watch.history, args, &nearby);
 	if (err)
 		return err;
+	diagnosis.nr_episodes = count_faults(choice, &watch.snapshot, &nearby.episodes);
 	snapshot_hide_narrowing(&watch.snapshot);
 	diagnosis.obstacles =
 		preflight_obstacles(args->root, choice->config.allow_core_sched, false);
@@ -67,15 +102,10 @@ static int diagnose(const struct choice *choice)
 	if (diagnosis_make(&diagnosis, &watch.snapshot))
 		return output_no_memory();
 
-	if (args->json)
-		document = report_doctor_json(&watch.snapshot, &diagnosis);
-	else
-		report_doctor_text(&watch.snapshot, &diagnosis, stdout);
-	if (args->has_at)
-		err = past_print_nearby(&watch.history, args, document);
-	else if (args->json)
-		err = output_json(document);
-	if (err || diagnosis_has_faults(&diagnosis))
+	err = print(args, &watch.snapshot, &diagnosis, &nearby);
+	/* The snapshot of a span's trouble may have been thinned out. */
+	if (err || diagnosis_has_faults(&diagnosis) ||
+	    (diagnosis.nr_episodes && args->at.from != args->at.to))
 		return err ?: EXIT_FINDINGS;
 	if (!diagnosis_is_blind(&diagnosis, &watch.snapshot))
 		return 0;

@@ -91,6 +91,11 @@ int observe_selection(const struct arguments *args, struct snapshot *snapshot)
 {
 	if (selection_mark(args->vms, snapshot) || !args->vms.nr)
 		return 0;
-	log_error("--vm matches no VM; 'kvmsched vms' lists their names");
+	if (snapshot->recorded_at)
+		log_error("--vm matches no VM that ran at %s; 'kvmsched history' lists those of a "
+			  "span",
+			  when_format(snapshot->recorded_at).text);
+	else
+		log_error("--vm matches no VM; 'kvmsched vms' lists their names");
 	return -ENOENT;
 }

@@ -3,8 +3,6 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
-#include "cli/output.h"
-#include "report/history.h"
 
 /* On each side. It allows for a time that a customer has rounded to the half hour. */
 #define NEARBY_S 900
@@ -12,6 +10,17 @@
 struct chronicle past_chronicle(const struct arguments *args, struct when_span span)
 {
 	return (struct chronicle){ .span = span, .selection = &args->vms };
+}
+
+static bool is_in_a_fault(const struct episodes *episodes, const struct snapshot *snapshot)
+{
+	const double middle = (double)snapshot->recorded_at - snapshot->seconds / 2;
+
+	array_for_each(episode, episodes->items, episodes->nr)
+		if (!episode_is_meant(episode) && episode->stretch.from <= middle &&
+		    middle <= episode->stretch.to)
+			return true;
+	return false;
 }
 
 int past_find(struct history *history, const struct arguments *args, struct snapshot *snapshot)
@@ -22,7 +31,7 @@ int past_find(struct history *history, const struct arguments *args, struct snap
 
 	if (args->at.from == args->at.to)
 		return history_find(history, args->at.from, snapshot);
-	err = args->vms.nr ? chronicle_read(history, &chronicle) : 0;
+	err = chronicle_read(history, &chronicle);
 	if (err)
 		return err;
 	array_for_each(episode, chronicle.episodes.items, chronicle.episodes.nr)
@@ -30,22 +39,21 @@ int past_find(struct history *history, const struct arguments *args, struct snap
 		    (COMPARE(episode_is_meant(worst), episode_is_meant(episode))
 			     ?: COMPARE(episode->stretch.worst, worst->stretch.worst)) > 0)
 			worst = episode;
-	return worst ? history_find(history, (time_t)worst->stretch.worst_at, snapshot)
-		     : history_find_worst(history, args->at, snapshot);
+	/* Many harmless waits can add up to more than those of one starved VM. */
+	if (!worst || !args->vms.nr) {
+		err = history_find_worst(history, args->at, snapshot);
+		if (err || !worst || episode_is_meant(worst) ||
+		    is_in_a_fault(&chronicle.episodes, snapshot))
+			return err;
+	}
+	return history_find(history, (time_t)worst->stretch.worst_at, snapshot);
 }
 
-int past_print_nearby(struct history *history, const struct arguments *args, char *document)
+int past_read_nearby(struct history *history, const struct arguments *args, struct chronicle *ret)
 {
 	const time_t margin = args->at.from == args->at.to ? NEARBY_S : 0;
-	AUTO(chronicle_free)
-	struct chronicle chronicle = past_chronicle(
-		args, (struct when_span){ args->at.from - margin, args->at.to + margin });
-	AUTO_FREE char *own = document;
-	const int err = chronicle_read(history, &chronicle);
 
-	if (err)
-		return err;
-	if (args->json)
-		return output_json(report_nearby_json(&chronicle, own));
-	return report_nearby_text(&chronicle, stdout) ? output_no_memory() : 0;
+	*ret = past_chronicle(args,
+			      (struct when_span){ args->at.from - margin, args->at.to + margin });
+	return chronicle_read(history, ret);
 }

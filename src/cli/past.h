@@ -12,8 +12,5 @@ struct chronicle past_chronicle(const struct arguments *args, struct when_span s
 /* The snapshot for --at. Of a span, it is the worst: for the chosen VMs, if there are any. */
 int past_find(struct history *history, const struct arguments *args, struct snapshot *snapshot);
 
-/*
- * Prints the episodes around --at, or within its span, for the end of doctor's report. With --json,
- * it adds them to that report's @document, which it prints and frees.
- */
-int past_print_nearby(struct history *history, const struct arguments *args, char *document);
+/* The episodes around --at, or within its span. The caller frees the chronicle in any case. */
+int past_read_nearby(struct history *history, const struct arguments *args, struct chronicle *ret);

@@ -76,7 +76,8 @@ struct diagnosis {
 	bool (*selects)(const void *context, const struct snapshot_vm *vm,
 			unsigned int *ret_ignored);
 	const void *context;
-	bool skips_advice; /* for waiting, whose plan can take a second */
+	size_t nr_episodes; /* that are faults, around a snapshot from the history */
+	bool skips_advice;  /* for waiting, whose plan can take a second */
 
 	size_t nr_vms;		  /* that were examined */
 	size_t nr_unmeasured;	  /* of those, the ones whose waiting is unknown */

@@ -98,6 +98,9 @@ struct summary report_summary(const struct snapshot *snapshot, const struct diag
 	} else if (tally.held) {
 		add_subject(&summary, snapshot, tally.held, of, "is", "are");
 		add(&summary, " held back by a quota.");
+	} else if (diagnosis->nr_episodes) {
+		add(&summary, "This snapshot misses %zu episode%s of lost CPU time, listed below.",
+		    diagnosis->nr_episodes, diagnosis->nr_episodes == 1 ? "" : "s");
 	}
 	if (tally.slowed) {
 		add_subject(&summary, snapshot, tally.slowed, of, "is", "are");
@@ -108,7 +111,7 @@ struct summary report_summary(const struct snapshot *snapshot, const struct diag
 		add(&summary, " vCPUs whose waiting cannot be measured.");
 	}
 	if (!snapshot->nr_vms)
-		add(&summary, "%s",
+		add(&summary, "%s%s", summary.text[0] ? " " : "",
 		    snapshot->nr_denied
 			    ? "No VM was found, but not all processes could be examined."
 			    : "No VM is running.");

@@ -2,6 +2,7 @@
 /* An episode is a stretch of time in which a VM waited or was held. */
 #pragma once
 
+#include "stats/findings.h"
 #include "stats/snapshot.h"
 
 /* The two ways in which a vCPU loses time. Together they are the guest's steal time. */
@@ -10,6 +11,12 @@ enum loss {
 	LOSS_HELD,
 	NR_LOSSES,
 };
+
+/* What doctor calls it. */
+static inline enum finding_id finding_of_loss(enum loss loss)
+{
+	return loss == LOSS_WAIT ? FINDING_CONTENDED : FINDING_THROTTLED;
+}
 
 /* Shares of the worst vCPU's time. At these, doctor reports 'contended' and 'throttled'. */
 #define BAD_WAIT 0.10

@@ -4,7 +4,9 @@
 import gzip
 import json
 import os
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,11 @@ def answer(file, *args, **options):
     done = ask(file, *args, "--json", **options)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
+
+
+def change(file, statement):
+    with closing(sqlite3.connect(file)) as history, history:
+        assert history.execute(statement).rowcount
 
 
 @pytest.fixture
@@ -77,6 +84,30 @@ def test_doctor_mentions_the_episodes_near_a_calm_snapshot(released):
     report = answer(released, *question, "db")
     assert not report["findings"] and [each["vm"] for each in report["episodes"]] == ["db"]
     assert "episode" not in ask(released, *question, "shop").stdout
+
+
+def test_a_calm_snapshot_beside_an_episode_is_no_all_clear(released, tmp_path):
+    question = ["doctor", "--at", f"{DAY} 11:24"]
+    assert ask(released, *question).stdout.startswith("This snapshot misses 1 episode ")
+    assert "misses 1 episode " in answer(released, *question, "--vm", "db")["summary"]
+    assert "found no fault" in answer(released, *question, "--vm", "shop")["summary"]
+    (tmp_path / "conf").write_text("[vm db]\nignore = contended\n")
+    assert "found no fault" in answer(released, *question, "--config", tmp_path / "conf")["summary"]
+
+
+def test_a_span_is_not_cleared_by_a_snapshot_outside_its_episodes(released):
+    question = ["doctor", "--at", f"{DAY} 11:20-11:25"]
+    change(released, "UPDATE moments SET waiting = 9 WHERE at = 1800012300")
+    assert [finding["vm"] for finding in answer(released, *question)["findings"]] == ["db"]
+
+    change(released, "DELETE FROM moments WHERE at BETWEEN 1800012061 AND 1800012120")
+    done = ask(released, *question)
+    assert done.returncode == 3 and "misses 1 episode " in done.stdout
+
+
+def test_a_vm_that_did_not_run_then_is_not_sought_among_todays(released):
+    done = ask(released, "doctor", "--at", f"{DAY} 11:24", "--vm", "nobody")
+    assert done.returncode == 1 and f"no VM that ran at {DAY} 11:24" in done.stderr
 
 
 @pytest.mark.parametrize("args, status, words", [
