@@ -10,9 +10,7 @@
 #include "base/log.h"
 #include "doctor/results.h"
 #include "doctor/rival.h"
-
-/* Twice the ready time at which operators of other hypervisors begin to worry. */
-#define WAIT_THRESHOLD 0.10
+#include "stats/waits.h"
 
 /* Streams into a finding's advice and command, which they replace. */
 struct draft {

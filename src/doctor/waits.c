@@ -9,10 +9,7 @@
 #include "doctor/remedy.h"
 #include "stats/demand.h"
 
-#define HELD_THRESHOLD 0.05
 #define STACKED_THRESHOLD 0.25
-/* A timer's thread wakes thousands of times a second, and each short wait adds up. */
-#define TIMER_WAIT_THRESHOLD 0.5
 
 static const struct snapshot_cgroup *tightest_group(const struct snapshot_vm *vm,
 						    const struct snapshot_thread *thread)
@@ -185,20 +182,12 @@ bool check_contended(struct exam *exam)
 
 bool check_io_starved(struct exam *exam)
 {
-	const struct snapshot_thread *worst = NULL;
+	const struct snapshot_thread *worst = waits_worst_helper(exam->vm);
 
-	array_for_each(thread, exam->vm->threads, exam->vm->nr_threads) {
-		const double wait = thread->figures[FIGURE_WAIT].value;
-
-		if (vm_thread_is_helper(exam->vm, thread) &&
-		    wait >= (thread->kind == THREAD_TIMER ? TIMER_WAIT_THRESHOLD
-							  : WAIT_THRESHOLD) &&
-		    (!worst || wait > worst->figures[FIGURE_WAIT].value))
-			worst = thread;
-	}
-	if (worst)
-		state_wait(exam, worst);
-	return worst;
+	if (!worst || worst->figures[FIGURE_WAIT].value < WAIT_THRESHOLD)
+		return false;
+	state_wait(exam, worst);
+	return true;
 }
 
 bool check_stacked(struct exam *exam)

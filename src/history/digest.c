@@ -40,6 +40,7 @@
 /* Returns false for a VM that has not been seen twice yet, and so has no figures. */
 static bool read_vm(const struct snapshot_vm *vm, struct reading *reading)
 {
+	const struct snapshot_thread *helper = waits_worst_helper(vm);
 	bool has_figures = false;
 
 	*reading = (struct reading){ .wait = vm->figures[FIGURE_WAIT].value,
@@ -52,21 +53,27 @@ static bool read_vm(const struct snapshot_vm *vm, struct reading *reading)
 
 		has_figures |= !figures[FIGURE_RUN].why_not;
 		reading->cpus += figures[FIGURE_RUN].value;
-		if (thread->kind != THREAD_VCPU)
-			continue;
-		worst[LOSS_WAIT] = fmax(worst[LOSS_WAIT], figures[FIGURE_WAIT].value);
+		if (thread->kind == THREAD_VCPU)
+			worst[LOSS_WAIT] = fmax(worst[LOSS_WAIT], figures[FIGURE_WAIT].value);
 		worst[LOSS_HELD] = fmax(worst[LOSS_HELD], figures[FIGURE_HELD].value);
 	}
+	/* On a full host all threads wait, and one episode for each VM says that. */
+	if (helper && !reading_is_bad(reading, LOSS_WAIT))
+		reading->worst[LOSS_IO] = helper->figures[FIGURE_WAIT].value;
 	return has_figures;
 }
 
 static bool loses_time(const void *context, const struct snapshot_vm *vm, unsigned int *ret_ignored)
 {
 	struct reading reading;
+	bool is_bad = false;
 
 	*ret_ignored = 0;
-	return read_vm(vm, &reading) &&
-	       (reading_is_bad(&reading, LOSS_WAIT) || reading_is_bad(&reading, LOSS_HELD));
+	if (!read_vm(vm, &reading))
+		return false;
+	for (int loss = 0; loss < NR_LOSSES; loss++)
+		is_bad |= reading_is_bad(&reading, loss);
+	return is_bad;
 }
 
 static const struct finding *explanation_of(const struct diagnosis *diagnosis,
@@ -76,9 +83,9 @@ static const struct finding *explanation_of(const struct diagnosis *diagnosis,
 	static const enum finding_id of_waiting[] = { FINDING_CONTENDED, FINDING_STACKED,
 						      FINDING_PIN_OVERLAP, FINDING_ISOLCPUS,
 						      FINDING_OVERSIZED };
-	static const enum finding_id of_holding[] = { FINDING_THROTTLED };
-	const enum finding_id *ids = loss == LOSS_WAIT ? of_waiting : of_holding;
-	const size_t nr_ids = loss == LOSS_WAIT ? ARRAY_SIZE(of_waiting) : ARRAY_SIZE(of_holding);
+	const enum finding_id own = finding_of_loss(loss);
+	const enum finding_id *ids = loss == LOSS_WAIT ? of_waiting : &own;
+	const size_t nr_ids = loss == LOSS_WAIT ? ARRAY_SIZE(of_waiting) : 1;
 
 	array_for_each(id, ids, nr_ids)
 		array_for_each(finding, diagnosis->findings, diagnosis->nr_findings)
@@ -103,7 +110,7 @@ static struct blame blame_for(const struct snapshot *snapshot, const struct diag
 {
 	const struct finding *finding = explanation_of(diagnosis, vm, loss);
 
-	if (loss == LOSS_WAIT && vm_is_spare(vm))
+	if (loss != LOSS_HELD && vm_is_spare(vm))
 		return (struct blame){ "setting", vm->sched->credit.is_spent ? "baseline" : "class",
 				       true, "" };
 	if (!finding)

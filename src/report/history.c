@@ -82,12 +82,13 @@ static void print_episode(const struct chronicle *chronicle, const struct episod
 		when_format_length(stretch->to - stretch->from).text,
 		episode_is_cut(episode, chronicle->span) ? '+' : ' ',
 		100 * (stretch->wait_s + stretch->held_s) / stretch->seconds, 100 * stretch->worst);
+	fputs(episode->loss == LOSS_IO ? "an I/O thread of " : "", out);
 	history_print_escaped(vm_caption(episode->vm).text, out);
-	if (episode->loss == LOSS_WAIT && episode_is_meant(episode)) {
+	if (episode->loss != LOSS_HELD && episode_is_meant(episode)) {
 		fputs(" waited as a spare VM, which is meant\n", out);
 		return;
 	}
-	fputs(episode->loss == LOSS_WAIT  ? " waited for "
+	fputs(episode->loss != LOSS_HELD  ? " waited for "
 	      : episode_is_meant(episode) ? " was held by its own cap, which is meant: "
 					  : " was held by ",
 	      out);

@@ -4,7 +4,9 @@
 #include "report/history_parts.h"
 #include "report/pack.h"
 
-static const char *const loss_names[NR_LOSSES] = { [LOSS_WAIT] = "waited", [LOSS_HELD] = "held" };
+static const char *const loss_names[NR_LOSSES] = {
+	[LOSS_WAIT] = "waited", [LOSS_HELD] = "held", [LOSS_IO] = "io-waited"
+};
 
 /* The history keeps four decimals. */
 static json_t *pack_mean(double value)

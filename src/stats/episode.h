@@ -3,38 +3,38 @@
 #pragma once
 
 #include "stats/findings.h"
-#include "stats/snapshot.h"
+#include "stats/waits.h"
 
-/* The two ways in which a vCPU loses time. Together they are the guest's steal time. */
+/* The ways in which a VM loses time. */
 enum loss {
-	LOSS_WAIT,
-	LOSS_HELD,
+	LOSS_WAIT, /* a vCPU waits */
+	LOSS_HELD, /* any of its threads is held */
+	LOSS_IO,   /* an I/O thread waits, while no vCPU waits badly */
 	NR_LOSSES,
 };
 
 /* What doctor calls it. */
 static inline enum finding_id finding_of_loss(enum loss loss)
 {
-	return loss == LOSS_WAIT ? FINDING_CONTENDED : FINDING_THROTTLED;
+	return loss == LOSS_WAIT   ? FINDING_CONTENDED
+	       : loss == LOSS_HELD ? FINDING_THROTTLED
+				   : FINDING_IO_STARVED;
 }
 
-/* Shares of the worst vCPU's time. At these, doctor reports 'contended' and 'throttled'. */
-#define BAD_WAIT 0.10
-#define BAD_HELD 0.05
 /* A VM that loses less than this has recovered. */
 #define NOTABLE_LOSS 0.05
 
 /* One VM in one snapshot. */
 struct reading {
 	double wait, held;	 /* shares of the time, as means over its vCPUs */
-	double worst[NR_LOSSES]; /* the same for the vCPU that lost most */
+	double worst[NR_LOSSES]; /* the share of the thread that lost most */
 	double cpus, demand;	 /* what all its threads used and wanted, in CPUs */
 	bool has_steal;		 /* false if its waiting could not be measured */
 };
 
 static inline bool reading_is_bad(const struct reading *reading, enum loss loss)
 {
-	return reading->worst[loss] >= (loss == LOSS_WAIT ? BAD_WAIT : BAD_HELD);
+	return reading->worst[loss] >= (loss == LOSS_HELD ? HELD_THRESHOLD : WAIT_THRESHOLD);
 }
 
 /* Readings, each multiplied by its seconds. */
@@ -81,8 +81,8 @@ struct stretch {
 	unsigned int nr_snapshots;
 	double seconds;
 	double wait_s, held_s; /* lost by the mean vCPU */
-	double lost_s;	       /* by the worst vCPU, in the episode's way */
-	double worst;	       /* the most that a vCPU lost in one snapshot, as a share */
+	double lost_s;	       /* by the worst thread, in the episode's way */
+	double worst;	       /* the most that a thread lost in one snapshot, as a share */
 	double worst_at;       /* the middle of that snapshot */
 };
 

@@ -188,6 +188,38 @@ static void a_spare_vm_is_meant_to_wait(void **state)
 	assert_contains(text(), "shop waited as a spare VM");
 }
 
+/* The second thread of the first VM becomes a helper. */
+static void stage_helper(enum thread_kind kind, enum figure_id figure, double share)
+{
+	struct snapshot_thread *helper = &host.vms[0].threads[1];
+
+	helper->kind = kind;
+	helper->figures[figure].value = share;
+}
+
+static void a_helper_that_waits_or_is_held_makes_an_episode(void **state)
+{
+	STAGE(&host, 15, SHOP(WAITS(0, "zstd")));
+	stage_helper(THREAD_IO, FIGURE_WAIT, 0.4);
+	record(30);
+	stage_helper(THREAD_TIMER, FIGURE_WAIT, 0.4);
+	record(30);
+	STAGE(&host, 15, SHOP(WAITS(0.6, "ci")));
+	stage_helper(THREAD_IO, FIGURE_WAIT, 0.7);
+	record(30);
+	STAGE(&host, 15, SHOP(CALM));
+	host.vms[0].cgroups->quota_us = 1000;
+	stage_helper(THREAD_MAIN, FIGURE_HELD, 0.5);
+	record(30);
+	ask(START, now);
+	assert_int_equal(chronicle.episodes.nr, 3);
+	assert_episode(0, "shop", 0, 30, 0, "zstd");
+	assert_episode(1, "shop", 60, 30, 0.6, "ci");
+	assert_episode(2, "shop", 90, 30, 0, "/10.scope");
+	assert_contains(text(), " 40%  an I/O thread of shop waited for process zstd\n");
+	assert_contains(text(), " 50%  shop was held by cgroup /10.scope\n");
+}
+
 static void thinning_keeps_each_vms_bad_minutes_and_true_totals(void **state)
 {
 	RECORD(2 * MINUTE, SHOP(CALM), DB(CALM));
@@ -455,7 +487,9 @@ static void the_released_recorder_can_go_on_beside_a_reader(void **state)
 /* Worked out by hand from the format in digest.c. */
 static void a_stored_digest_keeps_its_meaning(void **state)
 {
-	static const uint8_t bytes[] = { 2, 0x65, 0xa0, 0x1f, 100, 50, 25, 120, 7, 0x18, 1, 2, 0 };
+	static const uint8_t bytes[] = {
+		2, 0xc9, 1, 0xa0, 0x1f, 100, 50, 25, 120, 7, 0x30, 1, 2, 0
+	};
 	AUTO(digest_free) struct digest digest = { 0 };
 	const struct reading *reading;
 
@@ -481,6 +515,7 @@ int main(void)
 		history_test(a_spike_stands_out_of_lasting_trouble_but_noise_does_not),
 		history_test(a_process_is_named_for_the_snapshots_in_which_it_begins_and_ends),
 		history_test(a_spare_vm_is_meant_to_wait),
+		history_test(a_helper_that_waits_or_is_held_makes_an_episode),
 		history_test(thinning_keeps_each_vms_bad_minutes_and_true_totals),
 		history_test(extra_snapshots_give_way_before_any_time_is_lost),
 		history_test(the_peak_is_sustained_and_outlasts_thinning),
