@@ -72,7 +72,9 @@ static int print(const struct arguments *args, const struct snapshot *snapshot,
 		return report_nearby_text(nearby, stdout) ? output_no_memory() : 0;
 	}
 	document = report_doctor_json(snapshot, diagnosis);
-	return output_json(args->has_at ? report_nearby_json(nearby, document) : TAKE(document));
+	if (!args->has_at)
+		return output_json(TAKE(document));
+	return report_episodes_json(nearby, document, stdout) ? output_no_memory() : 0;
 }
 
 static int diagnose(const struct choice *choice)

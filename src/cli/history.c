@@ -67,9 +67,10 @@ static int print(const struct arguments *args, const struct chronicle *chronicle
 	struct history_style style = { .lists_all = args->vms.nr };
 	int err;
 
+	if (args->json && args->compares)
+		return output_json(report_comparison_json(chronicle));
 	if (args->json)
-		return output_json(args->compares ? report_comparison_json(chronicle)
-						  : report_history_json(chronicle));
+		return report_history_json(chronicle, stdout) ? output_no_memory() : 0;
 	style.has_utf8 = setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
 	err = args->compares ? report_comparison_text(chronicle, stdout)
 			     : report_history_text(chronicle, style, stdout);

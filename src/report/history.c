@@ -80,8 +80,8 @@ static void print_episode(const struct chronicle *chronicle, const struct episod
 
 	fprintf(out, "%s %6s%c %4.0f%% %4.0f%%  ", when_format(lround(stretch->from)).text,
 		when_format_length(stretch->to - stretch->from).text,
-		episode_is_cut(episode, chronicle->span) ? '+' : ' ',
-		100 * (stretch->wait_s + stretch->held_s) / stretch->seconds, 100 * stretch->worst);
+		episode_is_cut(episode, chronicle->span) ? '+' : ' ', 100 * stretch_steal(stretch),
+		100 * stretch->worst);
 	fputs(episode->loss == LOSS_IO ? "an I/O thread of " : "", out);
 	history_print_escaped(vm_caption(episode->vm).text, out);
 	if (episode->loss != LOSS_HELD && episode_is_meant(episode)) {

@@ -16,7 +16,10 @@ int report_history_text(const struct chronicle *chronicle, struct history_style 
 int report_comparison_text(const struct chronicle *chronicle, FILE *out);
 int report_nearby_text(const struct chronicle *chronicle, FILE *out);
 
-/* These return a line of ASCII from malloc(), or NULL. The last adds to one of doctor's. */
-char *report_history_json(const struct chronicle *chronicle);
+/* These return the same. The second prints a @document with the episodes added, and fails on NULL.
+ */
+int report_history_json(const struct chronicle *chronicle, FILE *out);
+int report_episodes_json(const struct chronicle *chronicle, const char *document, FILE *out);
+
+/* A line of ASCII from malloc(), or NULL. */
 char *report_comparison_json(const struct chronicle *chronicle);
-char *report_nearby_json(const struct chronicle *chronicle, const char *document);

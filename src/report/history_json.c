@@ -4,10 +4,6 @@
 #include "report/history_parts.h"
 #include "report/pack.h"
 
-static const char *const loss_names[NR_LOSSES] = {
-	[LOSS_WAIT] = "waited", [LOSS_HELD] = "held", [LOSS_IO] = "io-waited"
-};
-
 /* The history keeps four decimals. */
 static json_t *pack_mean(double value)
 {
@@ -23,47 +19,6 @@ static json_t *put_span(json_t *object, struct when_span span)
 {
 	return put(put(object, "from", pack_moment((double)span.from)), "to",
 		   pack_moment((double)span.to));
-}
-
-static json_t *pack_blame(const struct blame *blame)
-{
-	return put(put(json_object(), "kind", pack_text(blame->kind)), "name",
-		   pack_text(blame->name));
-}
-
-static json_t *pack_episode(const struct chronicle *chronicle, const struct episode *episode)
-{
-	const struct stretch *stretch = &episode->stretch;
-	json_t *object = json_object(), *culprits = json_array();
-
-	array_for_each(culprit, episode->culprits, EPISODE_CULPRITS)
-		if (culprit->blame)
-			culprits =
-				append(culprits, put(pack_blame(culprit->blame), "share",
-						     pack_mean(culprit->lost_s / stretch->lost_s)));
-	object = put(object, "vm", pack_text(episode->vm->identity.name));
-	object = put(object, "pid", json_integer(episode->vm->pid));
-	object = put_aliases(object, episode->vm);
-	object = put(object, "kind", json_string(loss_names[episode->loss]));
-	object = put(object, "meant", json_boolean(episode_is_meant(episode)));
-	object = put(object, "from", pack_moment(fmin(stretch->from, stretch->to - 1)));
-	object = put(object, "to", pack_moment(stretch->to));
-	object = put(object, "cut", json_boolean(episode_is_cut(episode, chronicle->span)));
-	object = put(object, "steal",
-		     pack_mean((stretch->wait_s + stretch->held_s) / stretch->seconds));
-	object = put(object, "worst", pack_mean(stretch->worst));
-	object = put(object, "worst_at", pack_moment(stretch->worst_at));
-	object = put(object, "culprit", pack_blame(episode->culprits->blame));
-	return put(object, "culprits", culprits);
-}
-
-static json_t *put_episodes(json_t *document, const struct chronicle *chronicle)
-{
-	json_t *episodes = json_array();
-
-	array_for_each(episode, chronicle->episodes.items, chronicle->episodes.nr)
-		episodes = append(episodes, pack_episode(chronicle, episode));
-	return put(document, "episodes", episodes);
 }
 
 static json_t *put_sums(json_t *object, const struct sums *sums)
@@ -144,10 +99,12 @@ static char *finish(json_t *document, const struct chronicle *chronicle)
 					   : json_null()));
 }
 
-char *report_history_json(const struct chronicle *chronicle)
+int report_history_json(const struct chronicle *chronicle, FILE *out)
 {
-	return finish(put_episodes(put_period(new_document(), chronicle->periods), chronicle),
-		      chronicle);
+	AUTO_FREE char *document =
+		finish(put_period(new_document(), chronicle->periods), chronicle);
+
+	return report_episodes_json(chronicle, document, out);
 }
 
 char *report_comparison_json(const struct chronicle *chronicle)
@@ -159,9 +116,4 @@ char *report_comparison_json(const struct chronicle *chronicle)
 	document =
 		put(document, "after", put_period(json_object(), &chronicle->periods[SIDE_AFTER]));
 	return finish(document, chronicle);
-}
-
-char *report_nearby_json(const struct chronicle *chronicle, const char *document)
-{
-	return finish_document(put_episodes(json_loads(document ?: "", 0, NULL), chronicle));
 }

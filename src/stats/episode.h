@@ -86,6 +86,11 @@ struct stretch {
 	double worst_at;       /* the middle of that snapshot */
 };
 
+static inline double stretch_steal(const struct stretch *stretch)
+{
+	return (stretch->wait_s + stretch->held_s) / stretch->seconds;
+}
+
 #define EPISODE_CULPRITS 3
 
 struct episode {

@@ -63,6 +63,14 @@ def test_what_date_prints_is_taken(released, zone):
         assert report["from"] == f"{DAY}T11:21:00Z", text
 
 
+def test_each_episode_in_the_json_has_its_own_vm_and_culprits(released):
+    episodes = answer(released, "history", "--from", f"{DAY} 08:00-12:00")["episodes"]
+    assert [(episode["vm"], episode["pid"], episode["culprits"]) for episode in episodes] == [
+        ("shop", 10, [{"kind": "process", "name": "zstd", "share": 1}]),
+        ("db", 20, [{"kind": "process", "name": "ci", "share": 1}])]
+    assert answer(released, "history", "--from", f"{DAY} 09:00-10:00")["episodes"] == []
+
+
 def test_a_comparison_has_two_equal_sides(released):
     report = answer(released, "history", "--compare", f"{DAY} 11:23")
     assert report["before"]["seconds"] == report["after"]["seconds"] == 120
@@ -128,13 +136,15 @@ def test_a_question_without_an_answer_is_an_error(released, args, status, words)
 
 def test_a_running_recorder_can_be_asked_and_names_stay_text(tmp_path):
     file = tmp_path / "history.db"
-    write_tree(tmp_path, ["calm", "\033]0;x\a'\n"])
+    write_tree(tmp_path, ["calm", "\033]0;x\a'\n\"}%s\u00e9"])
     with subprocess.Popen([KVMSCHED, "record", "--interval=200ms", "--history", file,
                            "--root", tmp_path, "--state-dir", tmp_path]) as recorder:
         try:
             REAL_TIME.until(lambda: "waited" in ask(file, "history").stdout, "an episode", 60)
-            text = ask(file, "history").stdout
+            text, report = ask(file, "history").stdout, answer(file, "history")
         finally:
             recorder.terminate()
-    assert "\\x1b]0;x\\x07'\\x0a waited for " in text and "\033" not in text
+    name = "\\x1b]0;x\\x07'\\x0a\"}%s\u00e9"
+    assert f"{name} waited for " in text and "\033" not in text
+    assert {episode["vm"] for episode in report["episodes"]} == {name}
     assert "calm waited" not in text and "  calm\n" in text
