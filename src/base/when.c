@@ -143,6 +143,12 @@ static bool take_time(const char **text, bool is_iso, struct tm *tm)
 	return true;
 }
 
+/* Any other is more likely the end of a span. */
+static bool is_offset_in_use(long offset_s)
+{
+	return offset_s >= -12 * HOUR_S && offset_s <= 14 * HOUR_S && offset_s % (HOUR_S / 4) == 0;
+}
+
 /* Go prints an offset and then a name, which may be an offset too. The first counts. */
 static void take_zone(const char **text, struct parts *parts)
 {
@@ -177,7 +183,8 @@ static bool read_calendar(const char *text, struct parts *parts)
 			parts->tm.tm_year = year.tm_year;
 	}
 	/* Go appends the reading of its monotonic clock. */
-	return text != begin && (!*text || text_after(text, "m=+"));
+	return text != begin && is_offset_in_use(parts->offset_s) &&
+	       (!*text || text_after(text, "m=+"));
 }
 
 static bool read_epoch(const char *text, time_t *ret)
@@ -220,6 +227,12 @@ static bool read_parts(const char *text, time_t now, struct parts *parts)
 	parts->is_exact = true;
 	return strcmp(plain, "now") == 0 || read_epoch(plain, &parts->at) ||
 	       parse_ago(plain, now, &parts->at) == 0;
+}
+
+/* The end of a span may be 24:00, which is the first midnight after its beginning. */
+static bool read_end(const char *text, time_t now, struct parts *parts)
+{
+	return read_parts(strcmp(text, "24:00") == 0 ? "00:00" : text, now, parts);
 }
 
 static long local_offset(time_t at)
@@ -321,7 +334,7 @@ int when_parse_ends(const char *from, const char *to, time_t now, struct when_sp
 	struct parts first, last;
 	int err;
 
-	if (!read_parts(from, now, &first) || !read_parts(to, now, &last))
+	if (!read_parts(from, now, &first) || !read_end(to, now, &last))
 		return -EINVAL;
 	err = resolve_zone(&first, now) ?: resolve_zone(&last, now);
 	if (!first.is_exact && is_time_of_day(&last) && first.has_offset != last.has_offset) {
@@ -351,11 +364,12 @@ static char *find_dash(char *text)
 	bool is_stamp;
 
 	if (!dash || dash == text || dash[-1] == ' ' || !strpbrk(dash, ":m") ||
-	    !read_parts(dash + 1, 0, &parts) || !is_time_of_day(&parts))
+	    !read_end(dash + 1, 0, &parts) || !is_time_of_day(&parts))
 		return NULL;
 	is_stamp = TAKE_ANY(&rest, " t", &tm, "%Y-%m-%d") &&
 		   (*rest == 't' || (colon && colon + 3 < dash && colon[3] == ':'));
-	return is_stamp && strlen(dash) == strlen("-04:00") ? NULL : dash;
+	return is_stamp && strlen(dash) == strlen("-04:00") && read_parts(text, 0, &parts) ? NULL
+											   : dash;
 }
 
 int when_parse(const char *text, time_t now, struct when_span *ret)

@@ -114,6 +114,10 @@ static void two_times_are_a_span(void **state)
 	assert_span("friday 2am-4am", "2026-03-27 02:00:00", "2026-03-27 04:00:00");
 	assert_span("2026-01-04 02:00-04:00", "2026-01-04 02:00:00", "2026-01-04 04:00:00");
 	assert_span("Jan 04 02:00:00-04:00", "2026-01-04 02:00:00", "2026-01-04 04:00:00");
+	assert_span("22:00-24:00", "2026-03-28 22:00:00", "2026-03-29 00:00:00");
+	assert_span("2026-01-04 00:00 to 24:00", "2026-01-04 00:00:00", "2026-01-05 00:00:00");
+	assert_span("2026-01-04 14:00:00-16:00", "2026-01-04 14:00:00", "2026-01-04 16:00:00");
+	assert_span("2026-01-04T03:00-03:20", "2026-01-04 03:00:00", "2026-01-04 03:20:00");
 	assert_span("05:00-07:00 UTC", "2026-03-29 07:00:00", "2026-03-29 09:00:00");
 	assert_span("2h ago to now", "2026-03-29 08:30:00", "2026-03-29 10:30:00");
 	assert_span("2026-01-04..2026-01-06", "2026-01-04 00:00:00", "2026-01-06 00:00:00");
@@ -147,6 +151,8 @@ static void nothing_is_guessed_at(void **state)
 	assert_int_equal(error_of("Sun Jan  4 03:00:00 CST 2026"), -ENOENT);
 	assert_int_equal(error_of("today to yesterday"), -ERANGE);
 	assert_int_equal(error_of("02:00-"), -EINVAL);
+	assert_int_equal(error_of("22:00-25:00"), -EINVAL);
+	assert_int_equal(error_of("14:00-16"), -EINVAL);
 	assert_int_equal(error_of("@99999999999999999999"), -EINVAL);
 }
 
