@@ -89,7 +89,7 @@ static int diagnose(const struct choice *choice)
 	watch.with_neighbours = true;
 	err = sample(&watch) ?: observe_selection(args, &watch.snapshot);
 	if (!err && args->has_at)
-		err = past_read_nearby(&watch.history, args, &nearby);
+		err = past_read_nearby(&watch.history, args, &watch.snapshot, &nearby);
 	if (err)
 		return err;
 	diagnosis.nr_episodes = count_faults(choice, &watch.snapshot, &nearby.episodes);

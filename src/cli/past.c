@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/log.h"
 
 /* On each side. It allows for a time that a customer has rounded to the half hour. */
 #define NEARBY_S 900
@@ -49,11 +50,32 @@ int past_find(struct history *history, const struct arguments *args, struct snap
 	return history_find(history, (time_t)worst->stretch.worst_at, snapshot);
 }
 
-int past_read_nearby(struct history *history, const struct arguments *args, struct chronicle *ret)
+/* The snapshot that is being taken now is not missing, hence the slack. */
+static void warn_of_gap(const struct chronicle *chronicle, struct when_span at, time_t slack_s)
+{
+	array_for_each(gap, chronicle->gaps, chronicle->nr_gaps) {
+		if (gap->from + slack_s >= at.to || gap->to - slack_s <= at.from)
+			continue;
+		if (at.from == at.to)
+			log_warning("nothing was recorded at %s; this is the nearest snapshot",
+				    when_format(at.from).text);
+		else
+			log_warning("nothing was recorded from %s to %s",
+				    when_format(gap->from).text, when_format(gap->to).text);
+		return;
+	}
+}
+
+int past_read_nearby(struct history *history, const struct arguments *args,
+		     const struct snapshot *snapshot, struct chronicle *ret)
 {
 	const time_t margin = args->at.from == args->at.to ? NEARBY_S : 0;
+	int err;
 
 	*ret = past_chronicle(args,
 			      (struct when_span){ args->at.from - margin, args->at.to + margin });
-	return chronicle_read(history, ret);
+	err = chronicle_read(history, ret);
+	if (!err)
+		warn_of_gap(ret, args->at, (time_t)snapshot->seconds + CHRONICLE_SLACK_S);
+	return err;
 }

@@ -18,8 +18,6 @@
 #define ROWS_AT_ONCE 4096
 /* Twice the recorder's longest interval. */
 #define MAX_SNAPSHOT_S 7200
-/* Times are kept in whole seconds, and the recorder takes a moment to add a snapshot. */
-#define SLACK_S 3
 #define MAX_LABEL_ID (1U << 26)
 #define NO_TRACK SIZE_MAX
 
@@ -336,11 +334,12 @@ static int add_row(struct pass *pass, sqlite3_stmt *statement)
 	if (err)
 		return err == -EBADMSG ? 0 : err;
 
-	err = note_gap(pass, row.from, SLACK_S, row.grain_s);
+	err = note_gap(pass, row.from, CHRONICLE_SLACK_S, row.grain_s);
 	row.number = pass->row.number + 1;
 	/* The slack between two rows is no hole in a line. */
-	row.first_column = column_at(
-		span, row.from - pass->row.to <= SLACK_S ? fmin(row.from, pass->row.to) : row.from);
+	row.first_column = column_at(span, row.from - pass->row.to <= CHRONICLE_SLACK_S
+						   ? fmin(row.from, pass->row.to)
+						   : row.from);
 	row.last_column = column_at(span, nextafter(row.to, row.from));
 	row.side = chronicle->compares && row.to > (double)chronicle->change.from;
 	pass->row = row;
@@ -422,7 +421,8 @@ static int finish(struct pass *pass)
 	struct chronicle *chronicle = pass->chronicle;
 	struct episodes *episodes = &chronicle->episodes;
 	/* The snapshot that is being taken now is not missing. */
-	int err = note_gap(pass, (double)chronicle->span.to, pass->row.interval_s + SLACK_S, 0);
+	int err = note_gap(pass, (double)chronicle->span.to,
+			   pass->row.interval_s + CHRONICLE_SLACK_S, 0);
 	size_t nr = 0;
 
 	array_for_each(progress, pass->progress, pass->nr_progress)

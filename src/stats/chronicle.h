@@ -7,6 +7,8 @@
 
 #define LINE_COLUMNS 48
 #define LINE_NO_FIGURE (-1.0F)
+/* Times are kept in whole seconds, and the recorder takes a moment to add a snapshot. */
+#define CHRONICLE_SLACK_S 3
 
 /* A comparison has two sides. Any other chronicle has only the first. */
 enum side {

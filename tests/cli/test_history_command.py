@@ -113,6 +113,14 @@ def test_a_span_is_not_cleared_by_a_snapshot_outside_its_episodes(released):
     assert done.returncode == 3 and "misses 1 episode " in done.stdout
 
 
+@pytest.mark.parametrize("when, words", [("11:24", ""), ("11:25:10", ""), ("11:20-11:25", ""),
+                                         ("11:32", f"nothing was recorded at {DAY} 11:32"),
+                                         ("11:23-11:50", f"recorded from {DAY} 11:25")])
+def test_doctor_says_so_if_the_time_was_not_recorded(released, when, words):
+    done = ask(released, "doctor", "--at", f"{DAY} {when}", "--vm", "shop")
+    assert done.stdout and words in done.stderr and bool(words) == bool(done.stderr)
+
+
 def test_a_vm_that_did_not_run_then_is_not_sought_among_todays(released):
     done = ask(released, "doctor", "--at", f"{DAY} 11:24", "--vm", "nobody")
     assert done.returncode == 1 and f"no VM that ran at {DAY} 11:24" in done.stderr
