@@ -14,6 +14,8 @@ static json_t *pack_culprit(const struct culprit *culprit)
 	object = put(object, "name", pack_text(culprit->name));
 	if (culprit->pid)
 		object = put(object, "pid", json_integer(culprit->pid));
+	if (culprit->vm)
+		object = put_aliases(object, culprit->vm);
 	if (!culprit->cgroup)
 		return object;
 	object = put(object, "quota_us", pack_u64(culprit->cgroup->quota_us));

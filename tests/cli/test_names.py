@@ -122,6 +122,35 @@ def test_tables_show_it_within_80_columns(root, command):
         assert len(row) <= 80
 
 
+@pytest.mark.parametrize("command", ["doctor", "capacity"])
+def test_a_vm_that_waits_is_shown_by_it(root, command):
+    add_libvirt(root, 600, "odd", "<title>&#x9b;2J'%n</title>")
+    for pid in (100, 300, 600):
+        vcpu = root / f"proc/{pid}/task/{pid + 1}"
+        write(vcpu / "stat", (vcpu / "stat").read_text().replace(") S ", ") R "))
+        write(vcpu / "status", "Cpus_allowed_list:\t0-3\nvoluntary_ctxt_switches:\t1")
+    text = " ".join(run(root, command, "--interval=300ms").stdout.split())
+    for caption in ("web [VMID 107]", "instance-0000002a [webshop]", r"odd [\xc2\x9b2J'%n]"):
+        assert caption in text
+    report = json.loads(run(root, command, "--interval=300ms", "--json").stdout)
+    assert {(107, None, None), (None, UUID, "webshop")} <= {
+        (each["vmid"], each["uuid"], each["title"])
+        for each in report["findings" if command == "doctor" else "vms"]}
+
+
+def test_the_history_follows_a_uuid_through_a_restart_and_a_new_name(root):
+    with recording(root):
+        pass
+    for pid in (300, 400):
+        shutil.rmtree(root / f"proc/{pid}")
+    add_libvirt(root, 600, "instance-0000002a", "", "-uuid", UUID.replace("5", "7"))
+    add_libvirt(root, 700, "renamed", "", "-uuid", UUID)
+    with recording(root) as history:
+        REAL_TIME.until(lambda: 600 in chosen(root, "history", *history), "the new VMs")
+    [vm] = json.loads(run(root, "history", *history, "--json", "--vm", UUID).stdout)["vms"]
+    assert (vm["name"], vm["former_names"], vm["restarts"]) == ("renamed", ["instance-0000002a"], 1)
+
+
 def test_json_and_the_info_series_have_it(root):
     vms = json.loads(run(root, "vms", "--json").stdout)["vms"]
     assert [[vm[key] for key in ("name", "vmid", "uuid", "title", "tags")] for vm in vms[:3:2]] == [

@@ -309,6 +309,25 @@ static void the_probe_outranks_the_balance(void **state)
 	assert_int_equal(verdict_of(&trial), VERDICT_WORSE);
 }
 
+static void a_vm_is_shown_by_its_vmid_or_title_which_stays_text(void **state)
+{
+	TRIAL(trial, ONE_MINUTE);
+	AUTO_FREE char *text = NULL, *json = NULL;
+
+	add(&trial, 2, .steal = { 0.5, 0.1 });
+	trial.vms[0].identity =
+		(struct vm_identity){ .name = "web", .id = "107", .manager = MANAGER_PROXMOX };
+	trial.vms[1].identity = (struct vm_identity){ .name = "i-2a", .title = "shop\033\n\xff" };
+	trial_judge(&trial);
+	text = text_of(&trial);
+	json = report_trial_json(&trial);
+	assert_contains(text, "\nweb [VMID 107] ");
+	assert_contains(text, "\ni-2a [shop\\x1b\\x0a\\xff] ");
+	assert_null(strpbrk(text, "\033\xff"));
+	assert_contains(json, "\"vmid\":107");
+	assert_contains(json, "\"title\":\"shop\\\\x1b");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -323,6 +342,7 @@ int main(void)
 		cmocka_unit_test(a_longer_trial_does_not_reverse_a_verdict),
 		cmocka_unit_test(no_interval_holds_the_impossible),
 		cmocka_unit_test(the_probe_outranks_the_balance),
+		cmocka_unit_test(a_vm_is_shown_by_its_vmid_or_title_which_stays_text),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

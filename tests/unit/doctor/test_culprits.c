@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "patient.h"
+#include "report/verdicts.h"
 #include "stats/capacity.h"
 
 #define NR_LIGHT 6
@@ -59,11 +60,12 @@ static void a_backup_is_the_culprit_of_pinned_vms_too(void **state)
 static void a_greedy_vm_is_blamed_for_each_victim_and_blames_nobody(void **state)
 {
 	AUTO(capacity_free) struct capacity capacity = { 0 };
+	AUTO_FREE char *json = NULL;
 	char wants[32];
 
 	for (long s = 0; s <= 1; s++) {
 		fixture_survey(&host);
-		busy_vm(40, "kvm|-name|ci", 8, "/vms", "0-7", 560 * (int)s);
+		busy_vm(40, "kvm|-name|ci|-uuid|c1", 8, "/vms", "0-7", 560 * (int)s);
 		crowd(s);
 	}
 	diagnose(FINDING_CONTENDED);
@@ -73,6 +75,8 @@ static void a_greedy_vm_is_blamed_for_each_victim_and_blames_nobody(void **state
 		assert_contains(text(), finding->vm->identity.name);
 	}
 	assert_contains(text(), "vm ci (pid 40), for ");
+	json = report_doctor_json(&host, &diagnosis);
+	assert_contains(json, "\"name\":\"ci\",\"pid\":40,\"vmid\":null,\"uuid\":\"c1\"");
 	assert_contains(finding_of(20, FINDING_CONTENDED)->advice, "'reserve = 0.5'");
 	assert_contains(finding_of(20, FINDING_CONTENDED)->advice, "'class = latency'");
 	assert_contains(finding_of(10, FINDING_CONTENDED)->advice, "'class = spare'");
