@@ -73,6 +73,11 @@ static void print_culprits(const struct chronicle *chronicle, const struct episo
 	}
 }
 
+static bool is_rival(const struct blame *blame)
+{
+	return strcmp(blame->kind, "setting") != 0 && strcmp(blame->kind, BLAME_UNKNOWN) != 0;
+}
+
 static void print_episode(const struct chronicle *chronicle, const struct episode *episode,
 			  FILE *out)
 {
@@ -88,10 +93,13 @@ static void print_episode(const struct chronicle *chronicle, const struct episod
 		fputs(" waited as a spare VM, which is meant\n", out);
 		return;
 	}
-	fputs(episode->loss != LOSS_HELD  ? " waited for "
-	      : episode_is_meant(episode) ? " was held by its own cap, which is meant: "
-					  : " was held by ",
-	      out);
+	if (episode->loss == LOSS_HELD)
+		fputs(episode_is_meant(episode) ? " was held by its own cap, which is meant: "
+						: " was held by ",
+		      out);
+	else
+		fputs(is_rival(episode->culprits->blame) ? " waited for " : " waited because of ",
+		      out);
 	print_culprits(chronicle, episode, out);
 	fputc('\n', out);
 }

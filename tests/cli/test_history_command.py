@@ -153,6 +153,6 @@ def test_a_running_recorder_can_be_asked_and_names_stay_text(tmp_path):
         finally:
             recorder.terminate()
     name = "\\x1b]0;x\\x07'\\x0a\"}%s\u00e9"
-    assert f"{name} waited for " in text and "\033" not in text
+    assert f"{name} waited because of the load" in text and "\033" not in text
     assert {episode["vm"] for episode in report["episodes"]} == {name}
     assert "calm waited" not in text and "  calm\n" in text
