@@ -49,7 +49,7 @@ const struct option_text option_texts[NR_OPTIONS] = {
 	[OPTION_MAX_SIZE] = { "max-size", "MIB", "the file's limit, in MiB (512)" },
 	[OPTION_OUTPUT] = { "output", "FILE",
 			    "the archive to write (kvmsched-report-TIME.tar.gz)" },
-	[OPTION_NAMES] = { "names", NULL, "keep the names, command lines and addresses of VMs" },
+	[OPTION_NAMES] = { "names", NULL, "keep the VMs' names, titles, tags and command lines" },
 	[OPTION_SHOW] = { "show", NULL, "print what the host says of each CPU, and load nothing" },
 	[OPTION_JSON] = { "json", NULL, "print one JSON object" },
 	[OPTION_ROOT] = { "root", "DIR", "read the host's proc and sys below DIR" },

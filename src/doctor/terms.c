@@ -94,6 +94,6 @@ void terms_advise_floor(FILE *out, const struct change *change)
 	if (text_ends_with(path, ".service") && !text_after(path, "/user.slice"))
 		fprintf(out,
 			"If the VMs depend on that service, 'reserve' in kvmsched's section "
-			"[service %s] keeps a floor under it. ",
+			"[service %s] guarantees it some CPU time. ",
 			basename(path));
 }

@@ -119,7 +119,7 @@ bool check_throttled(struct exam *exam)
 	exam->finding.is_meant = vm_owns_cgroup(vm, group) && quota_cpus < (double)vm->nr_vcpus &&
 				 run_below(vm, group, false) > 3 * (run_below(vm, group, true) +
 								    others_below(exam, group));
-	fputs(exam->finding.is_meant ? "Its own limit is at work. If that is meant, 'ignore = "
+	fputs(exam->finding.is_meant ? "Its own quota is at work. If that is meant, 'ignore = "
 				       "throttled' hides this. If not, lift it. "
 				     : "Raise or remove the quota. ",
 	      exam->draft.advice);
