@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "base/array.h"
 #include "base/chore.h"
 #include "base/cleanup.h"
+#include "config/marks.h"
 #include "config/parse.h"
 #include "config/source.h"
 
@@ -17,22 +17,34 @@ static const __u64 usual_turn_ns[NR_CLASSES] = {
 	[CLASS_THROUGHPUT] = 12 * MSEC,
 };
 
-int config_parse(const char *path, const char *text, bool includes, struct config *ret,
-		 struct config_errors *ret_errors)
+static int parse(const char *path, const char *text, bool includes, const char *earlier,
+		 struct config *ret, struct config_errors *ret_errors)
 {
 	AUTO(config_free) struct config config = { .text = strdup(text) };
 
 	ret_errors->nr = ret_errors->nr_unreadable = 0;
 	if (!config.text ||
-	    parse_config(path ?: CONFIG_DEFAULT_PATH, includes, &config, ret_errors)) {
+	    parse_config(path ?: CONFIG_DEFAULT_PATH, includes, earlier, &config, ret_errors)) {
 		config_add_error(ret_errors, 0, "out of memory");
 		return -EINVAL;
 	}
 	if (ret_errors->nr)
 		return -EINVAL;
-	config.digest = crc32_z(0, (const Bytef *)config.whole_text, strlen(config.whole_text));
+	config.digest = marks_digest(config.whole_text);
 	*ret = TAKE(config);
 	return 0;
+}
+
+int config_parse(const char *path, const char *text, bool includes, struct config *ret,
+		 struct config_errors *ret_errors)
+{
+	return parse(path, text, includes, NULL, ret, ret_errors);
+}
+
+int config_parse_after(const char *path, const char *text, const char *earlier, struct config *ret,
+		       struct config_errors *ret_errors)
+{
+	return parse(path, text, true, earlier, ret, ret_errors);
 }
 
 int config_read(const char *path, struct config *ret, struct config_errors *ret_errors)

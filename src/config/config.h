@@ -15,6 +15,12 @@ int config_read_in_time(const char *path, struct config *ret, struct config_erro
 /* The same for the @text that the file at @path had. Without @includes, it touches no file. */
 int config_parse(const char *path, const char *text, bool includes, struct config *ret,
 		 struct config_errors *ret_errors);
+/*
+ * The same with includes, where a pattern that matches no file keeps the lines that it gave to the
+ * whole text @earlier, which may be NULL.
+ */
+int config_parse_after(const char *path, const char *text, const char *earlier, struct config *ret,
+		       struct config_errors *ret_errors);
 void config_free(struct config *config);
 
 unsigned int config_turn_us(const struct config *config, enum vm_class class);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "config/errors.h"
 #include "config/rule.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/kvmsched.conf"
@@ -20,6 +21,6 @@ struct config {
 	char *text;	  /* of the file itself, as it was read; NULL if there is none */
 	char *whole_text; /* its settings but `version`, with the included ones in their places */
 	unsigned int nr_includes;
-	unsigned int nr_empty_includes; /* patterns that match no file */
+	struct config_error lost; /* of a pattern whose lines were recalled; on line 0 if none */
 	unsigned int digest; /* of the settings as written, with what they include; 0 for none */
 };

@@ -15,6 +15,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "config/marks.h"
 #include "config/source.h"
 
 #define MAX_INCLUDED 64 /* files */
@@ -113,6 +114,7 @@ static int take_setting(void *place, const char *section, const char *name, cons
 struct inclusion {
 	const char *path;
 	bool includes;
+	const char *earlier;
 	unsigned int nr_files;
 	FILE *whole;
 };
@@ -126,13 +128,23 @@ static void refuse_unreadable(struct place_in_file *place, const char *path, con
 }
 
 /* Its keys count as global until its first heading. What follows it is global again. */
-static void include_file(struct place_in_file *place, struct inclusion *inclusion, const char *path)
+static void include_text(struct place_in_file *place, struct inclusion *inclusion, const char *path,
+			 char *text)
 {
 	struct place_in_file inner = { .config = place->config,
 				       .errors = place->errors,
 				       .file = path,
 				       .global_keys = place->global_keys };
 	const size_t first_error = place->errors->nr;
+
+	parse_text(&inner, inclusion, text);
+	place->global_keys = inner.global_keys;
+	for (size_t i = first_error; i < place->errors->nr; i++)
+		text_copy(place->errors->items[i].file, sizeof(place->errors->items[i].file), path);
+}
+
+static void include_file(struct place_in_file *place, struct inclusion *inclusion, const char *path)
+{
 	AUTO_FREE char *text = NULL;
 	const char *why_not;
 
@@ -145,11 +157,24 @@ static void include_file(struct place_in_file *place, struct inclusion *inclusio
 		refuse_unreadable(place, path, why_not);
 		return;
 	}
-	parse_text(&inner, inclusion, text);
-	place->global_keys = inner.global_keys;
+	include_text(place, inclusion, path, text);
 	fputs("[global]\n", inclusion->whole);
-	for (size_t i = first_error; i < place->errors->nr; i++)
-		text_copy(place->errors->items[i].file, sizeof(place->errors->items[i].file), path);
+}
+
+static void recall(struct place_in_file *place, struct inclusion *inclusion, const char *pattern)
+{
+	AUTO_FREE char *text = marks_recall(inclusion->earlier, pattern);
+	struct config_error *lost = &place->config->lost;
+
+	if (!text)
+		return;
+	marks_begin(inclusion->whole, pattern);
+	include_text(place, inclusion, pattern, text);
+	marks_end(inclusion->whole);
+	lost->line = place->line;
+	snprintf(lost->message, sizeof(lost->message),
+		 "%.128s matches no file any more; its settings stay in force until a reload",
+		 pattern);
 }
 
 /*
@@ -181,9 +206,14 @@ static void include(struct place_in_file *place, struct inclusion *inclusion, co
 		refuse_unreadable(place, full, strerror(errno));
 		return;
 	}
-	place->config->nr_empty_includes += result == GLOB_NOMATCH;
+	if (result == GLOB_NOMATCH) {
+		recall(place, inclusion, pattern);
+		return;
+	}
+	marks_begin(inclusion->whole, pattern);
 	array_for_each(path, found.gl_pathv, lesser(found.gl_pathc, MAX_INCLUDED + 1))
 		include_file(place, inclusion, *path);
+	marks_end(inclusion->whole);
 }
 
 static void parse_setting(struct place_in_file *place, struct inclusion *inclusion,
@@ -217,7 +247,7 @@ static void parse_text(struct place_in_file *place, struct inclusion *inclusion,
 	}
 }
 
-int parse_config(const char *path, bool includes, struct config *config,
+int parse_config(const char *path, bool includes, const char *earlier, struct config *config,
 		 struct config_errors *errors)
 {
 	struct place_in_file place = { .config = config, .errors = errors };
@@ -225,6 +255,7 @@ int parse_config(const char *path, bool includes, struct config *config,
 	size_t size;
 	struct inclusion inclusion = { .path = path,
 				       .includes = includes,
+				       .earlier = earlier,
 				       .whole = open_memstream(&config->whole_text, &size) };
 
 	if (!inclusion.whole)

@@ -5,6 +5,9 @@
 #include "config/contents.h"
 #include "config/errors.h"
 
-/* Fills in @config from its text, which was at @path. Returns 0 or -ENOMEM, whatever the errors. */
-int parse_config(const char *path, bool includes, struct config *config,
+/*
+ * Fills in @config from its text, which was at @path. For @earlier, see config_parse_after().
+ * Returns 0 or -ENOMEM, whatever the errors.
+ */
+int parse_config(const char *path, bool includes, const char *earlier, struct config *config,
 		 struct config_errors *errors);

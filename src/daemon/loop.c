@@ -12,6 +12,7 @@
 #include "base/errand.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "config/marks.h"
 #include "daemon/exporter.h"
 #include "daemon/reread.h"
 #include "daemon/server.h"
@@ -90,10 +91,13 @@ static int reconfigure(struct loop *loop, struct reading *reading)
 	if (reading->errors.nr) {
 		refuse(loop, reading);
 	} else {
-		if (!loop->is_file_refused)
-			state->config_error[0] = '\0';
+		if (has_changed)
+			marks_log_ended(settings->config.whole_text, reading->config.whole_text);
 		config_free(&settings->config);
 		settings->config = TAKE(reading->config);
+		if (!loop->is_file_refused)
+			reread_note_loss(settings, state->config_error,
+					 sizeof(state->config_error));
 	}
 	if (!reading->errors.nr && has_changed) {
 		log_info("reloaded the configuration");
@@ -192,7 +196,7 @@ static int start(struct loop *loop)
 	err = exporter_listen(&loop->exporter, settings_listen(settings, &settings->config));
 	err = err ?: supervisor_start(&loop->supervisor, settings, clock_now_ms());
 	pthread_mutex_unlock(&loop->lock);
-	if (!err && !settings->config_error[0])
+	if (!err && (!settings->config_error[0] || settings->config.lost.line))
 		reread_keep(settings);
 	return err ?: await_supervisor(loop);
 }

@@ -7,6 +7,8 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/text.h"
+#include "config/marks.h"
 #include "config/source.h"
 
 #define KEPT "last-good.conf"
@@ -24,7 +26,8 @@ enum extent {
 struct task {
 	enum extent extent;
 	const char *path;
-	char *text; /* of the file itself, as it is in force; may be NULL */
+	char *text;    /* of the file itself, as it is in force; may be NULL */
+	char *earlier; /* the whole text from which lost patterns are recalled; may be NULL */
 	struct reading reading;
 };
 
@@ -35,14 +38,17 @@ static void read_config(void *data)
 	AUTO_FREE char *text = NULL;
 
 	if (task->extent == READ_INCLUDED && task->text) {
-		config_parse(task->path, task->text, true, &reading->config, &reading->errors);
+		config_parse_after(task->path, task->text, task->earlier, &reading->config,
+				   &reading->errors);
 		return;
 	}
 	source_read(task->path ?: CONFIG_DEFAULT_PATH, &text);
 	reading->is_file_new = !text || !task->text || strcmp(text, task->text) != 0;
-	if (text)
-		config_parse(task->path, text, task->extent != READ_OWN, &reading->config,
-			     &reading->errors);
+	if (text && task->extent == READ_OWN)
+		config_parse(task->path, text, false, &reading->config, &reading->errors);
+	else if (text)
+		config_parse_after(task->path, text, task->earlier, &reading->config,
+				   &reading->errors);
 	else
 		config_read(task->path, &reading->config, &reading->errors);
 }
@@ -53,10 +59,12 @@ static void task_free(void *data)
 
 	config_free(&task->reading.config);
 	free(task->text);
+	free(task->earlier);
 	free(task);
 }
 
-static struct chore *begin(const struct daemon_settings *settings, enum extent extent)
+static struct chore *begin(const struct daemon_settings *settings, enum extent extent,
+			   const char *earlier)
 {
 	const char *text = settings->config.text;
 	struct task *task = calloc(1, sizeof(*task));
@@ -66,6 +74,7 @@ static struct chore *begin(const struct daemon_settings *settings, enum extent e
 	task->extent = extent;
 	task->path = settings->config_path;
 	task->text = text ? strdup(text) : NULL;
+	task->earlier = earlier ? strdup(earlier) : NULL;
 	return chore_start(read_config, task_free, task);
 }
 
@@ -79,6 +88,16 @@ static struct kept_path kept_path(const struct daemon_settings *settings)
 
 	snprintf(path.text, sizeof(path.text), "%s/" KEPT, settings->lasting_dir);
 	return path;
+}
+
+/* From malloc(), or NULL if there is none. */
+static char *read_kept(const struct daemon_settings *settings)
+{
+	char *text = NULL;
+
+	if (settings->lasting_dir && !settings->dry_run)
+		source_read(kept_path(settings).text, &text);
+	return text;
 }
 
 void reread_keep(const struct daemon_settings *settings)
@@ -99,7 +118,7 @@ void reread_keep(const struct daemon_settings *settings)
 /* Gives the file's own settings, if those are good. Its text lets the rest be read later. */
 static bool read_without_includes(const struct daemon_settings *settings, struct config *ret)
 {
-	AUTO(chore_end) struct chore *chore = begin(settings, READ_OWN);
+	AUTO(chore_end) struct chore *chore = begin(settings, READ_OWN, NULL);
 	struct task *task = chore ? chore_result(chore, OWN_PATIENCE_MS) : NULL;
 
 	if (!task || task->reading.errors.nr)
@@ -108,17 +127,20 @@ static bool read_without_includes(const struct daemon_settings *settings, struct
 	return true;
 }
 
-static bool fall_back(struct daemon_settings *settings, const struct config_errors *errors)
+static bool fall_back(struct daemon_settings *settings, const char *kept,
+		      const struct config_errors *errors)
 {
 	AUTO(config_free) struct config own = { 0 };
 	const bool has_own = read_without_includes(settings, &own);
 	struct config_errors unused;
 
-	if (settings->lasting_dir && !settings->dry_run &&
-	    !config_read(kept_path(settings).text, &settings->config, &unused)) {
+	if (kept &&
+	    !config_parse(kept_path(settings).text, kept, false, &settings->config, &unused)) {
 		log_warning("going on with the last good settings, which are in %s",
 			    kept_path(settings).text);
-		free(settings->config.text);
+		/* Parsing has cut the marks from the whole text, and the file's own has them. */
+		free(settings->config.whole_text);
+		settings->config.whole_text = settings->config.text;
 		settings->config.text = TAKE(own.text);
 		settings->config.nr_includes = own.nr_includes;
 	} else if (has_own && errors->nr == errors->nr_unreadable) {
@@ -127,35 +149,40 @@ static bool fall_back(struct daemon_settings *settings, const struct config_erro
 	} else {
 		return false;
 	}
-	/* No pattern is known to have matched, so one that matches nothing has lost no file. */
-	settings->config.nr_empty_includes = settings->config.nr_includes;
 	config_describe_error(settings->config_error, sizeof(settings->config_error),
 			      settings->config_path, &errors->items[0]);
 	return true;
 }
 
+void reread_note_loss(const struct daemon_settings *settings, char *error, size_t size)
+{
+	char loss[sizeof(settings->config_error)] = "";
+
+	if (settings->config.lost.line)
+		config_describe_error(loss, sizeof(loss), settings->config_path,
+				      &settings->config.lost);
+	if (*loss && strcmp(loss, error) != 0)
+		log_warning("%s", loss);
+	text_copy(error, size, loss);
+}
+
 bool reread_first(struct daemon_settings *settings)
 {
-	AUTO(chore_end) struct chore *chore = begin(settings, READ_ALL);
+	AUTO_FREE char *kept = read_kept(settings);
+	AUTO(chore_end) struct chore *chore = begin(settings, READ_ALL, kept);
 	struct task *task = chore ? chore_result(chore, CONFIG_LATE_AFTER_MS) : NULL;
 	struct config_errors late = { 0 };
 	const struct config_errors *errors = task ? &task->reading.errors : &late;
 
 	if (task && !errors->nr) {
 		settings->config = TAKE(task->reading.config);
+		reread_note_loss(settings, settings->config_error, sizeof(settings->config_error));
 		return true;
 	}
 	if (!task)
 		config_add_lateness(&late);
 	config_log_errors(settings->config_path, errors);
-	return fall_back(settings, errors);
-}
-
-/* Unasked, files that have vanished end no settings: their file system may just be away. */
-static bool is_news(const struct reading *reading, const struct config *config)
-{
-	return reading->was_wanted || reading->errors.nr ||
-	       reading->config.nr_empty_includes <= config->nr_empty_includes;
+	return fall_back(settings, kept, errors);
 }
 
 bool reread_step(struct reread *reread, const struct daemon_settings *settings, int64_t now_ms,
@@ -170,7 +197,8 @@ bool reread_step(struct reread *reread, const struct daemon_settings *settings, 
 	if (is_wanted || (is_due && !reread->chore)) {
 		chore_end(&reread->chore);
 		*reread = (struct reread){
-			.chore = begin(settings, is_wanted ? READ_ALL : READ_INCLUDED),
+			.chore = is_wanted ? begin(settings, READ_ALL, NULL)
+					   : begin(settings, READ_INCLUDED, config->whole_text),
 			.began_ms = now_ms,
 			.was_wanted = is_wanted,
 		};
@@ -179,14 +207,10 @@ bool reread_step(struct reread *reread, const struct daemon_settings *settings, 
 		return false;
 	task = chore_result(reread->chore, is_wanted ? PATIENCE_MS : 0);
 	if (task) {
-		bool has_news;
-
-		task->reading.was_wanted = reread->was_wanted;
-		has_news = is_news(&task->reading, config);
-		if (has_news)
-			*ret = TAKE(task->reading);
+		*ret = TAKE(task->reading);
+		ret->was_wanted = reread->was_wanted;
 		chore_end(&reread->chore);
-		return has_news;
+		return true;
 	}
 	if (now_ms < reread->began_ms + CONFIG_LATE_AFTER_MS || reread->is_late)
 		return false;

@@ -32,6 +32,12 @@ struct reading {
  */
 bool reread_first(struct daemon_settings *settings);
 
+/*
+ * After a good reading: makes @error say which pattern has lost its files, or empties it. Logs a
+ * loss that @error did not tell of yet.
+ */
+void reread_note_loss(const struct daemon_settings *settings, char *error, size_t size);
+
 static inline void reread_ask(struct reread *reread)
 {
 	reread->is_wanted = true;

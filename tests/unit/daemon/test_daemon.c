@@ -169,6 +169,24 @@ static void a_refused_reload_keeps_the_settings_and_shows_until_it_is_mended(voi
 	config_free(&fake_settings.config);
 }
 
+static void a_pattern_that_has_lost_its_files_shows_until_a_reload(void **state)
+{
+	AUTO_FREE char *path = strdup(fixture_path("conf"));
+	pid_t pid;
+
+	fixture_write("include = *.shared\n", "conf");
+	fixture_write("[vm db]\nreserve = 1\n", "a.shared");
+	fake_settings.config_path = path;
+	assert_true(reread_first(&fake_settings));
+	fixture_remove("a.shared");
+	pid = spawn();
+	assert_int_equal(await_reading(1, true).config_digest, fake_settings.config.digest);
+	assert_int_equal(kill(pid, SIGHUP), 0);
+	assert_int_equal(await_reading(2, false).config_digest, 0);
+	assert_int_equal(send_and_wait(pid, SIGTERM), 0);
+	config_free(&fake_settings.config);
+}
+
 static void assert_notified(int fd, const char *expected)
 {
 	char text[32] = "";
@@ -226,6 +244,7 @@ int main(void)
 		fake_host_test(a_stuck_vm_holds_up_nothing),
 		fake_host_test(a_stopped_daemon_times_out),
 		fake_host_test(a_refused_reload_keeps_the_settings_and_shows_until_it_is_mended),
+		fake_host_test(a_pattern_that_has_lost_its_files_shows_until_a_reload),
 		fake_host_test(it_pings_the_watchdog_only_if_asked),
 		fake_host_test(dry_runs_and_refusals_change_nothing),
 	};

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "config/marks.h"
 #include "daemon/reread.h"
 #include "fake_host.h"
 
@@ -63,6 +64,7 @@ static int run_for(int seconds)
 		errors = reading.errors;
 		if (errors.nr)
 			continue;
+		marks_log_ended(fake_settings.config.whole_text, reading.config.whole_text);
 		config_free(&fake_settings.config);
 		fake_settings.config = reading.config;
 	}
@@ -193,6 +195,60 @@ static void a_start_does_not_wait_for_a_file_that_hangs(void **state)
 	assert_null(fake_settings.config.text);
 }
 
+static void a_start_before_the_mount_ends_no_guarantee(void **state)
+{
+	start_with_cluster("include = cluster/*.conf\n");
+	fixture_remove("cluster/a.conf");
+	fixture_write("include = cluster/*.conf\nshare_by = vcpu\n", "conf");
+	for (int i = 0; i < 2; i++) {
+		assert_true(restart());
+		run_for(10);
+		assert_int_equal(reserved(), 2);
+		assert_int_equal(fake_settings.config.share_by, SHARE_BY_VCPU);
+		assert_contains(fake_settings.config_error, "conf:1: cluster/*.conf matches no");
+		reread_keep(&fake_settings);
+	}
+	fixture_write(RESERVES(3), "cluster/a.conf");
+	run_for(10);
+	assert_int_equal(reserved(), 3);
+}
+
+static void the_last_good_settings_remember_what_a_pattern_gave(void **state)
+{
+	fixture_write("", "other.conf");
+	start_with_cluster("include = cluster/*.conf\ninclude = other.conf\n");
+	fixture_remove("cluster/a.conf");
+	fixture_remove("other.conf");
+	assert_true(restart());
+	fixture_write("", "other.conf");
+	run_for(10);
+	assert_int_equal(errors.nr, 0);
+	assert_int_equal(reserved(), 2);
+}
+
+static void other_files_are_followed_after_a_pattern_has_lost_its_last(void **state)
+{
+	unsigned int digest;
+
+	fixture_write("", "local/a.conf");
+	start_with_cluster("include = cluster/*.conf\ninclude = local/*.conf\n");
+	digest = fake_settings.config.digest;
+	fixture_remove("cluster/a.conf");
+	run_for(20);
+	assert_int_equal(fake_settings.config.digest, digest);
+	fixture_write("share_by = vcpu\n", "local/a.conf");
+	run_for(10);
+	assert_int_equal(fake_settings.config.share_by, SHARE_BY_VCPU);
+	assert_int_equal(reserved(), 2);
+	reread_ask(&reread);
+	run_for(1);
+	assert_contains(fixture_take_log(), "the settings from cluster/*.conf have ended");
+	reread_keep(&fake_settings);
+	assert_true(restart());
+	assert_int_equal(reserved(), 0);
+	assert_string_equal(fake_settings.config_error, "");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -206,6 +262,9 @@ int main(void)
 		reread_test(a_file_that_hangs_is_reported_once_and_for_each_reload),
 		reread_test(a_reload_can_drop_an_include_that_hangs),
 		reread_test(a_start_does_not_wait_for_a_file_that_hangs),
+		reread_test(a_start_before_the_mount_ends_no_guarantee),
+		reread_test(the_last_good_settings_remember_what_a_pattern_gave),
+		reread_test(other_files_are_followed_after_a_pattern_has_lost_its_last),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
