@@ -2,6 +2,8 @@
 #include "daemon/services.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/array.h"
@@ -59,6 +61,18 @@ static struct service *find(const struct services *services, uint64_t cgroup_id)
 	return NULL;
 }
 
+struct grant_name {
+	char text[32];
+};
+
+static struct grant_name grant_name(const struct service *service)
+{
+	struct grant_name name;
+
+	snprintf(name.text, sizeof(name.text), "cgroup %" PRIu64, service->cgroup_id);
+	return name;
+}
+
 /* What the backend refuses is tried again at each update, and is logged once. */
 static void tell(struct vm_table *table, struct service *service, unsigned int reserve)
 {
@@ -80,11 +94,37 @@ static void grant(struct vm_table *table, struct service *service)
 	const unsigned int asked = service->reservation.asked, before = service->told;
 
 	tell(table, service, service->reservation.granted);
-	if (service->told != before || asked != service->logged_asked)
-		(service->told < asked ? log_warning : log_info)(
-			"service %s: %.2f of %.2f CPUs are reserved", service->cgroup,
-			(double)service->told / RESERVE_CPU, (double)asked / RESERVE_CPU);
+	if (service->told == before && asked == service->logged_asked)
+		return;
+	ledger_set(vm_table_grants(table), grant_name(service).text, service->reservation.granted);
+	(service->told < asked ? log_warning : log_info)(
+		"service %s: %.2f of %.2f CPUs are reserved", service->cgroup,
+		(double)service->told / RESERVE_CPU, (double)asked / RESERVE_CPU);
 	service->logged_asked = asked;
+}
+
+static void let_go(struct vm_table *table, struct service *service)
+{
+	tell(table, service, 0);
+	ledger_set(vm_table_grants(table), grant_name(service).text, 0);
+	if (config_service_reserve(&table->settings->config, basename(service->cgroup)) &&
+	    absences_add(&table->terms.absences, service->cgroup, &service->reservation,
+			 table->now_ms))
+		log_info("service %s: it has stopped; its reservation is held for %d s",
+			 service->cgroup, ABSENCE_MS / 1000);
+}
+
+/* Later than at the first search, a saved grant may have gone to another. */
+static void welcome(struct vm_table *table, struct service *service)
+{
+	struct reservation *reservation = &service->reservation;
+
+	if (!table->terms.services.is_searched)
+		reservation->granted =
+			fmax(fmin(ledger_get(vm_table_grants(table), grant_name(service).text),
+				  reservation->asked),
+			     0);
+	absences_claim(&table->terms.absences, service->cgroup, reservation);
 }
 
 void services_search(struct vm_table *table)
@@ -108,11 +148,14 @@ void services_search(struct vm_table *table)
 			same->has_failed = old->has_failed;
 			same->reservation.granted = old->reservation.granted;
 		} else {
-			tell(table, old, 0);
+			let_go(table, old);
 		}
 	}
+	array_for_each(service, search.found.items, search.found.nr)
+		welcome(table, service);
 	free(services->items);
 	*services = search.found;
+	services->is_searched = true;
 	services->due_ms = table->now_ms + SEARCH_EVERY_MS;
 }
 

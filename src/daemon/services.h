@@ -4,7 +4,7 @@
 
 #include "daemon/vm_state.h"
 
-/* Keeps the grants of those that it finds again, and ends the floors of those that have gone. */
+/* Keeps the grants of those that it finds again. Those that have gone become absences. */
 void services_search(struct vm_table *table);
 /* After their reservations have been fitted. */
 void services_tell(struct vm_table *table);

@@ -51,7 +51,7 @@ struct grant_name {
 	char text[48];
 };
 
-/* A VM is known by its process. One that starts again is a newcomer. */
+/* The ledger knows a VM by its process, so an entry that was left behind serves no other. */
 static struct grant_name grant_name(const struct vm_entry *vm)
 {
 	struct grant_name name;
@@ -89,14 +89,14 @@ static void ask(struct vm_table *table, struct vm_entry *vm)
 		reservation->since = vm->labels.start_ticks;
 	}
 	if (wanted && !terms->is_placed) {
-		ledger_open(&table->terms.grants, settings_run_dir(table->settings), "grants.json");
 		reservation->granted = fmax(
-			fmin(ledger_get(&table->terms.grants, grant_name(vm).text), wanted), 0);
+			fmin(ledger_get(vm_table_grants(table), grant_name(vm).text), wanted), 0);
 	}
 	terms->is_placed = wanted;
 	reservation->asked = lesser(lesser(wanted, terms->cap), lasting_limit(vm) ?: wanted);
 	if (!reservation->asked || table->settings->backend->by_affinity)
 		reservation->granted = 0;
+	absences_claim(&table->terms.absences, vm->labels.key, reservation);
 }
 
 static int fit_reservations(struct vm_table *table)
@@ -111,6 +111,10 @@ static int fit_reservations(struct vm_table *table)
 	if (table->settings->backend->by_affinity)
 		return 0;
 	services_search(table);
+	absences_expire(&table->terms.absences, table->now_ms);
+	array_for_each(absence, table->terms.absences.items, table->terms.absences.nr)
+		if (ARRAY_APPEND(all, nr, &absence->reservation))
+			return -ENOMEM;
 	array_for_each(service, table->terms.services.items, table->terms.services.nr)
 		if (ARRAY_APPEND(all, nr, &service->reservation))
 			return -ENOMEM;
@@ -218,6 +222,11 @@ static void terms_forget(struct vm_table *table, struct vm_entry *vm)
 		log_warning("cannot forget the settings of pid %d: %s", vm->pid, strerror(-err));
 	if (vm->terms.told.reserve)
 		ledger_set(&table->terms.grants, grant_name(vm).text, 0);
+	/* Without any section, the table lets go of VMs that still run. */
+	if (table->settings->config.nr_rules && absences_add(&table->terms.absences, vm->labels.key,
+							     &vm->terms.reservation, table->now_ms))
+		log_info("VM %s (pid %d) has stopped; its reservation is held for %d s",
+			 vm->labels.query.name, vm->pid, ABSENCE_MS / 1000);
 }
 
 static void terms_examine(struct vm_table *table, struct vm_entry *vm)
@@ -250,6 +259,7 @@ static void terms_describe(const struct vm_table *table, const struct vm_entry *
 static void terms_close(struct vm_table *table)
 {
 	free(table->terms.services.items);
+	absences_free(&table->terms.absences);
 	ledger_close(&table->terms.grants);
 }
 

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/chore.h"
+#include "daemon/absences.h"
 #include "daemon/credit.h"
 #include "daemon/ledger.h"
 #include "daemon/reservations.h"
@@ -64,6 +65,7 @@ struct services {
 	struct service *items;
 	size_t nr;
 	int64_t due_ms; /* of the next search */
+	bool is_searched;
 };
 
 /* terms.c */
@@ -79,6 +81,7 @@ struct vm_terms {
 struct terms_state {
 	struct services services;
 	struct ledger grants; /* so that they stand after a restart */
+	struct absences absences;
 	unsigned int free_to_reserve;
 	bool is_current; /* the settings have not changed since the last update */
 };
@@ -162,6 +165,12 @@ struct vm_feature {
 	/* Optional: frees what the feature holds, without a call of the backend. */
 	void (*close)(struct vm_table *table);
 };
+
+static inline struct ledger *vm_table_grants(struct vm_table *table)
+{
+	ledger_open(&table->terms.grants, settings_run_dir(table->settings), "grants.json");
+	return &table->terms.grants;
+}
 
 /* Starts a VM's pauses anew, so that the next chance is taken to examine it. */
 static inline void vm_table_examine_soon(struct vm_entry *vm)

@@ -12,6 +12,7 @@
 
 #define terms_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 #define assert_cpus(amount, cpus) assert_float_equal((double)(amount) / RESERVE_CPU, cpus, 0.01)
+#define HOLD_S 60 /* as the manual says */
 #define FIRST_VM 100
 #define BURSTABLE "[vm *]\nbaseline = 25%\ncredit = 1min\n"
 #define OSD "system.slice/system-ceph.slice/ceph-osd@1.service"
@@ -212,7 +213,7 @@ static void a_newcomer_is_short_until_there_is_room(void **state)
 	assert_cpus(third->reserve, 1);
 	assert_contains(fixture_take_log(), "warning: VM vm3 (pid 102): 1.00 of 4.00 CPUs");
 	stop_first_vm();
-	run_for(1, 0);
+	run_for(HOLD_S + 1, 0);
 	assert_cpus(third->reserve, 4);
 	assert_cpus(table.terms.free_to_reserve, 1);
 }
@@ -356,6 +357,7 @@ static void a_service_has_its_floor_while_it_runs(void **state)
 	fixture_write("populated 0\n", "sys/fs/cgroup/" OSD "/cgroup.events");
 	run_for(5, 0);
 	assert_cpus(fake.last_floor, 0);
+	run_for(HOLD_S, 0);
 	assert_cpus(table.terms.free_to_reserve, 9);
 }
 
@@ -373,7 +375,7 @@ static void a_service_that_comes_late_is_told_that_it_is_short(void **state)
 	assert_cpus(last->reserve, 3);
 	assert_contains(fixture_take_log(), "warning: service /" OSD ": 0.00 of 2.00 CPUs");
 	stop_first_vm();
-	run_for(1, 0);
+	run_for(HOLD_S + 1, 0);
 	assert_cpus(fake.last_floor, 2);
 }
 
@@ -414,6 +416,91 @@ static void the_affinity_backend_says_what_it_cannot_keep(void **state)
 	assert_int_equal(fake.last_service, 0);
 }
 
+static void a_vm_that_starts_again_keeps_its_grant(void **state)
+{
+	const struct terms *waiting, *again;
+
+	start_vm(1);
+	start_vm(2);
+	waiting = start_vm(3);
+	configure("[vm *]\nreserve = all\n");
+	run_for(1, 0);
+	stop_first_vm();
+	run_for(HOLD_S / 2, 0);
+	assert_cpus(waiting->reserve, 1);
+	again = start_vm(1);
+	run_for(1, 0);
+	assert_cpus(again->reserve, 4);
+	run_for(2 * HOLD_S, 0);
+	assert_cpus(again->reserve, 4);
+	assert_cpus(waiting->reserve, 1);
+}
+
+static void a_grant_is_held_while_the_vcpus_come_back_one_by_one(void **state)
+{
+	const struct terms *again;
+
+	start_vm(1);
+	configure("[vm *]\nreserve = all\n[service ceph-osd@*]\nreserve = 9\n");
+	run_for(1, 0);
+	start_service(OSD);
+	run_for(5, 0);
+	stop_first_vm();
+	again = start_vm(1);
+	for (fake.nr_vcpus = 1; fake.nr_vcpus <= 4; fake.nr_vcpus++) {
+		run_for(1, 0);
+		assert_cpus(again->reserve, fake.nr_vcpus);
+	}
+}
+
+static void a_service_that_starts_again_keeps_its_grant(void **state)
+{
+	const struct terms *waiting;
+
+	start_service(OSD);
+	waiting = start_vm(1);
+	configure("[vm *]\nreserve = all\n[service ceph-osd@*]\nreserve = 7\n");
+	run_for(1, 0);
+	fixture_remove("sys/fs/cgroup/" OSD);
+	run_for(HOLD_S / 2, 0);
+	start_service(OSD);
+	run_for(2 * HOLD_S, 0);
+	assert_cpus(fake.last_floor, 7);
+	assert_cpus(waiting->reserve, 2);
+}
+
+static void nothing_is_held_for_a_section_that_was_removed(void **state)
+{
+	const struct terms *waiting = start_vm(1);
+
+	start_service(OSD);
+	configure("[vm *]\nreserve = all\n[service ceph-osd@*]\nreserve = 7\n");
+	run_for(1, 0);
+	configure("[vm *]\nreserve = all\n");
+	run_for(1, 0);
+	assert_cpus(waiting->reserve, 4);
+	configure("");
+	run_for(1, 0);
+	assert_cpus(table.terms.free_to_reserve, 9);
+}
+
+/* The kernel's order of the cgroups must not decide. */
+static void the_grants_of_services_outlast_the_daemon(void **state)
+{
+	for (int i = 0; i < 2; i++) {
+		const uint64_t ids[] = { start_service("a.service"), start_service("b.service") };
+
+		configure(i ? "[service b]\nreserve = 9\n" : "[service a]\nreserve = 9\n");
+		run_for(1, 0);
+		configure("[service ?]\nreserve = 9\n");
+		run_for(1, 0);
+		restart();
+		run_for(1, 0);
+		assert_int_equal(fake.last_service, ids[i]);
+		assert_cpus(fake.last_floor, 9);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -435,6 +522,11 @@ int main(void)
 		terms_test(a_service_that_comes_late_is_told_that_it_is_short),
 		terms_test(a_floor_that_the_backend_refuses_is_not_reported_and_is_tried_again),
 		terms_test(the_affinity_backend_says_what_it_cannot_keep),
+		terms_test(a_vm_that_starts_again_keeps_its_grant),
+		terms_test(a_grant_is_held_while_the_vcpus_come_back_one_by_one),
+		terms_test(a_service_that_starts_again_keeps_its_grant),
+		terms_test(nothing_is_held_for_a_section_that_was_removed),
+		terms_test(the_grants_of_services_outlast_the_daemon),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
