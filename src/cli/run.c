@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <stdlib.h>
-
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/settings.h"
 #include "daemon/daemon.h"
+#include "daemon/lasting.h"
 #include "daemon/reread.h"
 
 #define DRY_RUN_MS 3000
@@ -23,8 +22,9 @@ int run_backend(const struct arguments *args, const struct backend_ops *backend)
 		log_error("--duration goes with --dry-run");
 		return EXIT_USAGE;
 	}
-	/* systemd sets this, and makes the folder. */
-	settings.lasting_dir = getenv("STATE_DIRECTORY");
+	/* A guest has no credit to keep, and its unit may not write to /var/lib. */
+	if (backend != &backend_guest)
+		lasting_choose(&settings);
 	if (!reread_first(&settings))
 		return EXIT_USAGE;
 	err = args->dry_run ? daemon_dry_run(&settings, args->duration_ms ?: DRY_RUN_MS)

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "daemon/lasting.h"
 #include "daemon/loop.h"
 #include "daemon/preflight.h"
 #include "daemon/state_dir.h"
@@ -32,8 +33,10 @@ static int check_host(const struct daemon_settings *settings)
 
 int daemon_run_claimed(struct daemon_settings *settings)
 {
-	int err = loop_run(settings);
+	int err;
 
+	lasting_prepare(settings);
+	err = loop_run(settings);
 	/* A backend that could not give everything back has said why, and left its journal. */
 	return err ?: backend_recover(settings->root, settings->state_dir);
 }

@@ -11,7 +11,6 @@
 #include "config/marks.h"
 #include "config/source.h"
 
-#define KEPT "last-good.conf"
 #define EVERY_MS 5000
 #define PATIENCE_MS 50
 /* For a second reading of the file itself, after the first has failed. */
@@ -78,6 +77,11 @@ static struct chore *begin(const struct daemon_settings *settings, enum extent e
 	return chore_start(read_config, task_free, task);
 }
 
+static const char *kept_name(const struct daemon_settings *settings)
+{
+	return settings->kept_name[0] ? settings->kept_name : "last-good.conf";
+}
+
 struct kept_path {
 	char text[PATH_MAX];
 };
@@ -86,7 +90,7 @@ static struct kept_path kept_path(const struct daemon_settings *settings)
 {
 	struct kept_path path;
 
-	snprintf(path.text, sizeof(path.text), "%s/" KEPT, settings->lasting_dir);
+	snprintf(path.text, sizeof(path.text), "%s/%s", settings->lasting_dir, kept_name(settings));
 	return path;
 }
 
@@ -110,7 +114,7 @@ void reread_keep(const struct daemon_settings *settings)
 	err = asprintf(&text, "version = %d\n%s", CONFIG_VERSION,
 		       settings->config.whole_text ?: "") < 0
 		      ? -ENOMEM
-		      : file_replace(settings->lasting_dir, KEPT, text, false);
+		      : file_replace(settings->lasting_dir, kept_name(settings), text, false);
 	if (err)
 		log_warning("cannot save %s: %s", kept_path(settings).text, strerror(-err));
 }

@@ -12,6 +12,7 @@ struct daemon_settings {
 	const char *root; /* of /proc and /sys: "/" on a real host */
 	const char *state_dir;
 	const char *lasting_dir; /* for what outlasts a boot; NULL if there is none */
+	char kept_name[32];	 /* of the last good settings in it; empty for the usual one */
 	const struct backend_ops *backend;
 	const char *backend_reason; /* why it was chosen; may be NULL */
 	unsigned int mechanisms;    /* MECHANISM_BIT() of each that is on */
