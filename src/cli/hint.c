@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "report/hint.h"
+#include <string.h>
+
 #include "base/log.h"
 #include "cli/commands.h"
+#include "daemon/state_dir.h"
 #include "hint/file.h"
+#include "report/hint.h"
 
 int command_hint(const struct arguments *args)
 {
@@ -17,6 +20,7 @@ int command_hint(const struct arguments *args)
 	}
 	err = hint_file_create(args->state_dir, args->operand, path);
 	if (!err)
-		report_hint_instructions(path, stdout);
+		report_hint_instructions(path, strcmp(args->state_dir, STATE_DIR_DEFAULT) == 0,
+					 stdout);
 	return err;
 }

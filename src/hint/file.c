@@ -77,6 +77,14 @@ static bool has_label(int fd, const struct hint_label *label)
 	       memcmp(&found, label, sizeof(found)) == 0;
 }
 
+/* QEMU makes a missing file readable by all. A group that may write is taken to be the VMM's. */
+static int make_private(int fd, mode_t mode)
+{
+	const mode_t unwanted = S_IRWXO | (mode & S_IWGRP ? 0 : S_IRWXG);
+
+	return mode & unwanted ? fchmod(fd, mode & ACCESSPERMS & ~unwanted) : 0;
+}
+
 /* The page is left alone, so this is harmless while a guest reads it. */
 static int format(int dir_fd, const char *name)
 {
@@ -89,6 +97,8 @@ static int format(int dir_fd, const char *name)
 	if (!S_ISREG(file.st_mode) || file.st_nlink != 1 ||
 	    (file.st_size && file.st_size != HINT_DEVICE_SIZE && !has_label(fd, &label)))
 		return -EEXIST;
+	if (make_private(fd, file.st_mode))
+		return errno == EPERM ? -EACCES : -errno;
 	/* All of it now: on a full tmpfs, the guest's first touch of a page would stop the VM. */
 	if (fallocate(fd, 0, 0, HINT_DEVICE_SIZE) ||
 	    pwrite(fd, &label, sizeof(label), HINT_LABEL_OFFSET) < 0)

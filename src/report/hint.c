@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "report/hint.h"
 
+#include <string.h>
+
 #include "hint/label.h"
 #include "report/pack.h"
 
@@ -24,16 +26,23 @@ static void print_qemu_options(const char *path, const char *indent, FILE *out)
 		indent, HINT_DEVICE_MIB, HINT_DEVICE_MIB, path, indent);
 }
 
-void report_hint_instructions(const char *path, FILE *out)
+void report_hint_instructions(const char *path, bool has_unit, FILE *out)
 {
 	fprintf(out,
 		"Add %s to one VM, and run 'kvmsched guest' in it.\n"
 		"MAXMEM is the VM's memory plus 1G, such as 9G. If the VM has memory slots "
 		"already,\n"
-		"add one to those instead. The file is lost at reboot: run this again before the "
-		"VM\n"
-		"starts.\n\nQEMU, whose user must own the file:\n\n  ",
+		"add one to those instead.\n\n"
+		"The file is lost at reboot, and the VM may not start without it.\n",
 		path);
+	if (has_unit)
+		fprintf(out,
+			"Have it created at each boot, on every host that may run the VM:\n\n"
+			"  systemctl enable --now kvmsched-hint@%s\n",
+			basename(path));
+	else
+		fputs("Run this again at each boot, before the VM starts.\n", out);
+	fputs("\nQEMU, whose user must own the file:\n\n  ", out);
 	print_qemu_options(path, "  ", out);
 
 	fprintf(out,

@@ -12,7 +12,8 @@ struct hint_view {
 	__u8 states[MAX_CPUS]; /* with their flags */
 };
 
-void report_hint_instructions(const char *path, FILE *out);
+/* @has_unit says that the file is where kvmsched-hint@.service would create it. */
+void report_hint_instructions(const char *path, bool has_unit, FILE *out);
 
 void report_hint_table(const struct hint_view *view, FILE *out);
 

@@ -44,6 +44,20 @@ def test_a_second_run_repairs_the_label_and_keeps_the_page(state):
     assert hint(state, "web").returncode == 0 and file.stat().st_size == 2 << 20
 
 
+@pytest.mark.parametrize("before, after", [(0o644, 0o600), (0o666, 0o660), (0o660, 0o660)])
+def test_a_blank_file_of_qemus_is_closed_to_all_but_those_meant_to_write(state, before, after):
+    file = state / "hints/web"
+    hint(state, "web")
+    file.write_bytes(bytes(2 << 20))
+    file.chmod(before)
+    assert hint(state, "web").returncode == 0 and file.stat().st_mode & 0o777 == after
+
+
+def test_the_unit_is_not_advised_for_a_directory_that_it_does_not_fill(state):
+    advice = hint(state, "web").stdout
+    assert "lost at reboot" in advice and "systemctl" not in advice
+
+
 def test_a_strict_umask_does_not_shut_the_vmm_out(state):
     subprocess.run([KVMSCHED, "hint", "--state-dir", state / "new", "web"], umask=0o077, check=True)
     assert {(state / name).stat().st_mode & 0o777 for name in ("new", "new/hints")} == {0o755}

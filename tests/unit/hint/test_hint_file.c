@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "fixture.h"
 #include "hint/file.h"
+#include "report/hint.h"
 
 static int open_hints(void)
 {
@@ -50,11 +51,22 @@ static void a_directory_that_others_can_fill_is_refused(void **state)
 	assert_int_equal(hint_dir_open(fixture_path("state")), -EPERM);
 }
 
+static void the_instructions_say_how_the_file_comes_back_at_boot(void **state)
+{
+	char text[4096] = "";
+	FILE *out = fmemopen(text, sizeof(text), "w");
+
+	report_hint_instructions("/run/kvmsched/hints/web-1", true, out);
+	fclose(out);
+	assert_contains(text, "  systemctl enable --now kvmsched-hint@web-1\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fixture_test(a_file_counts_by_what_it_is_and_not_by_its_name),
 		fixture_test(a_directory_that_others_can_fill_is_refused),
+		fixture_test(the_instructions_say_how_the_file_comes_back_at_boot),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
