@@ -178,22 +178,32 @@ static int write_options(struct report *report)
 	return 0;
 }
 
+static const char *message_of(const struct unit_log_entry *entry)
+{
+	return text_after(entry->message, "kvmsched: ") ?: entry->message;
+}
+
+static void learn_log_entry(const struct unit_log_entry *entry, void *redactor)
+{
+	redact_learn_log_line(redactor, message_of(entry));
+}
+
 static void write_log_entry(const struct unit_log_entry *entry, void *context)
 {
 	struct report *report = context;
 
 	fprintf(report->out, "%s %s[%d]: ", when_format_utc(entry->at).text,
 		entry->pid == 1 ? "systemd" : "kvmsched", entry->pid);
-	redact_log_line(&report->redactor,
-			text_after(entry->message, "kvmsched: ") ?: entry->message, report->out);
+	redact_log_line(&report->redactor, message_of(entry), report->out);
 	fputc('\n', report->out);
 }
 
 static int write_log(struct report *report)
 {
-	const int result =
-		unit_log_read(report->args->root, MAX_LOG_LINES, write_log_entry, report);
+	int result;
 
+	unit_log_read(report->args->root, MAX_LOG_LINES, learn_log_entry, &report->redactor);
+	result = unit_log_read(report->args->root, MAX_LOG_LINES, write_log_entry, report);
 	if (result == -ENOENT && geteuid() != 0)
 		report->gap = "there is no journal that this user may read; run as root";
 	else if (result == -ENOENT)

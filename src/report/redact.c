@@ -42,6 +42,9 @@ static const char *const forms[NR_REDACT_FORMS] = {
 			      "(through the file )|"
 			      "(listen on |server on )|(http://)|(:[0-9]+: )|( --vm[ =])|"
 			      "(\\[tag )|(^service |^warning: service )",
+	/* What follows a name in a line so well known that a gap in it would tell the name. */
+	[FORM_TERMS] = "^ \\(pid [0-9]+\\): class [a-z]+, mechanisms o(n|ff)(, whole cores)?"
+		       "(, at most [0-9.]+ CPUs)?(, no credit left)?$",
 	/* The kernel's reason for an exit, which its message follows. */
 	[FORM_EXIT] = "^((error: )?(the kernel|an operator) [a-z ]+: | *)"
 		      "(runnable task stall|runtime error|scx_bpf_error|reenqueue limit|"
@@ -155,7 +158,8 @@ int redactor_arm(struct redactor *redactor)
 {
 	redactor->stand_ins = json_object();
 	redactor->vocabulary = json_object();
-	if (!redactor->stand_ins || !redactor->vocabulary)
+	redactor->names = json_object();
+	if (!redactor->stand_ins || !redactor->vocabulary || !redactor->names)
 		return -ENOMEM;
 	for (unsigned int *nr = &redactor->nr_forms; *nr < NR_REDACT_FORMS; ++*nr)
 		if (regcomp(&redactor->forms[*nr], forms[*nr], REG_EXTENDED))
@@ -168,9 +172,39 @@ void redactor_free(struct redactor *redactor)
 {
 	json_decref(redactor->stand_ins);
 	json_decref(redactor->vocabulary);
+	json_decref(redactor->names);
 	while (redactor->nr_forms)
 		regfree(&redactor->forms[--redactor->nr_forms]);
 	*redactor = (struct redactor){ 0 };
+}
+
+/* A name counts from its first word to its last, and is filed under the first. */
+static void learn_name(struct redactor *redactor, const char *name)
+{
+	const size_t first = find_word(&name);
+	const char *end = name;
+	json_t *namesakes = json_object_getn(redactor->names, name, first);
+	size_t length;
+
+	for (const char *at = name; (length = find_word(&at)); at = end)
+		end = at + length;
+	if (!namesakes)
+		json_object_setn_new_nocheck(redactor->names, name, first, json_object());
+	json_object_setn_new_nocheck(json_object_getn(redactor->names, name, first), name,
+				     end - name, json_true());
+}
+
+/* The length of the longest known name that starts at a word, or 0. */
+static size_t match_name(const struct redactor *redactor, const char *text, size_t first)
+{
+	json_t *namesakes = json_object_getn(redactor->names, text, first), *unused;
+	size_t longest = 0;
+	const char *name;
+
+	json_object_foreach(namesakes, name, unused)
+		if (text_after(text, name) && strlen(name) > longest)
+			longest = strlen(name);
+	return longest;
 }
 
 /* The log has a name escaped and a snapshot has it raw, so the escaped form is the key. */
@@ -180,6 +214,8 @@ static const char *stand_in(struct redactor *redactor, enum redact_kind kind, co
 
 	if (!key)
 		return WITHHELD;
+	if (kind == REDACT_VM || kind == REDACT_ID)
+		learn_name(redactor, key);
 	if (!json_object_get(redactor->stand_ins, key))
 		json_object_set_new_nocheck(
 			redactor->stand_ins, key,
@@ -258,23 +294,30 @@ int redact_string(struct redactor *redactor, enum redact_kind kind, char **strin
 	return 0;
 }
 
-/* Prints text in which no name is expected, and still keeps only numbers and public words. */
+/*
+ * Prints text in which no name is expected, and still keeps only numbers and public words. One that
+ * is a name too gets no stand-in, since a reader who can guess the word would learn whose it is.
+ */
 static void print_words(struct redactor *redactor, const char *text, size_t size, FILE *out)
 {
 	AUTO_FREE char *copy = strndup(text, size);
 
 	for (const char *at = copy ?: ""; *at;) {
 		const char *gap = at;
-		const size_t length = find_word(&at);
+		const size_t length = find_word(&at),
+			     name_length = match_name(redactor, at, length);
 		AUTO_FREE char *word = strndup(at, length);
+		const bool is_public = word && (json_object_get(redactor->vocabulary, word) ||
+						has_form(redactor, FORM_NUMBER, word));
 
 		fwrite(gap, 1, at - gap, out);
-		if (word && (json_object_get(redactor->vocabulary, word) ||
-			     has_form(redactor, FORM_NUMBER, word)))
+		if (name_length > length || (name_length && is_public))
+			fputs(WITHHELD, out);
+		else if (is_public)
 			fputs(word, out);
 		else
 			print_redacted(redactor, REDACT_TEXT, at, length, out);
-		at += length;
+		at += name_length ?: length;
 	}
 }
 
@@ -285,6 +328,17 @@ static const char *find_last(const char *text, const char *part)
 	for (; (text = strstr(text, part)); text++)
 		last = text;
 	return last;
+}
+
+static bool names_a_class(const char *terms)
+{
+	array_for_each(name, class_names, NR_CLASSES) {
+		const char *rest = text_after(strstr(terms, "class ") + strlen("class "), *name);
+
+		if (rest && *rest == ',')
+			return true;
+	}
+	return false;
 }
 
 static void print_message(struct redactor *redactor, const char *line, FILE *out)
@@ -306,7 +360,10 @@ static void print_message(struct redactor *redactor, const char *line, FILE *out
 	print_words(redactor, line, found->rm_so, out);
 	fwrite(line + found->rm_so, 1, found->rm_eo - found->rm_so, out);
 	print_redacted(redactor, names_that_follow[rule].kind, name, end - name, out);
-	print_words(redactor, end, strlen(end), out);
+	if (has_form(redactor, FORM_TERMS, end) && names_a_class(end))
+		fputs(end, out);
+	else
+		print_words(redactor, end, strlen(end), out);
 }
 
 /* The next "[PID]", or NULL. */
@@ -388,6 +445,20 @@ void redact_log_line(struct redactor *redactor, const char *line, FILE *out)
 	} else if (!print_exit(redactor, text, out)) {
 		print_message(redactor, text, out);
 	}
+}
+
+void redact_learn_log_line(struct redactor *redactor, const char *line)
+{
+	AUTO_FREE char *unused = NULL;
+	size_t size;
+	FILE *out = is_armed(redactor) && has_form(redactor, FORM_NAME_FOLLOWS, line)
+			    ? open_memstream(&unused, &size)
+			    : NULL;
+
+	if (!out)
+		return;
+	redact_log_line(redactor, line, out);
+	fclose(out);
 }
 
 static void print_option_value(struct redactor *redactor, const char *option, char *value,

@@ -3,9 +3,9 @@
  * Replaces what could identify a VM or a host by stand-ins, such as vm1. The same text gets the
  * same stand-in throughout one report.
  *
- * Nothing here searches for known names, since a VM may have ended long ago, and "a" is a name too.
+ * A search for known names would not do, since a VM may have ended long ago, and "a" is a name too.
  * A text is replaced for the place where it stands, and is kept only if it has a form that is known
- * to be public.
+ * to be public. A word of the log must besides not be a name that has been replaced before.
  */
 #pragma once
 
@@ -32,6 +32,7 @@ enum redact_form {
 	FORM_CGROUP,
 	FORM_NUMBER,
 	FORM_NAME_FOLLOWS,
+	FORM_TERMS,
 	FORM_EXIT,
 	FORM_DUMP_TASK,
 	FORM_DUMP_PLAIN,
@@ -45,6 +46,7 @@ struct redactor {
 	struct json_t *stand_ins; /* by the escaped text that each stands for */
 	unsigned int nr_given[NR_REDACT_KINDS];
 	struct json_t *vocabulary;
+	struct json_t *names; /* of VMs, by their first words */
 	regex_t forms[NR_REDACT_FORMS];
 	unsigned int nr_forms;
 };
@@ -59,6 +61,9 @@ char *redact(struct redactor *redactor, enum redact_kind kind, const char *text)
 /* These do the same in place: to a buffer, and to a string from malloc() or NULL. 0 or -ENOMEM. */
 int redact_buffer(struct redactor *redactor, enum redact_kind kind, char *buffer, size_t size);
 int redact_string(struct redactor *redactor, enum redact_kind kind, char **string);
+
+/* For each line of a log before any is printed, as a later line may be the first to name a VM. */
+void redact_learn_log_line(struct redactor *redactor, const char *line);
 
 /* Prints a line of our log, escaped and without a newline. */
 void redact_log_line(struct redactor *redactor, const char *line, FILE *out);

@@ -149,6 +149,27 @@ static void without_being_armed_it_only_escapes(void **state)
 
 #define armed_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
+static void a_known_name_is_hidden_even_if_it_is_public_or_a_number(void **state)
+{
+	assert_kept("cannot open latency, 4711 or spare");
+	assert_redacted(REDACT_VM, "latency", "vm1");
+	assert_redacted(REDACT_ID, "4711", "id1");
+	assert_logged("VM spare memory (pid 7): cannot open latency",
+		      "VM vm2 (pid 7): cannot open (withheld)");
+	assert_logged("cannot open 'latency', 4711 or spare memory",
+		      "cannot open '(withheld)', (withheld) or (withheld)");
+	assert_kept("spare the memory");
+	/* A gap in this line would tell what the name is. */
+	assert_logged("VM latency (pid 8): class latency, mechanisms on",
+		      "VM vm1 (pid 8): class latency, mechanisms on");
+}
+
+static void a_name_is_hidden_before_the_line_that_makes_it_known(void **state)
+{
+	redact_learn_log_line(&redactor, "VM latency (pid 8): class normal, mechanisms on");
+	assert_logged("cannot open latency", "cannot open (withheld)");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -160,6 +181,8 @@ int main(void)
 		armed_test(a_path_keeps_its_shape),
 		armed_test(options_keep_only_values_that_are_ours),
 		cmocka_unit_test(without_being_armed_it_only_escapes),
+		armed_test(a_known_name_is_hidden_even_if_it_is_public_or_a_number),
+		armed_test(a_name_is_hidden_before_the_line_that_makes_it_known),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
