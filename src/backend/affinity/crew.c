@@ -9,6 +9,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/cpus.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "host/cpuset.h"
 
@@ -203,7 +204,20 @@ int crew_give_way(struct crew *crew)
 	return 0;
 }
 
-/* Returns false if it cannot be told whether the thread has a pin. */
+/* The kernel shows a pin without the CPUs that are offline or outside the cpuset. */
+static bool shows_whole_pins(const struct steering *steering, const cpu_set_t *cpuset)
+{
+	char list[4096];
+	cpu_set_t present;
+
+	if (file_read_value(steering->root_fd, "sys/devices/system/cpu/present", list,
+			    sizeof(list)))
+		return false;
+	present = cpus_parse(list);
+	return cpus_contain(cpuset, &present) && cpus_contain(&steering->gauge.online, &present);
+}
+
+/* Returns false if it cannot be told whether the thread has a pin, or which. */
 static bool draft_hold(const struct steering *steering, const struct watched *thread,
 		       struct hold *hold)
 {
@@ -224,7 +238,7 @@ static bool draft_hold(const struct steering *steering, const struct watched *th
 		return false;
 	if (CPU_EQUAL(&hold->pin, &hold->cpuset))
 		CPU_ZERO(&hold->pin);
-	return true;
+	return !CPU_COUNT(&hold->pin) || shows_whole_pins(steering, &hold->cpuset);
 }
 
 /* A pin that members share is a fence, inside which they may be parted. Any other is a place. */

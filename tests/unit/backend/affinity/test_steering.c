@@ -6,6 +6,7 @@
 
 #include "backend/affinity/steering.h"
 #include "base/array.h"
+#include "base/cpus.h"
 #include "fake_kernel.h"
 #include "sched/mechanism.h"
 
@@ -30,7 +31,10 @@ static int setup(void **state)
 {
 	nr_loads = 0;
 	settings = (struct backend_settings){ .mechanisms = ALL_MECHANISMS };
-	return fake_kernel_setup(state);
+	if (fake_kernel_setup(state))
+		return -1;
+	fixture_write("0-3\n", "sys/devices/system/cpu/present");
+	return 0;
 }
 
 static int teardown(void **state)
@@ -340,6 +344,33 @@ static void a_vm_that_exits_leaves_the_journal(void **state)
 	assert_mask(101, "0,2"); /* Whoever has the id now. */
 }
 
+static void assert_a_pin_survives(const char *cpuset, const char *pin)
+{
+	const cpu_set_t asked = cpus_parse(pin);
+
+	fake_vm(100, 2, cpuset);
+	for (int tid = 101; tid <= 102; tid++) {
+		busy(tid, 0);
+		fake_pin(tid, pin);
+	}
+	start();
+	look(ENGAGED + LOOKS_TO_RELAX);
+	assert_mask(101, "0-1");
+	assert_true(CPU_EQUAL(&fake_kernel.threads[101].asked, &asked));
+	assert_true(CPU_EQUAL(&fake_kernel.threads[102].asked, &asked));
+}
+
+static void a_pin_keeps_its_cpus_outside_the_cpuset(void **state)
+{
+	assert_a_pin_survives("0-2", "0-1,3");
+}
+
+static void a_pin_keeps_its_cpus_that_are_offline(void **state)
+{
+	fixture_write("0-4\n", "sys/devices/system/cpu/present");
+	assert_a_pin_survives("0-3", "0-1,4");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -360,6 +391,8 @@ int main(void)
 		steering_test(vcpus_that_sleep_are_left_to_the_kernel),
 		steering_test(a_dry_run_only_talks),
 		steering_test(a_vm_that_exits_leaves_the_journal),
+		steering_test(a_pin_keeps_its_cpus_outside_the_cpuset),
+		steering_test(a_pin_keeps_its_cpus_that_are_offline),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
