@@ -52,6 +52,13 @@ spec:
             - {name: LISTEN, valueFrom: {configMapKeyRef: {name: kvmsched, key: listen}}}
             - {name: STATE_DIRECTORY, value: /var/lib/kvmsched}
           ports: [{name: metrics, containerPort: 9750}]
+          # A pod with a bad configuration never gets ready, which stops a roll-out. It runs with the
+          # last good settings meanwhile, where an init container would leave the node with none.
+          startupProbe:
+            exec: {command: [/usr/bin/kvmsched, check-config]}
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 1000000
           readinessProbe:
             httpGet: {path: /metrics, port: metrics}
             periodSeconds: 30
