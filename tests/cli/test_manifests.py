@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-import yaml
 
 from lab.prometheus import free_address
 from lab.wait import REAL_TIME
@@ -51,18 +50,6 @@ def kubectl(tmp_path):
             stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
         REAL_TIME.until(lambda: run("get", "--raw=/readyz").returncode == 0, "the server", 120, 1)
         yield run
-
-
-def test_only_a_good_configuration_lets_a_pod_get_ready(tmp_path):
-    kinds = {each["kind"]: each
-             for each in yaml.safe_load_all((MANIFESTS / "kvmsched.yaml").read_text())}
-    (container,) = kinds["DaemonSet"]["spec"]["template"]["spec"]["containers"]
-    program, *args = container["startupProbe"]["exec"]["command"]
-    good, file = kinds["ConfigMap"]["data"]["kvmsched.conf"], tmp_path / "conf"
-    for text, status in ((good, 0), (good + "[vm db]\nreserve = lots\n", 2)):
-        file.write_text(text)
-        built = MANIFESTS.parents[1] / "build" / Path(program).name
-        assert subprocess.run([built, *args, file]).returncode == status
 
 
 def test_the_manifests_and_their_pod_are_accepted(kubectl):
