@@ -6,7 +6,6 @@
 #include "config/errors.h"
 #include "config/rule.h"
 
-#define CONFIG_DEFAULT_PATH "/etc/kvmsched.conf"
 #define CONFIG_VERSION 1
 
 /* All zeros is the same as an empty file. */

@@ -5,8 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "config/contents.h"
-
 void config_add_error(struct config_errors *errors, unsigned int line, const char *format, ...)
 {
 	struct config_error *error;

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 
+#define CONFIG_DEFAULT_PATH "/etc/kvmsched.conf"
 #define CONFIG_MAX_ERRORS 20
 
 struct config_error {
