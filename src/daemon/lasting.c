@@ -26,6 +26,7 @@ void lasting_choose(struct daemon_settings *settings)
 	settings->lasting_dir = getenv("STATE_DIRECTORY");
 	if (settings->lasting_dir)
 		return;
+	settings->is_by_hand = true;
 	/* The lock of the state directory has to cover these files too. */
 	settings->lasting_dir = strcmp(settings->state_dir, STATE_DIR_DEFAULT) == 0
 					? LASTING_DIR_DEFAULT

@@ -6,7 +6,7 @@
 
 #define LASTING_DIR_DEFAULT "/var/lib/kvmsched"
 
-/* Fills in the settings' lasting_dir and kept_name. It touches no file. */
+/* Fills in the settings' lasting_dir, kept_name and is_by_hand. It touches no file. */
 void lasting_choose(struct daemon_settings *settings);
 
 /* Creates the directory. If it cannot be written, warns and uses the state directory. */

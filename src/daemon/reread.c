@@ -136,9 +136,10 @@ static bool fall_back(struct daemon_settings *settings, const char *kept,
 {
 	AUTO(config_free) struct config own = { 0 };
 	const bool has_own = read_without_includes(settings, &own);
+	const bool is_only_away = has_own && errors->nr == errors->nr_unreadable;
 	struct config_errors unused;
 
-	if (kept &&
+	if (kept && (is_only_away || !settings->is_by_hand) &&
 	    !config_parse(kept_path(settings).text, kept, false, &settings->config, &unused)) {
 		log_warning("going on with the last good settings, which are in %s",
 			    kept_path(settings).text);
@@ -147,7 +148,7 @@ static bool fall_back(struct daemon_settings *settings, const char *kept,
 		settings->config.whole_text = settings->config.text;
 		settings->config.text = TAKE(own.text);
 		settings->config.nr_includes = own.nr_includes;
-	} else if (has_own && errors->nr == errors->nr_unreadable) {
+	} else if (is_only_away) {
 		log_warning("going on without the included files, until they can be read");
 		settings->config = TAKE(own);
 	} else {

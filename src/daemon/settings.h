@@ -13,6 +13,7 @@ struct daemon_settings {
 	const char *state_dir;
 	const char *lasting_dir; /* for what outlasts a boot; NULL if there is none */
 	char kept_name[32];	 /* of the last good settings in it; empty for the usual one */
+	bool is_by_hand;	 /* so whoever started it sees a refusal, and can mend the file */
 	const struct backend_ops *backend;
 	const char *backend_reason; /* why it was chosen; may be NULL */
 	unsigned int mechanisms;    /* MECHANISM_BIT() of each that is on */

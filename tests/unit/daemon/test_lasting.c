@@ -36,11 +36,15 @@ static bool starts_with(const char *name, const char *text)
 	return true;
 }
 
-static void each_file_has_last_good_settings_of_its_own(void **state)
+static void a_mistake_ends_a_start_by_hand_but_not_the_units(void **state)
 {
 	unsetenv("STATE_DIRECTORY");
 	assert_true(starts_with("one", "[vm db]\nreserve = 1\n"));
-	assert_false(starts_with("other", "nonsense\n"));
+	assert_false(starts_with("one", "nonsense\n"));
+
+	setenv("STATE_DIRECTORY", fake_settings.state_dir, 1);
+	assert_false(starts_with("one", "nonsense\n"));
+	assert_true(starts_with("one", "[vm db]\nreserve = 1\n"));
 	assert_true(starts_with("one", "nonsense\n"));
 }
 
@@ -56,7 +60,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fake_host_test(the_default_outlasts_a_boot_and_the_unit_may_name_another),
-		fake_host_test(each_file_has_last_good_settings_of_its_own),
+		fake_host_test(a_mistake_ends_a_start_by_hand_but_not_the_units),
 		fake_host_test(a_directory_that_cannot_be_made_is_done_without),
 	};
 
