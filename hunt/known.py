@@ -42,7 +42,6 @@ FAULTS = (
     Fault("wait-between-nodes", "wait", 2),
     Fault("idle-groups-wait", "wait", 5),
     Fault("new-weight-is-slow", "weight", 6),
-    Fault("floor-among-bursts", "floor", 3),
     Fault("heavy-vm-seems-greedy", "precedence", 3),
     Fault("pinned-ticks-leave-idle", "idle", 3),
     Fault("wide-gangs-hold-back", "gang", 2),

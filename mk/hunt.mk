@@ -22,7 +22,7 @@ hunt: $(BUILD)/simulate $(BUILD)/kvmsched lab-tools
 lab-test: $(BUILD)/simulate $(BUILD)/rejudge
 
 $(BUILD)/rejudge: tests/vm/rejudge.c $(addprefix $(BUILD)/obj/src/,$(addsuffix .o,base/text \
-		  $(addprefix stats/,interval paired speed trial) \
+		  $(addprefix stats/,interval paired speed trial vm) \
 		  $(addprefix report/,trial trial_json trial_words)))
 	$(call say,LINK,$@) $(CC) $(HOST_FLAGS) $(CFLAGS) $(WERROR) $^ $(HOST_LIBS) -o $@
 
