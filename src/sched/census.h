@@ -10,6 +10,8 @@
 /* A VM that has been idle for this many slots has no width any more. */
 #define WIDTH_MEMORY_SLOTS 16
 #define GANG_PROBES 4 /* of the hash table. Past them, a VM may be planned as two gangs. */
+/* A CPU is of no use to a plan if short runs leave less than one part in this many of it. */
+#define OVERRUN_LEFT_PART 4
 /* Aging stops short of where run time would be forgiven. */
 #define AGING_MAX_NS (LEAD_MAX_NS - 3 * SLOT_NS)
 
@@ -235,6 +237,20 @@ SUBPROG int census_see_waiting(struct plan *plan NONNULL, struct task *t NONNULL
 	return census_enlist(plan, t, standing, index);
 }
 
+/*
+ * Short runs get no seats, but those that follow each other, as at the two ends of a pipe, can fill
+ * a CPU for good. A task that was seated there would starve. This notes what it has seen.
+ */
+SUBPROG bool census_is_overrun(struct plan *plan NONNULL, __u32 index)
+{
+	__u64 *seen_ns = &plan->cut_in_ns[bounded(index, DOMAIN_CPUS)];
+	const __u64 ran_ns = env_cpu(cpu_at(plan->domain, index))->own.cut_in_ns - *seen_ns;
+	const __u64 span_ns = greater(plan->now - env_domain(plan->domain)->planned_at, SLOT_NS);
+
+	*seen_ns += ran_ns;
+	return ran_ns > span_ns - span_ns / OVERRUN_LEFT_PART;
+}
+
 SUBPROG int census_see_queue(struct plan *plan NONNULL, __u32 index)
 {
 	const __u32 cpu = cpu_at(plan->domain, index);
@@ -253,7 +269,7 @@ SUBPROG int census_see_queue(struct plan *plan NONNULL, __u32 index)
 	*rivals_at(plan, index) = census_new_rivals(bitmap_bit(index));
 	if (env_cpu(cpu)->asked.reserved_for)
 		reserve_charge(cpu, plan->now);
-	if (idle_is_taken(cpu, plan->now))
+	if (census_is_overrun(plan, index) || idle_is_taken(cpu, plan->now))
 		plan->usable_cores &= ~seat->core;
 	else
 		plan->usable |= bitmap_bit(index);

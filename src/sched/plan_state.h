@@ -193,6 +193,7 @@ struct plan {
 	/* The inverse weight of a task that would just keep up with each clock by running always.
 	 */
 	__u64 paces[DOMAIN_CPUS];
+	__u64 cut_in_ns[DOMAIN_CPUS]; /* each CPU's at the last census */
 	struct seat seats[DOMAIN_CPUS];
 	struct claim claims[DOMAIN_CPUS];
 	/* One for the tasks pinned to each CPU, then those of wider sets, and one for the rest. */

@@ -22,6 +22,7 @@ SUBPROG int run_settle(struct task *t NONNULL, __u64 exec_ns, __u64 now)
 	bill_run(t, ran_ns, c->own.nr_ipis);
 	c->own.nr_ipis = 0;
 	c->own.busy_ns += ran_ns;
+	c->own.cut_in_ns += t->urgency.class == CUTS_IN ? ran_ns : 0;
 	quota_charge(t, ran_ns);
 	fair_charge(t, ran_ns + (pays_for_core ? cores_take_vacancy(cpu, now) : 0), now);
 	urgency_charge(t, ran_ns, now);

@@ -136,9 +136,10 @@ struct cpu_own {
 	__u64 invited; /* what it has yet to do of its orders */
 	__u32 slot;    /* of those orders */
 	__u32 nr_to_promote;
-	__u32 vcpu_id;	/* its task's, so that a probe need not look it up */
-	__u32 borrower; /* the spare task that it is lent to, which its siblings read too */
-	__u32 started;	/* the last task to have begun a run, which the planner reads too */
+	__u64 cut_in_ns; /* that tasks of that class have run in all, which the planner reads too */
+	__u32 vcpu_id;	 /* its task's, so that a probe need not look it up */
+	__u32 borrower;	 /* the spare task that it is lent to, which its siblings read too */
+	__u32 started;	 /* the last task to have begun a run, which the planner reads too */
 	__u32 nr_ipis;
 	__u32 ipi_to;	/* the receiver of its task's last IPI, plus one */
 	__u32 accepted; /* the receiver of its last interrupt, plus one */

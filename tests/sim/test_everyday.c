@@ -244,6 +244,33 @@ static void most_short_wake_ups_on_a_full_host_move_nobody(void **state)
 	}
 }
 
+/* Two threads wake each other by turns, as at the ends of a pipe. */
+static void short_runs_that_fill_a_cpu_starve_nobody_on_it(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		const struct sim_vm *first = NULL;
+		struct sim_vm *relay;
+
+		sim_boot(nr_cpus, 1, 0);
+		for (unsigned int i = 0; i < nr_cpus; i++) {
+			const struct sim_vm *vm = add_guest(1, COMPUTES, 100);
+
+			first = first ?: vm;
+		}
+		relay = add_guest(2, PASSES, 10000);
+		sim_set_terms(relay, (struct terms){ .opted_out = true }, 0);
+		sim_set_pace(relay, 20 * USEC, 0);
+		array_for_each(vcpu, relay->vcpus, relay->nr_vcpus)
+			sim_pin(vcpu, 0, 1);
+		settle_and_measure(SECOND);
+		array_for_each(vm, first, nr_cpus) {
+			assert_near(vm_cpus(vm), (nr_cpus - 1.0) / nr_cpus, 0.05);
+			assert_between(longest_wait_ms(vm), 0, 64);
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -257,6 +284,7 @@ int main(void)
 		sim_test(reservations_that_do_not_fit_side_by_side_both_hold),
 		sim_test(a_short_wake_up_stays_in_its_cache),
 		sim_test(most_short_wake_ups_on_a_full_host_move_nobody),
+		sim_test(short_runs_that_fill_a_cpu_starve_nobody_on_it),
 		sim_test(a_raised_weight_holds_after_50_ms),
 		sim_test(a_crowded_cpuset_traps_no_vm_that_may_run_elsewhere),
 	};
