@@ -265,10 +265,8 @@ static void draw_tags(struct page *page, const struct tags *tags)
 	char line[MAX_LINE] = "tags:";
 
 	tags_for_each(tag, tags) {
-		const size_t length = strlen(line);
-
-		text_copy(line + length, sizeof(line) - length, " ");
-		strncat(line, tag, sizeof(line) - strlen(line) - 1);
+		text_copy(line + strlen(line), sizeof(line) - strlen(line), " ");
+		text_copy(line + strlen(line), sizeof(line) - strlen(line), tag);
 	}
 	put(page, STYLE_PLAIN, "%s", line);
 }
