@@ -197,7 +197,8 @@ def test_spinning_on_a_free_host_causes_nothing(stage, scheduler):
 def test_no_gain_by_cheating(stage, scheduler, behaviours):
     cheat, neighbour = stage.vm(f"--vcpus 4 {behaviours}"), stage.busy_vm(2)
     await_probes(stage.host)
-    assert stage.shares(cheat, neighbour, warmup=0.2, seconds=0.6)[1] >= 0.97 / 2
+    # A VM that runs when another starts can weigh a third too much for 0.4 s, whatever it does.
+    assert stage.shares(cheat, neighbour, warmup=0.7, seconds=1)[1] >= 0.97 / 2
     switches = stage.switches(neighbour.tids, 0.2)
     assert max(max(absences(switches, tid)) for tid in neighbour.tids) < 0.032
 

@@ -56,7 +56,7 @@ def test_a_vm_that_is_wider_than_a_cache(stage, scheduler):
 def test_a_cheat_breaks_no_gang(stage, scheduler, behaviours):
     vms = [stage.busy_vm(size) for size in (4, 4, 2, 1, 1)]
     cheat = stage.vm(f"--vcpus 4 {behaviours}")
-    assert stage.cpus_used(cheat.pid, warmup=0.3, seconds=0.7)[0] < 2 * 1.04
+    assert stage.cpus_used(cheat.pid, warmup=0.7, seconds=1)[0] < 2 * 1.04
     gang = vms[0].tids
     switches = stage.switches(gang, 0.5)
     assert interrupted(switches, gang) < 1 / 16
