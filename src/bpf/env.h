@@ -77,6 +77,11 @@ MAP(service_floors, HASH, __u64, struct floor, MAX_SERVICES, BPF_F_NO_PREALLOC);
  */
 MAP(hint_pages, TASK_STORAGE, int, struct pinned_page, 0, BPF_F_NO_PREALLOC);
 
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 65536); /* a whole page on any architecture */
+} doorbell SEC(".maps");
+
 /* It exists only for a trace. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -188,6 +193,13 @@ INLINE struct hint_page *env_hint_page(__u32 pid)
 INLINE struct hint_reader *env_hint_reader(void)
 {
 	return &reader;
+}
+
+INLINE void env_wake_daemon(void)
+{
+	__u64 ring = 0;
+
+	bpf_ringbuf_output(&doorbell, &ring, sizeof(ring), 0);
 }
 
 INLINE struct trace_event *env_trace_reserve(void)

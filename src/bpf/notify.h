@@ -4,11 +4,6 @@
 
 #include "env.h"
 
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 65536); /* a whole page on any architecture */
-} doorbell SEC(".maps");
-
 struct exit_record exit_record SEC(".data");
 bool overflows[NR_OVERFLOWS] SEC(".data");
 bool knows_kvm SEC(".data");
@@ -26,10 +21,8 @@ INLINE void notify_quietly(void)
 /* The same, and wakes the daemon. */
 INLINE void notify(void)
 {
-	__u64 ring = 0;
-
 	notify_quietly();
-	bpf_ringbuf_output(&doorbell, &ring, sizeof(ring), 0);
+	env_wake_daemon();
 }
 
 INLINE void notify_overflow(enum overflow overflow)

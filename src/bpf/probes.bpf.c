@@ -2,6 +2,10 @@
 /*
  * Optional probes on KVM. They are a separate object because they need kvm.ko and pin it: the
  * daemon attaches them for the first VM, and detaches them some time after the last.
+ *
+ * Those for interrupts and halts help only tasks that wait, so on a host that has CPUs to spare
+ * they rest: the daemon detaches them. Tallies then count the IPIs, at the cost of one call for
+ * each that is sent, and not one for each of its receivers.
  */
 #include "sched/boost.h"
 #include "sched/request.h"
@@ -12,6 +16,14 @@ char LICENSE[] SEC("license") = "GPL";
 #define APIC_DM_LOWEST 0x100
 #define APIC_DM_REMRD 0x300 /* KVM's own use: the unhalt kick */
 #define APIC_DM_NMI 0x400
+
+#define ICR_MODE 0x700
+#define ICR_LOGICAL 0x800
+#define ICR_SHORTHAND 0xc0000
+#define ICR_SELF 0x40000
+#define ICR_CLUSTER_MEMBERS 0xffff
+#define KVM_HC_KICK_CPU 5
+#define KVM_HC_SEND_IPI 10
 
 #define NR_IOCTL_X86_64 16
 #define KVM_IRQ_LINE 0x4008ae61
@@ -65,6 +77,12 @@ int BPF_PROG(spin, struct kvm_vcpu *vcpu, bool in_kernel_mode)
 	return 0;
 }
 
+INLINE bool is_interrupt(__u32 mode)
+{
+	return mode == APIC_DM_FIXED || mode == APIC_DM_LOWEST || mode == APIC_DM_REMRD ||
+	       mode == APIC_DM_NMI;
+}
+
 /*
  * Every interrupt that the host raises passes one of two tracepoints, on the thread that raises it.
  * A real device's may come on top of any thread; at worst, the wrong vCPU gets a request.
@@ -74,12 +92,9 @@ INLINE int note_interrupt(__u32 receiver_id, __u16 mode, bool is_posted)
 	struct cpu *c = env_cpu(bpf_get_smp_processor_id());
 	struct task *sender;
 
-	if (request_is_echo(c, receiver_id, is_posted))
+	if (request_is_echo(c, receiver_id, is_posted) || !is_interrupt(mode))
 		return 0;
-	if (mode != APIC_DM_FIXED && mode != APIC_DM_LOWEST && mode != APIC_DM_REMRD &&
-	    mode != APIC_DM_NMI)
-		return 0;
-	c->own.nr_ipis += receiver_id != c->own.vcpu_id;
+	c->own.nr_ipis += !env_host()->probes_rest && receiver_id != c->own.vcpu_id;
 	if (!env_host()->has_waiting)
 		return 0;
 	sender = task_of(bpf_get_current_task_btf());
@@ -108,6 +123,57 @@ int BPF_PROG(avic, __u32 vcpu_id, __u16 mode)
 {
 	count_run(PROBE_AVIC);
 	return note_interrupt(vcpu_id, mode, true);
+}
+
+/* For a moment, the tallies and the probes above are both attached. */
+INLINE int tally(__u32 nr_receivers)
+{
+	count_run(PROBE_IPI);
+	if (env_host()->probes_rest)
+		env_cpu(bpf_get_smp_processor_id())->own.nr_ipis += nr_receivers;
+	return 0;
+}
+
+INLINE __u32 nr_siblings(void)
+{
+	const struct task *sender = current_vcpu();
+	const struct vm *vm = sender ? vm_of(sender) : NULL;
+
+	return vm ? excess(vm->nr_vcpus, 1) : 0;
+}
+
+/* A write to the APIC's interrupt command register. */
+SEC("tp_btf/kvm_apic_ipi")
+int BPF_PROG(tally_apic, __u32 command, __u32 destination)
+{
+	if (!is_interrupt(command & ICR_MODE) || (command & ICR_SHORTHAND) == ICR_SELF)
+		return tally(0);
+	if (command & ICR_SHORTHAND)
+		return tally(nr_siblings());
+	if (command & ICR_LOGICAL)
+		return tally(count_bits(destination & ICR_CLUSTER_MEMBERS));
+	return tally(destination != env_cpu(bpf_get_smp_processor_id())->own.vcpu_id);
+}
+
+SEC("tp_btf/kvm_hypercall")
+int BPF_PROG(tally_hypercall, __u64 number, __u64 low_receivers, __u64 high_receivers)
+{
+	return tally(number == KVM_HC_SEND_IPI
+			     ? count_bits(low_receivers) + count_bits(high_receivers)
+			     : number == KVM_HC_KICK_CPU);
+}
+
+SEC("tp_btf/kvm_hv_send_ipi")
+int BPF_PROG(tally_hyperv, __u32 vector, __u64 receivers)
+{
+	return tally(count_bits(receivers));
+}
+
+/* It tells only which banks of 64 vCPUs have receivers. */
+SEC("tp_btf/kvm_hv_send_ipi_ex")
+int BPF_PROG(tally_hyperv_wide, __u32 vector, __u64 is_to_all, __u64 banks)
+{
+	return tally(is_to_all ? nr_siblings() : count_bits(banks));
 }
 
 INLINE int note_halt(struct kvm_vcpu *vcpu)

@@ -23,6 +23,7 @@ static void carry_probes(struct wire list, struct sched_report *sched)
 		wire_flag(w, "live", &probe->live);
 		WIRE_TEXT(w, "why_not", probe->why_not, WIRE_NULLABLE);
 		WIRE_NUMBER(w, "runs", probe->runs, WIRE_OPTIONAL);
+		wire_flag(w, "rests", &probe->rests);
 	}
 }
 

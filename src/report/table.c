@@ -37,7 +37,8 @@ static PRINTF_LIKE(3) void print_field(FILE *out, const char *label, const char 
 static void print_probe(FILE *out, const struct sched_probe *probe)
 {
 	if (probe->live)
-		print_field(out, "probe:", "%s is live, and has run %" PRIu64 " times", probe->name,
+		print_field(out, "probe:", "%s is live%s, and has run %" PRIu64 " times",
+			    probe->name, probe->rests ? " but rests while no task waits" : "",
 			    probe->runs);
 	else
 		print_field(out, "probe:", "%s is unavailable: %s", probe->name, probe->why_not);

@@ -214,9 +214,11 @@ struct host {
 	__u64 has_waiting;
 	__u64 has_exports;
 	__u64 has_spare_waiting;
-	bool has_spare;	 /* some task has been of that class */
-	bool has_seals;	 /* some task has had one */
-	bool sets_speed; /* a governor waits for our target; the daemon writes this */
+	bool has_spare;	  /* some task has been of that class */
+	bool has_seals;	  /* some task has had one */
+	bool sets_speed;  /* a governor waits for our target; the daemon writes this */
+	bool is_short;	  /* a plan has run out of CPUs since the daemon last cleared this */
+	bool probes_rest; /* see bpf/probes.bpf.c; the daemon writes this */
 
 	__u64 spare_clock OWN_LINE;
 	__u64 spare_clock_at;

@@ -17,22 +17,40 @@
 /* They stay for this many times what they took to load, so VMs that come and go cost little. */
 #define STAY_FACTOR 100
 #define STAY_MAX_NS (45 * SECOND)
+/*
+ * They rest after this long without a shortage of CPUs. To attach or detach one interrupts every
+ * CPU, so the time doubles whenever a rest turns out shorter than REST_MIN_NS.
+ */
+#define CALM_MIN_NS (10 * SECOND)
+#define CALM_MAX_NS (600 * SECOND)
+#define REST_MIN_NS (60 * SECOND)
+
+enum shift {
+	ALWAYS,
+	AWAKE,
+	AT_REST,
+};
+
+#define FOR_IPIS .needs = MECHANISM_BIT(MECHANISM_IPI), .needs_apic = true
 
 static const struct {
 	const char *name; /* of the BPF program too */
 	const char *hook;
+	enum shift shift;
 	unsigned int needs;
 	const char *parameter; /* of a module, without which the hook is not in use */
 	bool needs_apic;
-} catalogue[NR_PROBES] = {
-	[PROBE_SPIN] = { "spin", "kvm_vcpu_on_spin", .needs = 0 },
-	[PROBE_IPI] = { "ipi", "kvm_apic_accept_irq", MECHANISM_BIT(MECHANISM_IPI),
-			.needs_apic = true },
-	[PROBE_AVIC] = { "avic", "kvm_apicv_accept_irq", MECHANISM_BIT(MECHANISM_IPI),
-			 .needs_apic = true },
-	[PROBE_HALT] = { "halt", HALT_HOOK, .needs = 0 },
-	[PROBE_TDX] = { "tdx", "kvm_emulate_halt_noskip",
+} catalogue[NR_PROBE_PROGRAMS] = {
+	[PROBE_SPIN] = { "spin", "kvm_vcpu_on_spin", .shift = ALWAYS },
+	[PROBE_IPI] = { "ipi", "kvm_apic_accept_irq", AWAKE, FOR_IPIS },
+	[PROBE_AVIC] = { "avic", "kvm_apicv_accept_irq", AWAKE, FOR_IPIS },
+	[PROBE_HALT] = { "halt", HALT_HOOK, .shift = AWAKE },
+	[PROBE_TDX] = { "tdx", "kvm_emulate_halt_noskip", AWAKE,
 			.parameter = "/sys/module/kvm_intel/parameters/tdx" },
+	{ "tally_apic", "kvm_apic_ipi", AT_REST, FOR_IPIS },
+	{ "tally_hypercall", "kvm_hypercall", AT_REST, FOR_IPIS },
+	{ "tally_hyperv", "kvm_hv_send_ipi", AT_REST, FOR_IPIS },
+	{ "tally_hyperv_wide", "kvm_hv_send_ipi_ex", AT_REST, FOR_IPIS },
 };
 
 static bool applies(int probe)
@@ -71,32 +89,74 @@ static int share_maps(struct probes_bpf *skel, const struct sched_bpf *sched)
 	return bpf_map__reuse_fd(skel->maps.bss, bpf_map__fd(sched->maps.bss));
 }
 
-/* Loads a set of probes together. A link keeps its program loaded. */
-static int attach_set(struct scx_probes *probes, const struct sched_bpf *sched, unsigned int set)
+static struct bpf_program *program_in(const struct probes_bpf *skel, int program)
+{
+	return bpf_object__find_program_by_name(skel->obj, catalogue[program].name);
+}
+
+/* Loads a set of programs together. */
+static int load_set(struct scx_probes *probes, const struct sched_bpf *sched, unsigned int set)
 {
 	struct probes_bpf *skel = probes_bpf__open();
-	struct bpf_program *programs[NR_PROBES] = {};
 	int err = skel ? 0 : -errno;
 
 	scx_forget_refusal();
-	if (skel)
+	if (skel) {
 		skel->rodata->settings = sched->rodata->settings;
-	for (int i = 0; skel && i < NR_PROBES; i++) {
-		programs[i] = bpf_object__find_program_by_name(skel->obj, catalogue[i].name);
-		bpf_program__set_autoload(programs[i], set >> i & 1);
-	}
-	if (skel)
+		for (int i = 0; i < NR_PROBE_PROGRAMS; i++)
+			bpf_program__set_autoload(program_in(skel, i), set >> i & 1);
 		err = share_maps(skel, sched) ?: probes_bpf__load(skel);
-	for (int i = 0; i < NR_PROBES; i++) {
+	}
+	for (int i = 0; i < NR_PROBE_PROGRAMS; i++) {
 		if (!(set >> i & 1))
 			continue;
-		probes->links[i] = err ? NULL : bpf_program__attach(programs[i]);
-		probes->errors[i] = probes->links[i] ? 0 : err ?: -errno;
+		probes->programs[i].skel = err ? NULL : skel;
+		probes->programs[i].error = err;
 	}
-	if (!err)
+	if (err)
+		probes_bpf__destroy(skel);
+	else
 		scx_log_verified(skel->obj);
-	probes_bpf__destroy(skel);
 	return err;
+}
+
+static void complain_of(const struct scx_probes *probes, int program)
+{
+	if (probes->programs[program].error)
+		log_warning("going on without the %s probe: cannot attach to %s: %s",
+			    catalogue[program].name, catalogue[program].hook,
+			    scx_refusal(probes->programs[program].error));
+}
+
+static void attach_shift(struct scx_probes *probes, enum shift shift)
+{
+	for (int i = 0; i < NR_PROBE_PROGRAMS; i++) {
+		if (catalogue[i].shift != shift || !probes->programs[i].skel)
+			continue;
+		probes->programs[i].link =
+			bpf_program__attach(program_in(probes->programs[i].skel, i));
+		probes->programs[i].error = probes->programs[i].link ? 0 : -errno;
+		complain_of(probes, i);
+	}
+}
+
+static void detach_shift(struct scx_probes *probes, enum shift shift)
+{
+	for (int i = 0; i < NR_PROBE_PROGRAMS; i++) {
+		if (catalogue[i].shift != shift)
+			continue;
+		bpf_link__destroy(probes->programs[i].link);
+		probes->programs[i].link = NULL;
+	}
+}
+
+/* The new shift comes before the old one goes, so that each IPI is counted. */
+static void set_rest(struct scx_probes *probes, const struct sched_bpf *sched, bool rest)
+{
+	attach_shift(probes, rest ? AT_REST : AWAKE);
+	sched->bss->hot.host.probes_rest = probes->rest = rest;
+	detach_shift(probes, rest ? AWAKE : AT_REST);
+	probes->calm_since_ns = clock_now_ns();
 }
 
 static void attach_all(struct scx_probes *probes, const struct sched_bpf *sched)
@@ -104,24 +164,60 @@ static void attach_all(struct scx_probes *probes, const struct sched_bpf *sched)
 	unsigned int set = 0;
 	bool together;
 
-	for (int i = 0; i < NR_PROBES; i++)
+	for (int i = 0; i < NR_PROBE_PROGRAMS; i++)
 		set |= (is_switched_on(sched, i) && applies(i)) << i;
-	together = attach_set(probes, sched, set) == 0;
-	for (int i = 0; i < NR_PROBES; i++) {
-		if (!together && set >> i & 1)
-			attach_set(probes, sched, 1U << i);
-		if (probes->errors[i])
-			log_warning("going on without the %s probe: cannot attach to %s: %s",
-				    catalogue[i].name, catalogue[i].hook,
-				    scx_refusal(probes->errors[i]));
+	together = load_set(probes, sched, set) == 0;
+	for (int i = 0; !together && i < NR_PROBE_PROGRAMS; i++) {
+		if (set >> i & 1 && load_set(probes, sched, 1U << i))
+			complain_of(probes, i);
 	}
+	attach_shift(probes, ALWAYS);
+	set_rest(probes, sched, false);
+	probes->calm_ns = CALM_MIN_NS;
 }
 
 void scx_probes_detach(struct scx_probes *probes)
 {
-	for (int i = 0; i < NR_PROBES; i++)
-		bpf_link__destroy(probes->links[i]);
+	for (int i = 0; i < NR_PROBE_PROGRAMS; i++)
+		bpf_link__destroy(probes->programs[i].link);
+	for (int i = 0; i < NR_PROBE_PROGRAMS; i++) {
+		struct probes_bpf *skel = probes->programs[i].skel;
+
+		for (int sharer = i; sharer < NR_PROBE_PROGRAMS; sharer++)
+			if (probes->programs[sharer].skel == skel)
+				probes->programs[sharer].skel = NULL;
+		probes_bpf__destroy(skel);
+	}
 	*probes = (struct scx_probes){ 0 };
+}
+
+/* Without all tallies, a VM's count of IPIs would be wrong. */
+static bool may_rest(const struct scx_probes *probes)
+{
+	for (int i = NR_PROBES; i < NR_PROBE_PROGRAMS; i++)
+		if (probes->programs[i].error)
+			return false;
+	return true;
+}
+
+/* The scheduler wakes the daemon as it sets the flag, so that is cleared only now and then. */
+static void follow_load(struct scx_probes *probes, const struct sched_bpf *sched)
+{
+	const uint64_t elapsed_ns = clock_now_ns() - probes->calm_since_ns;
+	bool *is_short = &sched->bss->hot.host.is_short;
+
+	if (probes->rest && (*is_short || !may_rest(probes))) {
+		probes->calm_ns = elapsed_ns < REST_MIN_NS
+					  ? lesser(2 * probes->calm_ns, CALM_MAX_NS)
+					  : CALM_MIN_NS;
+		set_rest(probes, sched, false);
+	} else if (!probes->rest && *is_short && elapsed_ns >= CALM_MIN_NS / 2) {
+		*is_short = false;
+		probes->calm_since_ns = clock_now_ns();
+	} else if (!probes->rest && !*is_short && elapsed_ns >= probes->calm_ns &&
+		   may_rest(probes)) {
+		set_rest(probes, sched, true);
+	}
 }
 
 void scx_probes_want(struct scx_probes *probes, const struct sched_bpf *sched, bool wanted)
@@ -133,7 +229,9 @@ void scx_probes_want(struct scx_probes *probes, const struct sched_bpf *sched, b
 		attach_all(probes, sched);
 		cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
 		probes->stay_until_ns = clock_now_ns() + lesser(STAY_FACTOR * cost_ns, STAY_MAX_NS);
-	} else if (!wanted && clock_now_ns() >= probes->stay_until_ns) {
+	} else if (wanted) {
+		follow_load(probes, sched);
+	} else if (clock_now_ns() >= probes->stay_until_ns) {
 		scx_probes_detach(probes);
 	}
 }
@@ -142,19 +240,20 @@ void scx_probes_report(const struct scx_probes *probes, const struct sched_bpf *
 		       struct sched_report *report)
 {
 	for (int i = 0; i < NR_PROBES; i++) {
+		const int error = probes->programs[i].error;
 		struct sched_probe *probe;
 
-		if (!probes->links[i] && !probes->errors[i] &&
-		    (catalogue[i].parameter || !applies(i)))
+		if (!probes->programs[i].skel && !error && (catalogue[i].parameter || !applies(i)))
 			continue;
 		probe = &report->probes[report->nr_probes++];
 		snprintf(probe->name, sizeof(probe->name), "%s", catalogue[i].name);
-		probe->live = probes->links[i];
+		probe->live = probes->programs[i].skel && !error;
+		probe->rests = probe->live && !probes->programs[i].link;
 		for (__u32 cpu = 0; cpu < sched->rodata->settings.layout.nr_cpu_ids; cpu++)
 			probe->runs += sched->bss->hot.cpus[cpu].own.probe_runs[i];
-		if (probes->errors[i])
+		if (error)
 			snprintf(probe->why_not, sizeof(probe->why_not), "cannot attach to %s: %s",
-				 catalogue[i].hook, strerror(-probes->errors[i]));
+				 catalogue[i].hook, strerror(-error));
 		else if (!probe->live)
 			snprintf(probe->why_not, sizeof(probe->why_not), "%s",
 				 is_switched_on(sched, i) ? "no VM is running" : "switched off");

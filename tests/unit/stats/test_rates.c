@@ -86,7 +86,7 @@ static struct snapshot daemon_says(unsigned int reloads, uint64_t count)
 		.daemon.reloads = reloads,
 		.sched = { .vms = vm,
 			   .nr_vms = 1,
-			   .probes = { { "spin", true, "", 0 } },
+			   .probes = { { .name = "spin", .live = true } },
 			   .nr_probes = 1 },
 	};
 }
