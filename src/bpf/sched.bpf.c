@@ -26,7 +26,6 @@ INLINE bool is_handed_work(__u64 wake_flags)
 SEC("struct_ops")
 __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64 wake_flags)
 {
-	const __u32 waker_cpu = bpf_get_smp_processor_id();
 	const __u64 now = bpf_ktime_get_ns();
 	struct thread *thread = thread_of(p);
 	__u32 cpu;
@@ -36,13 +35,13 @@ __s32 BPF_PROG(kvmsched_select_cpu, struct task_struct *p, __s32 prev_cpu, __u64
 	task_refresh_lazily(p, thread, now);
 	vcpu_catch_up(p, thread, now);
 	thread->task.facts.stuck = false;
-	cpu = sched_select_idle(&thread->task, prev_cpu, waker_cpu, now);
+	cpu = sched_select_idle(&thread->task, prev_cpu, now);
 	if (cpu != NO_CPU) {
 		scx_bpf_dsq_insert(p, DSQ_LOCAL, SLICE_NS,
 				   ENQ_OR_HAND_BACK | (env_host()->has_spare ? ENQ(PREEMPT) : 0));
 	} else {
 		task_refresh(p, thread, now);
-		cpu = sched_select_busy(&thread->task, prev_cpu, waker_cpu,
+		cpu = sched_select_busy(&thread->task, prev_cpu, bpf_get_smp_processor_id(),
 					is_handed_work(wake_flags), now);
 	}
 	return (__s32)bounded(cpu, MAX_CPUS);

@@ -203,6 +203,19 @@ SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNUL
 	return 0;
 }
 
+/*
+ * Whether a task is pinned behind short runs that fill its CPU, and is not far lighter than they
+ * are. Its work piles up there, so its own runs cease to be short, and it would never catch up.
+ */
+INLINE bool census_is_shut_in(const struct plan *plan, const struct task *t, __u32 index)
+{
+	const struct cpu_shown *shown = &env_cpu(t->place.cpu)->shown;
+
+	return !can_move(t) && !(plan->usable & bitmap_bit(index)) &&
+	       plan->now > t->place.since + SLOT_NS / 2 && fair_is_eligible(t) &&
+	       t->load.inverse <= 2 * RISE_FACTOR * shown->inverse;
+}
+
 SUBPROG int census_see_waiting(struct plan *plan NONNULL, struct task *t NONNULL, __u32 index)
 {
 	const __u64 waited_ns = excess(plan->now, t->place.since);
@@ -222,6 +235,8 @@ SUBPROG int census_see_waiting(struct plan *plan NONNULL, struct task *t NONNULL
 	}
 	seat->must_review |= waited_ns > REVIEW_AFTER_SLOTS * SLOT_NS;
 	seat->waiting_vms |= scatter_bit(t);
+	if (census_is_shut_in(plan, t, index))
+		urgency_ask(t, OVERDUE, SHORT_NS, plan->now);
 	if (can_move(t)) {
 		/* A CPU that is taken reviews nothing. A moment's run takes the task elsewhere. */
 		if (waited_ns > REVIEW_AFTER_SLOTS * SLOT_NS && !(plan->usable & bitmap_bit(index)))

@@ -14,7 +14,7 @@
 /* A slot is a vCPU's id, and below it the state. */
 #define HINT_ID_SHIFT 4
 #define HINT_STATE_MASK 7
-#define HINT_CONTENDED 8 /* with HINT_RUNNING: another task waits for its CPU */
+#define HINT_CONTENDED 8 /* with HINT_RUNNING or HINT_READY: another task wants its CPU */
 
 enum hint_state {
 	HINT_UNKNOWN,
@@ -49,6 +49,7 @@ struct vcpu_condition {
 	bool throttled;
 	bool others_wait;  /* for its CPU */
 	bool has_idle_cpu; /* among those that it may use */
+	bool cuts_in;	   /* it would take a busy one */
 };
 
 INLINE __u16 hint_slot(__u32 id, const struct vcpu_condition *vcpu)
@@ -61,6 +62,8 @@ INLINE __u16 hint_slot(__u32 id, const struct vcpu_condition *vcpu)
 		state = HINT_THROTTLED;
 	else if (!vcpu->runnable && vcpu->has_idle_cpu)
 		state = HINT_READY;
+	else if (!vcpu->runnable && vcpu->cuts_in)
+		state = HINT_READY | HINT_CONTENDED;
 	return id << HINT_ID_SHIFT | state;
 }
 
@@ -119,13 +122,13 @@ INLINE __u32 hint_state_in(__u16 slot, __u32 id)
 /* What the host makes of a vCPU as a place for a task, best first. */
 enum prospect {
 	PROSPECT_CLEAR,
-	PROSPECT_SHARED, /* it runs now, but will have to give way */
+	PROSPECT_SHARED, /* it runs at once, but will have to give way */
 	PROSPECT_BLOCKED,
 };
 
 INLINE enum prospect hint_prospect(__u32 state)
 {
-	if (state == (HINT_RUNNING | HINT_CONTENDED))
-		return PROSPECT_SHARED;
-	return (state & HINT_STATE_MASK) >= HINT_WAITING ? PROSPECT_BLOCKED : PROSPECT_CLEAR;
+	if ((state & HINT_STATE_MASK) >= HINT_WAITING)
+		return PROSPECT_BLOCKED;
+	return state & HINT_CONTENDED && state & HINT_STATE_MASK ? PROSPECT_SHARED : PROSPECT_CLEAR;
 }

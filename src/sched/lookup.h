@@ -168,6 +168,12 @@ INLINE __u64 scattered_vm(const struct task *t)
 	return t->facts.is_vcpu && enabled(t, MECHANISM_SCATTER) ? t->facts.vm : 0;
 }
 
+/* Tells a task's VM, or else its cgroup, from others. It is not 0, and a collision does no harm. */
+INLINE __u32 kin_of(const struct task *t)
+{
+	return t->facts.vm ? (__u32)t->facts.vm_born_at | 1U << 31 : t->facts.group + 1;
+}
+
 #define HASH_RANGE 1024
 
 /* Fibonacci hashing, since keys are addresses whose low bits say little. */

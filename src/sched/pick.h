@@ -10,7 +10,7 @@
 INLINE void pick_note_offer(struct pick *pick, const struct task *t, __s64 offer)
 {
 	pick->vms |= scatter_bit(t);
-	if (!can_move(t))
+	if (!queue_is_on_offer(t))
 		return;
 	pick->offers[1] = least(pick->offers[1], most(pick->offers[0], offer));
 	if (offer < pick->offers[0]) {
@@ -59,6 +59,8 @@ SUBPROG int pick_consider(__u32 cpu, const struct task *t NONNULL, bool is_invit
 	pick->nr_seen++;
 	if (!may_run_on(t, cpu))
 		return 0;
+	if (is_stranger && urgency_follows(t))
+		return trace_refusal(t->tid, t->place.cpu, cpu, RULE_FOLLOWS, 0);
 	clash = cores_clash_rank(t, cpu);
 	if (clash != RANK_NOBODY && !rank_beats(rank, clash))
 		return trace_refusal(t->tid, t->place.cpu, cpu, RULE_CORE, 0);

@@ -28,7 +28,7 @@ INLINE enum rule queue_rule(const struct task *t NONNULL, __u64 now)
 	const struct cpu *c = env_cpu(t->place.cpu);
 	const __s64 rival = rank_of_running(t->place.cpu, now);
 
-	if (t->urgency.follows && t->place.has_woken)
+	if (urgency_follows(t))
 		return RULE_FOLLOWS;
 	if (c->shown.tid && wake_preempts(t, t->place.cpu, now))
 		return t->place.has_woken && now < urgency_may_preempt_at(t, c, now)
@@ -41,6 +41,12 @@ INLINE enum rule queue_rule(const struct task *t NONNULL, __u64 now)
 	if (wake_is_meek(t))
 		return RULE_MEEK;
 	return rank_rule_of_defeat(t, rank_of(t, c->orders.owner, now), rival);
+}
+
+/* Whether a busy CPU may fetch it. To take one from behind its waker would end a batch. */
+INLINE bool queue_is_on_offer(const struct task *t)
+{
+	return can_move(t) && !urgency_follows(t);
 }
 
 /* Whether a task should not have had to wait: its gang has CPUs, or it is urgent or at the clock.
@@ -79,7 +85,7 @@ SUBPROG int queue_announce(const struct task *t NONNULL, __u64 now)
 	struct cpu *c = env_cpu(cpu);
 
 	trace(TRACE_QUEUED, t->tid, cpu, queue_rule(t, now), c->shown.tid);
-	if (can_move(t))
+	if (queue_is_on_offer(t))
 		c->asked.offer = least(c->asked.offer, rank);
 	c->asked.waiting_vms |= scatter_bit(t);
 	if (t->place.is_planned)
@@ -90,7 +96,9 @@ SUBPROG int queue_announce(const struct task *t NONNULL, __u64 now)
 		env_preempt(cpu);
 	else if (c->shown.vm && c->shown.vm == gang_of(t))
 		timer_choose_by(cpu, now + TURN_NS, now);
-	queue_tell_domain(t, !show_is_worth_waiting(cpu, rank, now) && queue_is_pressing(t, rank),
+	queue_tell_domain(t,
+			  queue_is_on_offer(t) && !show_is_worth_waiting(cpu, rank, now) &&
+				  queue_is_pressing(t, rank),
 			  now);
 	return 0;
 }
@@ -130,9 +138,7 @@ SUBPROG int queue_choose(struct task *t NONNULL, __u64 now)
 	if (!is_forwarded) {
 		if (show_is_brief(c, now) || !can_move(t))
 			return 0;
-		cpu = place_is_leaving(t, now)
-			      ? NO_CPU
-			      : idle_claim_for(t, t->place.cpu, PROSPECT_CLEAR, now);
+		cpu = place_is_leaving(t, now) ? NO_CPU : idle_claim_best(t, t->place.cpu, now);
 		if (cpu == NO_CPU &&
 		    !show_is_worth_waiting(t->place.cpu, rank_of(t, 0, now), now) &&
 		    queue_is_wrong_for(t, now))

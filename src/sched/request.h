@@ -70,7 +70,7 @@ SUBPROG int sched_request(const struct task *sender NONNULL, __u32 receiver_id, 
 		show_polling(env_cpu(t->place.cpu),
 			     lesser(env_cpu(t->place.cpu)->shown.polls_until, now));
 	moment_ns = t->place.state == TASK_WAITING ? urgency_moment_ns(t, now) : 0;
-	if (moment_ns)
+	if (moment_ns && !urgency_follows(t))
 		request_hurry(t, sender->place.cpu, moment_ns, now);
 	return 0;
 }

@@ -108,40 +108,29 @@ INLINE void sched_take_idle(struct task *t, __u32 cpu, __u64 now)
 }
 
 /* Returns an idle CPU, to which the task then goes straight, or else NO_CPU. */
-SUBPROG __u32 sched_select_idle(struct task *t NONNULL, __u32 prev, __u32 waker_cpu, __u64 now)
+SUBPROG __u32 sched_select_idle(struct task *t NONNULL, __u32 prev, __u64 now)
 {
 	__u32 cpu;
 
 	sched_wake(t, prev, now);
 	if (quota_must_throttle(t, now) || spare_applies(t, now))
 		return NO_CPU;
-	cpu = idle_claim_for(t, prev, PROSPECT_CLEAR, now);
-	/* A guest gives no task to a vCPU that would wait, unless that is the waker's and so runs.
-	 */
-	if (settings.hint_role == HINT_READER && cpu == NO_CPU && may_run_on(t, waker_cpu) &&
-	    idle_claim(waker_cpu))
-		cpu = waker_cpu;
+	cpu = idle_claim_best(t, prev, now);
 	if (cpu != NO_CPU)
 		sched_take_idle(t, cpu, now);
 	return cpu;
 }
 
-/*
- * Returns the CPU on which the task is then enqueued. With @is_sync the waker has handed it work,
- * as through a socket. Within one cgroup it then waits behind the waker, and the work piles up.
- */
+/* Returns the CPU on which the task is then enqueued. */
 SUBPROG __u32 sched_select_busy(struct task *t NONNULL, __u32 prev, __u32 waker_cpu, bool is_sync,
 				__u64 now)
 {
 	if (quota_must_throttle(t, now) || spare_applies(t, now))
 		return prev;
-	urgency_set_follows(t, is_sync && !t->facts.vm && may_run_on(t, waker_cpu) &&
-				       env_cpu(waker_cpu)->shown.group == t->facts.group + 1);
+	urgency_choose_to_follow(t, waker_cpu, is_sync);
 	if (t->urgency.follows)
 		return waker_cpu;
 	sched_contend(t, now);
-	if (idle_prospect(prev, now) == PROSPECT_BLOCKED && may_run_on(t, waker_cpu))
-		prev = waker_cpu;
 	return wake_find_cpu(t, prev, now);
 }
 

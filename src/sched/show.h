@@ -10,7 +10,6 @@
 SUBPROG int show_task(const struct task *t NONNULL, __u32 cpu, __u64 now)
 {
 	struct cpu *c = env_cpu(cpu);
-	const bool is_of_host = !t->facts.vm && !t->facts.background && !t->facts.is_kthread;
 
 	c->shown.tid = t->tid;
 	c->shown.class = rank_own_class(t, now);
@@ -19,7 +18,7 @@ SUBPROG int show_task(const struct task *t NONNULL, __u32 cpu, __u64 now)
 	c->shown.charged_at = now;
 	c->shown.burst_ns = fair_burst_ns(t, t->fair.awake_ns);
 	c->shown.vm = t->facts.is_vcpu ? t->facts.vm : 0;
-	c->shown.group = is_of_host ? t->facts.group + 1 : 0;
+	c->shown.kin = t->facts.background || t->facts.is_kthread ? 0 : kin_of(t);
 	c->shown.is_background =
 		t->facts.background && !t->facts.reserve &&
 		(!is_contended(cpu) || (__s64)(t->fair.deadline - c->orders.clock) >
@@ -40,7 +39,7 @@ INLINE void show_charge(struct cpu *c, __u64 now)
 
 INLINE void show_nobody(struct cpu *c)
 {
-	c->shown.tid = c->shown.group = 0;
+	c->shown.tid = c->shown.kin = 0;
 	c->shown.vm = 0;
 	c->shown.class = NOBODY;
 }

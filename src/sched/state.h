@@ -51,7 +51,7 @@ struct cpu_shown {
 	__u64 switched_at; /* to it */
 	__u64 polls_until; /* it has halted, and KVM stops polling if a task queues here */
 	__u32 tid;	   /* 0 for none */
-	__u32 group;	   /* plus one; 0 if nobody is to wait behind it */
+	__u32 kin;	   /* see kin_of(); 0 if nobody is to wait behind it */
 	__u32 burst_ns;	   /* for which it is likely to run */
 	__u8 class;
 	bool is_background;

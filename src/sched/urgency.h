@@ -101,9 +101,27 @@ INLINE void urgency_wake(struct task *t, __u64 now)
 	urgency_pace(t, now);
 }
 
-INLINE void urgency_set_follows(struct task *t, bool follows)
+/*
+ * The rule that keeps batches: a task that streams waits behind the task that has handed it work.
+ * A waker that wants an answer sleeps at once, and leaves its CPU. One that goes on piles up work
+ * until the slot ends. @is_sync is the kernel's word for a handover, as through a socket. Within a
+ * cgroup that is enough by itself. A VM's devices and vCPUs hand over without it.
+ */
+INLINE void urgency_choose_to_follow(struct task *t, __u32 waker_cpu, bool is_sync)
 {
-	t->urgency.follows = follows;
+	const struct cpu_shown *waker = &env_cpu(waker_cpu)->shown;
+	const bool is_kin = waker->kin == kin_of(t);
+	const bool follows = t->facts.vm
+				     ? is_kin && urgency_streams(t) && enabled(t, MECHANISM_IO) &&
+					       !(t->facts.is_vcpu && waker->vm)
+				     : is_sync && (is_kin || (waker->kin && urgency_streams(t)));
+
+	t->urgency.follows = follows && may_run_on(t, waker_cpu);
+}
+
+INLINE bool urgency_follows(const struct task *t)
+{
+	return t->urgency.follows && t->place.has_woken;
 }
 
 /*
@@ -170,8 +188,8 @@ INLINE void urgency_end(struct task *t)
 }
 
 /*
- * The rule that keeps batching: a task that has just got a CPU keeps it for a short while against
- * tasks that stream. Work piles up meanwhile, and they do it in one go.
+ * A task that streams may have no waker to wait behind, as when a network card wakes it. It then
+ * lets a task that has just got a CPU keep that for a short while.
  */
 INLINE __u64 urgency_may_preempt_at(const struct task *t, const struct cpu *c, __u64 now)
 {

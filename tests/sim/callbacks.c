@@ -147,7 +147,7 @@ unsigned int ops_select_cpu(struct sim_thread *thread, unsigned int waker_cpu, b
 
 	refresh_lazily(thread, now);
 	vcpu_catch_up(thread);
-	cpu = sched_select_idle(&thread->task, thread->cpu, waker_cpu, now);
+	cpu = sched_select_idle(&thread->task, thread->cpu, now);
 	thread->goes_direct = cpu != NO_CPU;
 	if (thread->goes_direct)
 		return cpu;

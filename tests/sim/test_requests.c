@@ -202,6 +202,86 @@ static void a_reader_lets_a_writer_of_its_own_cgroup_end_its_slot(void **state)
 	assert_in_range(wait_for_a_message(false), 0, 5 * STEP_NS);
 }
 
+/* A busy sender wakes @receiver @gap_ns after each of its runs. Returns the mean wait. */
+static double wait_in_a_stream_ms(struct sim_thread *receiver, const struct sim_thread *sender,
+				  __u64 gap_ns)
+{
+	__u64 waited_ns = 0;
+
+	receiver->rest_ns = SECOND;
+	sim_run(200 * MSEC);
+	for (unsigned int i = 0; i < 100; i++) {
+		sim_run(gap_ns);
+		while (sender->task.place.state != TASK_RUNNING)
+			sim_run(STEP_NS);
+		sim_wake(receiver, sender);
+		for (; receiver->runnable; waited_ns += STEP_NS)
+			sim_run(STEP_NS);
+	}
+	return (double)waited_ns / 100 / MSEC;
+}
+
+static double wait_of_a_worker_ms(bool is_of_the_vm, __u64 gap_ns)
+{
+	struct sim_thread *worker, *writer;
+	struct sim_vm *vm;
+
+	sim_boot(4, 1, 0);
+	vm = add_guest(1, COMPUTES, 100);
+	writer = sim_add_thread(sim_add_group(ROOT, 100), COMPUTES);
+	for (unsigned int i = 0; i < 2; i++)
+		add_guest(1, COMPUTES, 100);
+	worker = add_napper(0);
+	if (is_of_the_vm) {
+		worker->task.facts.vm = vm->vcpus->task.facts.vm;
+		worker->task.facts.vm_born_at = vm->vcpus->task.facts.vm_born_at;
+		worker->task.facts.mechanisms = ALL_MECHANISMS;
+		worker->task.facts.role = ROLE_VHOST;
+	}
+	return wait_in_a_stream_ms(worker, is_of_the_vm ? vm->vcpus : writer, gap_ns);
+}
+
+static void a_stream_piles_up_behind_its_sender_and_a_request_does_not(void **state)
+{
+	for (int is_of_the_vm = 0; is_of_the_vm <= 1; is_of_the_vm++) {
+		assert_between(wait_of_a_worker_ms(is_of_the_vm, 5 * STEP_NS), 1,
+			       2.0 * SLOT_NS / MSEC);
+		assert_between(wait_of_a_worker_ms(is_of_the_vm, 2 * MSEC), 0, 0.1);
+	}
+}
+
+static void a_busy_cpu_fetches_no_task_from_behind_its_waker(void **state)
+{
+	struct sim_thread *writer;
+
+	sim_boot(2, 1, 0);
+	writer = sim_add_thread(ROOT, COMPUTES);
+	sim_pin(writer, 0, 1);
+	/* This CPU chooses often, and never idles. */
+	sim_pin(sim_add_thread(ROOT, COMPUTES), 1, 1);
+	sim_pin(add_napper(300 * USEC), 1, 1);
+	assert_between(wait_in_a_stream_ms(add_napper(0), writer, 5 * STEP_NS), 1,
+		       2.0 * SLOT_NS / MSEC);
+}
+
+/* Its runs are too long to cut in, as a vhost worker's are once it has had to wait. */
+static void a_task_that_is_pinned_behind_short_runs_gets_turns(void **state)
+{
+	struct sim_vm *relay, *batcher;
+
+	sim_boot(2, 1, 0);
+	add_guest(1, COMPUTES, 100);
+	relay = add_guest(2, PASSES, 100);
+	sim_set_terms(relay, (struct terms){ .opted_out = true }, 0);
+	sim_set_pace(relay, 20 * USEC, 0);
+	batcher = add_guest(1, NAPS, 100);
+	sim_set_pace(batcher, 2 * SHORT_NS, 50 * MSEC);
+	array_for_each(vcpu, relay->vcpus, relay->nr_vcpus + 1)
+		sim_pin(vcpu, 0, 1);
+	settle_and_measure(SECOND);
+	assert_between(longest_wait_ms(batcher), 0, 2.0 * SLOT_NS / MSEC);
+}
+
 static void a_waker_goes_where_a_vcpu_only_polls(void **state)
 {
 	for (unsigned int cpu = 0; cpu < 4; cpu++) {
@@ -231,6 +311,9 @@ int main(void)
 		sim_test(a_request_that_outlasts_its_slot_comes_out_of_the_budget),
 		sim_test(a_worker_that_streams_lets_work_pile_up_and_another_does_not),
 		plain_test(a_reader_lets_a_writer_of_its_own_cgroup_end_its_slot),
+		sim_test(a_stream_piles_up_behind_its_sender_and_a_request_does_not),
+		sim_test(a_busy_cpu_fetches_no_task_from_behind_its_waker),
+		sim_test(a_task_that_is_pinned_behind_short_runs_gets_turns),
 		sim_test(a_waker_goes_where_a_vcpu_only_polls),
 	};
 

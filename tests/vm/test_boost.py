@@ -87,6 +87,32 @@ def test_the_unhalt_kick_counts_as_an_ipi(stage, scheduler):
     until(lambda: stage.counters(vm)["ipis"] > 10, "kicks to be counted")
 
 
+def resting(stage):
+    return {probe["name"]: probe["runs"] for probe in stage.ask("status")["daemon"]["probes"]
+            if probe["rests"]}
+
+
+def test_probes_rest_while_no_task_waits_and_ipis_are_still_counted(stage):
+    def await_rest():
+        stage.host.clock.until(lambda: stage.sleep(1) or resting(stage), "the probes to rest", 60)
+
+    stage.vm("--vcpus 1")
+    with kvmsched(stage.host):
+        await_probes(stage.host)
+        await_rest()
+        runs = resting(stage)
+        assert set(runs) == {"ipi", "avic", "halt"}
+        for way in ("ipi", "pv-ipi", "hyperv-ipi"):
+            vm = stage.vm(f"--vcpus 2 --pin 0={stage.cpus[0]} --pin 1={stage.cpus[1]} 0={way}:1")
+            stage.sleep(0.2)
+            (sent, _), counted = vm.progress(), stage.counters(vm)["ipis"]
+            assert 0.7 * sent < counted <= vm.progress()[0] + 1
+            vm.kill()
+        assert resting(stage)["halt"] == runs["halt"]
+        vm = apart(stage, "0=ipi:1 1=busy-user")
+        assert main_reason(boosts_after_a_while(stage, vm)) == "ipi" and not resting(stage)
+
+
 def test_a_hypercall_yields_to_the_vcpu_that_it_names(stage, scheduler):
     vm = together(stage, 3, "0=yield:2 1-2=busy-user")
     assert main_reason(boosts_after_a_while(stage, vm)) == "yield"
