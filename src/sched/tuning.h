@@ -13,8 +13,8 @@
 #define SLOT_NS (4 * MSEC)
 /* The planner ends a run that others wait for, so a slice only paces the accounts. Assumed. */
 #define SLICE_NS (4 * SLOT_NS)
-/* vCPUs of one gang that share a CPU take turns of this length. Sweep. */
-#define TURN_NS (500 * USEC)
+/* vCPUs of one gang that share a CPU take turns of this length. See docs/tuning.md. */
+#define TURN_NS MSEC
 /* A longer turn may cost its task a wait of this long, which leaves two slots to the promise. */
 #define TURN_WAIT_NS (6 * SLOT_NS)
 
