@@ -18,6 +18,12 @@
 #define BACKOFF_MIN_NS (50 * USEC)
 #define BACKOFF_MAX_NS (2 * MSEC)
 
+/*
+ * A vCPU answers an IPI as soon as it runs, and a guest yields by hypercall for just that. A longer
+ * turn holds up the sender, which falls behind its siblings until their gang is never whole.
+ */
+#define ANSWER_NS (URGENCY_SLACK_NS + SOON_NS)
+
 /* After the reasons that are counted, in order of evidence. */
 #define BOOST_ANY NR_BOOST_REASONS
 #define BOOST_AGAIN (BOOST_ANY + 1)
@@ -83,11 +89,11 @@ INLINE bool boost_is_due(const struct task *target, const struct task *donor, __
 	       rank_is_owner(target, env_cpu(donor->place.cpu)->orders.owner, now);
 }
 
-/* Has @cpu look at a waiting vCPU when it next chooses. */
-INLINE void boost_propose(struct task *target, __u32 cpu, bool is_due, __u64 now)
+/* Has @cpu look at a waiting vCPU when it next chooses, which is then prompt for @ns. */
+INLINE void boost_propose(struct task *target, __u32 cpu, __u64 ns, __u64 now)
 {
-	if (is_due && urgency_class(target) >= PROMPT)
-		urgency_ask(target, PROMPT, SHORT_NS, now);
+	if (ns && urgency_class(target) >= PROMPT)
+		urgency_ask(target, PROMPT, ns, now);
 	env_cpu(cpu)->asked.boosted = target->tid;
 }
 
@@ -117,6 +123,7 @@ INLINE bool boost_may_run_beside(const struct task *target, bool may_replace, __
 SUBPROG enum boost_result boost(struct task *donor NONNULL, struct task *target NONNULL,
 				__u32 reason, bool waits, __u64 now)
 {
+	const __u64 ns = reason == BOOST_IPI || reason == BOOST_YIELD ? ANSWER_NS : SHORT_NS;
 	struct vm *vm = vm_of(donor);
 	struct vcpu *vcpu;
 	bool may_replace, is_beside;
@@ -129,10 +136,11 @@ SUBPROG enum boost_result boost(struct task *donor NONNULL, struct task *target 
 	is_beside = target->place.cpu != donor->place.cpu && boost_is_due(target, donor, now) &&
 		    boost_may_run_beside(target, may_replace, now);
 	if (is_beside) {
-		boost_propose(target, target->place.cpu, true, now);
+		boost_propose(target, target->place.cpu, ns, now);
 		env_preempt(target->place.cpu);
 	} else if (may_replace) {
-		boost_propose(target, donor->place.cpu, boost_is_due(target, donor, now), now);
+		boost_propose(target, donor->place.cpu, boost_is_due(target, donor, now) ? ns : 0,
+			      now);
 		boost_give_way(donor);
 		boost_stay_in_spin(donor, now);
 	} else {
@@ -316,7 +324,7 @@ INLINE enum boost_result sched_yield_to(struct task *donor, struct task *target,
 	if (!enabled(donor, MECHANISM_BOOST) || now < donor->spin.backoff_until ||
 	    (in_spin && excess(now, donor->spin.at) < SPIN_GAP_MAX_NS))
 		return BOOST_FAILED;
-	result = boost(donor, target, BOOST_YIELD, true, now);
+	result = boost(donor, target, in_spin ? BOOST_ANY : BOOST_YIELD, true, now);
 	boost_back_off(donor, result, now);
 	return result;
 }

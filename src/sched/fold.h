@@ -54,7 +54,7 @@ SUBPROG int fold_end_turn(struct task *t NONNULL, __u64 now)
 	next = best.tid ? env_task(best.tid) : NULL;
 	if (!next)
 		return place_consult_plan(t, now);
-	boost_propose(next, t->place.cpu, false, now);
+	boost_propose(next, t->place.cpu, 0, now);
 	boost_give_way(t);
 	return 0;
 }

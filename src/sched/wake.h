@@ -238,7 +238,8 @@ INLINE bool wake_is_last_resort(const struct search *search, __u32 cpu)
 /*
  * A short run on another core would take half as long again, so it keeps its own CPU wherever that
  * costs nobody a part of its share: a marginal gang makes up for it, and a light task only ends
- * later. No budget limits the second, so the waker must be light too.
+ * later. No budget limits the second, so the waker must be light too. Only a CPU whose task is
+ * about to make way is better.
  */
 INLINE bool wake_stays(const struct task *t, enum outcome outcome)
 {
@@ -273,10 +274,12 @@ SUBPROG __u32 wake_find_cpu(const struct task *t NONNULL, __u32 prev, __u64 now)
 		if (outcome == OUTCOME_WELCOME &&
 		    (n || !t->place.is_planned || env_cpu(cpu)->orders.owner == t->facts.vm))
 			return cpu;
-		if (outcome != OUTCOME_WELCOME && outcome <= OUTCOME_PREEMPTS &&
-		    (wake_is_last_resort(&search, cpu) ||
-		     (cpu == t->place.cpu && wake_stays(t, outcome))))
+		if (outcome == OUTCOME_WELCOME || outcome > OUTCOME_PREEMPTS)
+			continue;
+		if (wake_is_last_resort(&search, cpu))
 			break;
+		if (cpu == t->place.cpu && wake_stays(t, outcome))
+			search.untried &= idle_set_of(cpu)->yielding;
 	}
 	return best;
 }

@@ -17,6 +17,22 @@ static const struct task *boosted(void)
 	return env_task(env_cpu(0)->asked.boosted);
 }
 
+static void a_receiver_gives_the_cpu_back_once_it_has_answered(void **state)
+{
+	struct task *sender = stacked(2);
+	const struct sim_thread *receiver = &sim->threads[!sender->facts.vcpu_id];
+	__u64 ran_ns = 0;
+
+	sched_ipi(sender, receiver->task.facts.vcpu_id);
+	assert_true(sched_spin(sender, false, sim->now));
+	timer_choose_by(0, sim->now + SOON_NS, sim->now);
+	while (sim->cpus[0].current != receiver)
+		sim_run(STEP_NS);
+	for (; sim->cpus[0].current == receiver; ran_ns += STEP_NS)
+		sim_run(STEP_NS);
+	assert_in_range(ran_ns, STEP_NS, SHORT_NS / 4);
+}
+
 static void a_spinner_yields_to_whom_it_has_interrupted(void **state)
 {
 	for (unsigned int step = 1; step < 100; step += 14) {
@@ -91,6 +107,7 @@ static void a_yield_to_another_vm_is_refused(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		sim_test(a_receiver_gives_the_cpu_back_once_it_has_answered),
 		sim_test(a_spinner_yields_to_whom_it_has_interrupted),
 		plain_test(an_old_ipi_is_no_evidence),
 		sim_test(in_user_mode_any_sibling_will_do_and_a_spinner_comes_last),

@@ -244,6 +244,25 @@ static void most_short_wake_ups_on_a_full_host_move_nobody(void **state)
 	}
 }
 
+/* Its class keeps it from waking as a light task, so a whole gang would keep it waiting. */
+static void a_folded_gang_gives_way_to_a_content_vcpu(void **state)
+{
+	for_each_size(nr_cpus)
+	{
+		struct sim_vm *content;
+		unsigned int nr_late = 0;
+
+		sim_boot(nr_cpus, 1, 0);
+		add_guest(2 * nr_cpus, COMPUTES, 100 * nr_cpus);
+		content = add_light_vm(1, MSEC, 4 * MSEC, 1000);
+		sim_set_terms(content, (struct terms){ .class = CLASS_THROUGHPUT }, 0);
+		sim_run(500 * MSEC);
+		for (unsigned int i = 0; i < 5000; i++, sim_run(100 * USEC))
+			nr_late += content->vcpus->task.place.has_woken;
+		assert_in_range(nr_late, 0, 5000 / 50);
+	}
+}
+
 /* Two threads wake each other by turns, as at the ends of a pipe. */
 static void short_runs_that_fill_a_cpu_starve_nobody_on_it(void **state)
 {
@@ -276,6 +295,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sim_test(ticking_vms_take_no_weight_from_a_busy_one_in_their_slice),
 		sim_test(ticking_vcpus_neither_take_nor_give_weight_to_busy_siblings),
+		sim_test(a_folded_gang_gives_way_to_a_content_vcpu),
 		sim_test(no_vcpu_stalls_while_its_siblings_fill_gaps),
 		sim_test(light_work_does_not_wait_for_a_vm_that_is_wider_than_a_node),
 		sim_test(such_a_vm_overrides_no_weight),
