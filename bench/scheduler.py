@@ -6,6 +6,7 @@ import shlex
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
 
 from lab import Job, LabError, System
 
@@ -26,10 +27,10 @@ def times_loaded(host: System) -> int:
     return int(host.read(f"{SYSFS}/enable_seq"))
 
 
-def _probing(host: System) -> bool:
+def _probes(host: System) -> list[dict[str, Any]]:
     status = host.run("kvmsched status --json", check=False)
     daemon = json.loads(status.stdout).get("daemon") if status.status == 0 else None
-    return any(probe["live"] for probe in daemon["probes"]) if daemon else False
+    return daemon["probes"] if daemon else []
 
 
 def _active(host: System) -> bool:
@@ -47,7 +48,16 @@ def _await(host: System, what: str, happened: Callable[[], bool],
 
 def await_probes(host: System) -> None:
     """They are attached a moment after the scheduler has found a VM."""
-    _await(host, "attach to KVM", lambda: _probing(host))
+    _await(host, "attach to KVM", lambda: any(probe["live"] for probe in _probes(host)))
+
+
+def await_rest(host: System) -> None:
+    """The probes rest some time after a VM has last had to wait."""
+    def rests() -> bool:
+        host.clock.sleep(1)
+        return any(probe["rests"] for probe in _probes(host))
+
+    _await(host, "rest its probes", rests)
 
 
 @contextmanager

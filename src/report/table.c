@@ -38,7 +38,7 @@ static void print_probe(FILE *out, const struct sched_probe *probe)
 {
 	if (probe->live)
 		print_field(out, "probe:", "%s is live%s, and has run %" PRIu64 " times",
-			    probe->name, probe->rests ? " but rests while no task waits" : "",
+			    probe->name, probe->rests ? " but rests while no VM waits" : "",
 			    probe->runs);
 	else
 		print_field(out, "probe:", "%s is unavailable: %s", probe->name, probe->why_not);

@@ -167,6 +167,7 @@ SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNUL
 				 .inverse = t->load.inverse,
 				 .scale = census_scale(t),
 				 .tid = t->tid,
+				 .is_of_vm = t->facts.vm,
 				 .next = gang->first,
 				 .gang = found,
 				 .index = index,

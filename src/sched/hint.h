@@ -11,21 +11,17 @@ INLINE bool hint_is_written_for(const struct task *t)
 }
 
 /*
- * Whether a halted vCPU would take a CPU as it wakes, although none is idle. It looks at one: a
- * victim or its own. To take a sibling's would gain the guest nothing.
+ * Whether a halted vCPU may get a CPU as it wakes, although none is idle. A guest that hears a
+ * wrong no stacks its tasks, so that is said only of a vCPU whose one CPU is known to be out of its
+ * reach.
  */
-SUBPROG bool hint_would_cut_in(const struct task *t NONNULL, __u64 now)
+INLINE bool hint_may_cut_in(const struct task *t)
 {
-	const struct domain *d = env_domain(t->place.domain);
-	const __u64 others = t->place.allowed & (d->victims[0] | d->victims[1] ?: ~0ULL) &
-			     ~index_bit(env_this_cpu());
-	const struct cpu_shown *shown =
-		&env_cpu(others ? cpu_at(t->place.domain, next_bit(others, t->facts.vcpu_index))
-				: t->place.cpu)
-			 ->shown;
+	const struct cpu_shown *shown = &env_cpu(t->place.cpu)->shown;
 
-	return enabled(t, MECHANISM_IO) && urgency_is_possible(t) && weight_is_light(t, now) &&
-	       shown->class >= PLANNED && shown->vm != t->facts.vm;
+	return can_move(t) || (urgency_is_possible(t) && !t->fair.slept_in_debt &&
+			       (shown->tid || t->place.cpu == env_this_cpu()) &&
+			       shown->class >= PLANNED && shown->vm != t->facts.vm);
 }
 
 /* @frees_cpu is for a vCPU that is halting: its CPU is not marked as idle yet. */
@@ -43,8 +39,7 @@ SUBPROG int hint_write(struct hint_page *page NONNULL, const struct task *t NONN
 		buckets_visit(t, false, 0, now, &allowance);
 	vcpu.throttled |= allowance.closed_until > now;
 	vcpu.has_idle_cpu = t->place.state == TASK_ASLEEP && (frees_cpu || idle_any_for(t));
-	vcpu.cuts_in =
-		t->place.state == TASK_ASLEEP && !vcpu.has_idle_cpu && hint_would_cut_in(t, now);
+	vcpu.cuts_in = t->place.state == TASK_ASLEEP && !vcpu.has_idle_cpu && hint_may_cut_in(t);
 	vcpu.others_wait = vcpu.running && env_nr_queued(t->place.cpu);
 	/* A real-time vCPU runs without our knowledge, and waits for none of our tasks. */
 	if (t->facts.vcpu_index < HINT_SLOTS)

@@ -45,11 +45,11 @@ INLINE __u64 idle_beside(__u32 cpu, bool whole_core)
 	return whole_core && LAYOUT.has_smt ? idle_set_of(cpu)->cores : idle_set_of(cpu)->threads;
 }
 
-/* A real-time task has it, or in a guest, the host has preempted it. */
+/* A real-time task has it, or in a guest, the host does. */
 INLINE bool idle_is_taken(__u32 cpu, __u64 now)
 {
-	return !is_idle(cpu) &&
-	       (!env_cpu(cpu)->shown.tid || idle_prospect(cpu, now) == PROSPECT_BLOCKED);
+	return (!env_cpu(cpu)->shown.tid && !is_idle(cpu)) ||
+	       idle_prospect(cpu, now) == PROSPECT_BLOCKED;
 }
 
 /* Returns whether it was idle. A race can leave a core wrong until one of its threads changes. */
@@ -228,15 +228,13 @@ SUBPROG __u32 idle_claim_for(const struct task *t NONNULL, __u32 near, enum pros
 	return cpu == NO_CPU ? idle_find(t, &wish, now) : cpu;
 }
 
-/* The hint only ranks a guest's idle CPUs. If it says the same of all, it changes nothing. */
+/* In a guest, a CPU that has to share the host's is the second choice. */
 INLINE __u32 idle_claim_best(const struct task *t, __u32 near, __u64 now)
 {
 	__u32 cpu = idle_claim_for(t, near, PROSPECT_CLEAR, now);
 
 	if (settings.hint_role == HINT_READER && cpu == NO_CPU)
 		cpu = idle_claim_for(t, near, PROSPECT_SHARED, now);
-	if (settings.hint_role == HINT_READER && cpu == NO_CPU)
-		cpu = idle_claim_for(t, near, PROSPECT_BLOCKED, now);
 	return cpu;
 }
 

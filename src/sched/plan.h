@@ -62,7 +62,7 @@ SUBPROG int plan_settle_member(struct plan *plan NONNULL, __u32 index)
 
 	trace(TRACE_PLANNED, member->tid, cpu_at(plan->domain, member->index),
 	      plan_rule(plan, member), 0);
-	if (!member->is_seated && !env_host()->is_short) {
+	if (!member->is_seated && member->is_of_vm && !env_host()->is_short) {
 		env_host()->is_short = true;
 		env_wake_daemon();
 	}

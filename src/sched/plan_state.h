@@ -26,6 +26,7 @@ struct member {
 	bool is_running;
 	bool is_light; /* it runs by its class, whatever the plan says */
 	bool is_seated;
+	bool is_of_vm;
 };
 
 /* The busy vCPUs that a VM has in the domain, or any other task by itself. */

@@ -131,6 +131,8 @@ SUBPROG __u32 sched_select_busy(struct task *t NONNULL, __u32 prev, __u32 waker_
 	if (t->urgency.follows)
 		return waker_cpu;
 	sched_contend(t, now);
+	if (idle_prospect(prev, now) == PROSPECT_BLOCKED && may_run_on(t, waker_cpu))
+		prev = waker_cpu;
 	return wake_find_cpu(t, prev, now);
 }
 

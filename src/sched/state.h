@@ -217,7 +217,7 @@ struct host {
 	bool has_spare;	  /* some task has been of that class */
 	bool has_seals;	  /* some task has had one */
 	bool sets_speed;  /* a governor waits for our target; the daemon writes this */
-	bool is_short;	  /* a plan has run out of CPUs since the daemon last cleared this */
+	bool is_short;	  /* a plan has had no CPU for a VM's thread; the daemon clears this */
 	bool probes_rest; /* see bpf/probes.bpf.c; the daemon writes this */
 
 	__u64 spare_clock OWN_LINE;

@@ -284,14 +284,19 @@ SUBPROG __u32 wake_find_cpu(const struct task *t NONNULL, __u32 prev, __u64 now)
 	return best;
 }
 
-/* Wakes an idle CPU to fetch a task that has to queue. */
+/*
+ * Wakes an idle CPU to fetch a task that has to queue. In a guest that is one which would wait for
+ * the host, and a short burst that is next in line on a running vCPU is better off where it is.
+ */
 INLINE void wake_idle_cpu_for(const struct task *t, __u64 now)
 {
 	const __u32 own = t->place.cpu;
+	const bool is_next = settings.hint_role == HINT_READER && !env_nr_queued(own) &&
+			     idle_prospect(own, now) != PROSPECT_BLOCKED;
 	__u32 cpu = NO_CPU;
 
 	if (env_cpu(own)->shown.tid || idle_is_taken(own, now) || cores_clash(t, own))
-		cpu = idle_claim_best(t, own, now);
+		cpu = idle_claim_for(t, own, is_next ? PROSPECT_SHARED : PROSPECT_BLOCKED, now);
 	if (cpu == NO_CPU)
 		return;
 	env_cpu(cpu)->asked.boosted = t->tid;

@@ -70,7 +70,7 @@ struct sched_probe {
 	bool live;
 	char why_not[96]; /* empty while live */
 	uint64_t runs;	  /* since the scheduler was loaded */
-	bool rests;	  /* it is live, and no task waits for a CPU */
+	bool rests;	  /* it is live, and no VM waits for a CPU */
 };
 
 struct sched_narrowed {

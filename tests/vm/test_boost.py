@@ -8,7 +8,7 @@ import statistics
 import pytest
 from support import absences, stays, until
 
-from bench.scheduler import await_probes, kvmsched
+from bench.scheduler import await_probes, await_rest, kvmsched
 
 
 def apart(stage, behaviours, nr_vcpus=2, target=1):
@@ -92,14 +92,10 @@ def resting(stage):
             if probe["rests"]}
 
 
-def test_probes_rest_while_no_task_waits_and_ipis_are_still_counted(stage):
-    def await_rest():
-        stage.host.clock.until(lambda: stage.sleep(1) or resting(stage), "the probes to rest", 60)
-
+def test_probes_rest_while_no_vm_waits_and_ipis_are_still_counted(stage):
     stage.vm("--vcpus 1")
     with kvmsched(stage.host):
-        await_probes(stage.host)
-        await_rest()
+        await_rest(stage.host)
         runs = resting(stage)
         assert set(runs) == {"ipi", "avic", "halt"}
         for way in ("ipi", "pv-ipi", "hyperv-ipi"):

@@ -53,12 +53,12 @@ def test_states_follow_the_host(stage, scheduler):
     page.shows([(0, RUNNING), (6, READY)])
 
     hog = stage.hog(prefix=f"taskset -c {second}")
-    page.shows([(0, RUNNING), (6, WAITING)])
+    page.shows([(0, RUNNING), (6, READY | CONTENDED)])
     stage.host.run(f"taskset -pc {first} {hog.pid}")
     page.shows([(0, RUNNING | CONTENDED), (6, READY)])
     page.shows([(0, WAITING), (6, READY)])
 
-    # Its own CPU is busy, but it may use another.
+    # A sibling has its own CPU, but it may use another.
     stage.host.run(f"taskset -pc {first} {vm.tids[1]}")
     hog.kill()
     page.shows([(0, RUNNING), (6, WAITING)])
@@ -133,6 +133,12 @@ def test_the_guest_scheduler_obeys_the_page(stage):
                 until(lambda: min(used := busy()) > 0.5 * max(used), "both in use", PATIENCE_S)
             process.kill()
 
+        # A vCPU that would share its CPU gets even short work at once.
+        with states(RUNNING, READY | CONTENDED):
+            process = stage.process("exec wakeups --work 50000 --nap 0.003 --seconds 1e6")
+            until(lambda: min(used := busy()) > 0.5 * max(used), "both in use", PATIENCE_S)
+            process.kill()
+
         # A vCPU that would wait is still better than none.
         with states(RUNNING, WAITING):
             stage.process("exec compute --threads 2 --seconds 1e6")
@@ -198,17 +204,12 @@ def test_a_guest_moves_its_work_and_either_side_can_restart(stage):
         with kvmsched(host):
             until(lambda: show(guest)["live"], "the heartbeat", PATIENCE_S)
             rig.work_avoids_the_hog("compute --threads 1")
-            rig.work_avoids_the_hog("wakeups --work 50000")
             rig.take_cpu_of(1)
-            until(lambda: "1    1 would wait" in guest.run(
+            until(lambda: "1    1 would run at once, while others wait" in guest.run(
                 "taskset -c 0 kvmsched guest --show").stdout, "the guest to see it", PATIENCE_S)
 
-        # The page still says that vCPU 1 would wait, and nothing says otherwise.
         assert not show(guest)["live"]
         rig.hog.job.signal(signal.SIGSTOP)
-        job = guest.start("wakeups --work 200000 --seconds 1e6")
-        until(lambda: 0.3 < rig.part_on(1) < 0.7, "both vCPUs to be used", PATIENCE_S)
-        job.signal(signal.SIGKILL)
 
     with ExitStack() as stack:
         load_both(host, guest, stack)

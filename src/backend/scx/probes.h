@@ -11,7 +11,7 @@
 /* Starts as all zeros. */
 struct scx_probes {
 	int64_t stay_until_ns; /* 0 while they are not loaded */
-	uint64_t calm_ns;      /* for which no plan must run out of CPUs before they rest */
+	uint64_t calm_ns;      /* for which no VM must lack a CPU before they rest */
 	int64_t calm_since_ns;
 	bool rest;
 	struct {

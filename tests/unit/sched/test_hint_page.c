@@ -11,7 +11,7 @@ static __u32 state_of(struct vcpu_condition vcpu)
 
 #define STATE(...) state_of((struct vcpu_condition){ __VA_ARGS__ })
 
-static void only_a_halted_vcpu_with_an_idle_cpu_is_ready(void **state)
+static void only_a_halted_vcpu_that_would_get_a_cpu_is_ready(void **state)
 {
 	assert_int_equal(STATE(.has_idle_cpu = true), HINT_READY);
 	assert_int_equal(STATE(.has_idle_cpu = false), HINT_WAITING);
@@ -22,6 +22,7 @@ static void only_a_halted_vcpu_with_an_idle_cpu_is_ready(void **state)
 	assert_int_equal(hint_prospect(STATE(.running = true)), PROSPECT_CLEAR);
 	assert_int_equal(hint_prospect(STATE(.running = true, .others_wait = true)),
 			 PROSPECT_SHARED);
+	assert_int_equal(hint_prospect(STATE(.cuts_in = true)), PROSPECT_SHARED);
 	assert_int_equal(hint_prospect(HINT_THROTTLED), PROSPECT_BLOCKED);
 }
 
@@ -61,7 +62,7 @@ static void a_wide_vm_is_refreshed_as_often_as_a_narrow_one(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(only_a_halted_vcpu_with_an_idle_cpu_is_ready),
+		cmocka_unit_test(only_a_halted_vcpu_that_would_get_a_cpu_is_ready),
 		cmocka_unit_test(a_slot_speaks_only_for_its_own_id),
 		cmocka_unit_test(a_page_is_believed_only_while_it_beats),
 		cmocka_unit_test(a_wide_vm_is_refreshed_as_often_as_a_narrow_one),
