@@ -14,6 +14,7 @@ from .ideal import Claim, max_min_shares
 from .mixes import Mix, Vm
 from .report import PERCENT, PLAIN, TIMES, Report
 from .rig import LEAD_S, Metrics, Rig, finish
+from .scheduler import await_rest, is_enabled
 from .stats import Series, geomean, mean, quotient
 
 Neighbours = Callable[[Rig], Mix]
@@ -82,6 +83,19 @@ def measure(workload: str, neighbours: Neighbours, rig: Rig, nr_guests: int = 1,
     metrics |= [finish(job) for job in jobs][0] | window.of_host(rig.cpus)
     return with_shares(metrics, rig, [*(Vm(guest.spec.vcpus) for guest in guests), *mix],
                        window.guests + window.neighbours)
+
+
+def after_a_calm(alone: Case, rig: Rig) -> Metrics:
+    """A host that has only one guest is not full a moment earlier, as it is between two cases."""
+    rig.populate([])
+    if is_enabled(rig.host):
+        await_rest(rig.host)
+    return alone(rig)
+
+
+def calmed(all_cases: Mapping[str, Case]) -> dict[str, Case]:
+    return {name: functools.partial(after_a_calm, case) if name.endswith(ALONE) else case
+            for name, case in all_cases.items()}
 
 
 def cases(workloads: Iterable[str], on: Mapping[str, Neighbours], stacking: bool = False,

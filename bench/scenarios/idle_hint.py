@@ -86,8 +86,9 @@ def _evenly(busy: bool, pinned: bool, rig: Rig) -> Metrics:
 
 def _as_reported(nr_vms: int, rig: Rig) -> Metrics:
     """The second VM is half idle, like the first."""
-    return sharing.measure(f"barrier block --threads {rig.cpus // 2}",
-                           sharing.fixed([Vm(rig.cpus, 50)] * (nr_vms - 1)), rig)
+    case = functools.partial(sharing.measure, f"barrier block --threads {rig.cpus // 2}",
+                             sharing.fixed([Vm(rig.cpus, 50)] * (nr_vms - 1)))
+    return sharing.after_a_calm(case, rig) if nr_vms == 1 else case(rig)
 
 
 def _prepare(rig: Rig) -> None:

@@ -15,7 +15,7 @@ from ..stats import geomean, mean
 ROUNDS = 2
 IPI = "ipi-latency"
 HOSTS = sharing.hosts((1, 2), sharing.as_wide)
-WIDE = Boot(sharing.cases(["shootdown"], HOSTS), 96, [96], scales=True)
+WIDE = Boot(sharing.calmed(sharing.cases(["shootdown"], HOSTS)), 96, [96], scales=True)
 REAL = Boot(contest.cases(["pbzip2"], HOSTS) | sharing.cases(["pause"], HOSTS)
             | {IPI: ipi_latency.measure}, 8, [8], scales=True,
             prepare=functools.partial(contest.prepare, ["pbzip2"], False))

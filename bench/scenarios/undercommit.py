@@ -13,7 +13,7 @@ from ..report import TIMES, Report
 from ..stats import geomean
 
 HOSTS = sharing.hosts((1, 2, 3, 4), sharing.as_wide)
-WIDE = Boot(sharing.cases(["shootdown"], HOSTS), 32, [32], scales=True)
+WIDE = Boot(sharing.calmed(sharing.cases(["shootdown"], HOSTS)), 32, [32], scales=True)
 REAL = Boot(contest.cases(["dbench"], HOSTS), 8, [8], scales=True,
             prepare=functools.partial(contest.prepare, ["dbench"], False))
 LABELS = {"shootdown": "ebizzy, 32 CPUs (ours: a STAND-IN)", "dbench": "dbench (ours: 8 CPUs)"}

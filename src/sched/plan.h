@@ -62,10 +62,9 @@ SUBPROG int plan_settle_member(struct plan *plan NONNULL, __u32 index)
 
 	trace(TRACE_PLANNED, member->tid, cpu_at(plan->domain, member->index),
 	      plan_rule(plan, member), 0);
-	if (!member->is_seated && member->is_of_vm && !env_host()->is_short) {
-		env_host()->is_short = true;
+	if (!member->is_seated && member->is_of_vm && env_host()->nr_refusals < SHORTAGE &&
+	    ++env_host()->nr_refusals == SHORTAGE)
 		env_wake_daemon();
-	}
 	if (member->is_seated || member->is_light)
 		return 0;
 	clocks_note_refusal(plan, member, gang);

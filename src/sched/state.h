@@ -208,17 +208,20 @@ struct domain {
 	struct decisions decisions OWN_LINE;
 };
 
+/* So many refusals in a second or a few are no chance, and wake the probes. Assumed. */
+#define SHORTAGE 16
+
 /* Sets of domains, which change only as a domain begins or ceases to be one of them. */
 struct host {
 	__u64 has_idle;
 	__u64 has_waiting;
 	__u64 has_exports;
 	__u64 has_spare_waiting;
-	bool has_spare;	  /* some task has been of that class */
-	bool has_seals;	  /* some task has had one */
-	bool sets_speed;  /* a governor waits for our target; the daemon writes this */
-	bool is_short;	  /* a plan has had no CPU for a VM's thread; the daemon clears this */
-	bool probes_rest; /* see bpf/probes.bpf.c; the daemon writes this */
+	__u32 nr_refusals; /* of VMs' threads by plans, up to SHORTAGE; the daemon clears it */
+	bool has_spare;	   /* some task has been of that class */
+	bool has_seals;	   /* some task has had one */
+	bool sets_speed;   /* a governor waits for our target; the daemon writes this */
+	bool probes_rest;  /* see bpf/probes.bpf.c; the daemon writes this */
 
 	__u64 spare_clock OWN_LINE;
 	__u64 spare_clock_at;

@@ -29,7 +29,7 @@
 #define env_has_posted_interrupt(t) (((const struct sim_thread *)(t))->has_posted_interrupt)
 #define env_trace_reserve() (&sim->trace_event)
 #define env_trace_submit(event) trace_file_add(sim->trace, event)
-#define env_wake_daemon()
+#define env_wake_daemon() ((void)0)
 #define env_speed(cpu) ONE
 #define env_set_speed(cpu, target) ((void)(target))
 

@@ -92,6 +92,7 @@ def resting(stage):
             if probe["rests"]}
 
 
+@pytest.mark.machine(cpus=4)
 def test_probes_rest_while_no_vm_waits_and_ipis_are_still_counted(stage):
     stage.vm("--vcpus 1")
     with kvmsched(stage.host):
@@ -105,7 +106,7 @@ def test_probes_rest_while_no_vm_waits_and_ipis_are_still_counted(stage):
             assert 0.7 * sent < counted <= vm.progress()[0] + 1
             vm.kill()
         assert resting(stage)["halt"] == runs["halt"]
-        vm = apart(stage, "0=ipi:1 1=busy-user")
+        vm = together(stage, 2, "0=ipi:1 1=busy-user")
         assert main_reason(boosts_after_a_while(stage, vm)) == "ipi" and not resting(stage)
 
 

@@ -200,23 +200,25 @@ static bool may_rest(const struct scx_probes *probes)
 	return true;
 }
 
-/* The scheduler wakes the daemon as it sets the flag, so that is cleared only now and then. */
+/* The scheduler wakes the daemon as it finds a shortage, so it is set looking only now and then. */
 static void follow_load(struct scx_probes *probes, const struct sched_bpf *sched)
 {
-	const uint64_t elapsed_ns = clock_now_ns() - probes->calm_since_ns;
-	bool *is_short = &sched->bss->hot.host.is_short;
+	const int64_t now_ns = clock_now_ns();
+	const uint64_t calm_ns = now_ns - probes->calm_since_ns;
+	const bool is_short = sched->bss->hot.host.nr_refusals >= SHORTAGE || !may_rest(probes);
 
-	if (probes->rest && (*is_short || !may_rest(probes))) {
-		probes->calm_ns = elapsed_ns < REST_MIN_NS
-					  ? lesser(2 * probes->calm_ns, CALM_MAX_NS)
-					  : CALM_MIN_NS;
+	if (probes->rest && is_short) {
+		probes->calm_ns = calm_ns < REST_MIN_NS ? lesser(2 * probes->calm_ns, CALM_MAX_NS)
+							: CALM_MIN_NS;
 		set_rest(probes, sched, false);
-	} else if (!probes->rest && *is_short && elapsed_ns >= CALM_MIN_NS / 2) {
-		*is_short = false;
-		probes->calm_since_ns = clock_now_ns();
-	} else if (!probes->rest && !*is_short && elapsed_ns >= probes->calm_ns &&
-		   may_rest(probes)) {
+	} else if (is_short) {
+		probes->calm_since_ns = now_ns;
+	} else if (!probes->rest && calm_ns >= probes->calm_ns) {
 		set_rest(probes, sched, true);
+	}
+	if (now_ns >= probes->counts_until_ns) {
+		sched->bss->hot.host.nr_refusals = 0;
+		probes->counts_until_ns = now_ns + (int64_t)(2 * SECOND);
 	}
 }
 

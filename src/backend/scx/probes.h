@@ -13,6 +13,7 @@ struct scx_probes {
 	int64_t stay_until_ns; /* 0 while they are not loaded */
 	uint64_t calm_ns;      /* for which no VM must lack a CPU before they rest */
 	int64_t calm_since_ns;
+	int64_t counts_until_ns; /* the scheduler's count of refusals then starts anew */
 	bool rest;
 	struct {
 		struct probes_bpf *skel; /* NULL unless it is loaded; programs may share one */
