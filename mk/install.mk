@@ -15,6 +15,7 @@ UNITS := $(wildcard data/systemd/*.service)
 define for_each_installed
 $(call $(1),$(BUILD)/kvmsched,$(BINDIR),755)
 $(call $(1),$(UNITS),$(UNITDIR),644)
+$(call $(1),data/tmpfiles/kvmsched.conf,$(PREFIX)/lib/tmpfiles.d,644)
 $(call $(1),man/kvmsched.8,$(MANDIR)/man8,644)
 $(call $(1),man/kvmsched.conf.5,$(MANDIR)/man5,644)
 $(call $(1),data/completion/kvmsched,$(COMPLETIONDIR),644)

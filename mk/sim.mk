@@ -9,7 +9,8 @@ SIM_FLAGS   := $(HOST_FLAGS) $(TEST_FLAGS) -O2 -g -ffunction-sections
 # The linker drops what the simulator does not call, and so whatever that would need.
 SIM_PRODUCT := $(addprefix src/,numa/preferred.c backend/scx/places.c \
 	       backend/scx/trace_file.c base/cpus.c base/text.c config/config.c \
-	       daemon/reservations.c stats/names.c tinyvm/histogram.c)
+	       daemon/reservations.c report/daemon_json.c report/wire.c \
+	       stats/names.c tinyvm/histogram.c)
 SIM_SOURCES := $(SIM_PRODUCT) $(filter-out tests/sim/test_% tests/sim/harness.c, \
 	       $(call files,tests/sim,*.c))
 SIM_OBJECTS := $(SIM_SOURCES:%.c=$(SIM)/%.o)

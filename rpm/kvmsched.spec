@@ -79,6 +79,7 @@ fi
 %config(noreplace) %{_sysconfdir}/default/kvmsched
 %{_bindir}/kvmsched
 %{_prefix}/lib/systemd/system/kvmsched*.service
+%{_prefix}/lib/tmpfiles.d/kvmsched.conf
 %{_datadir}/bash-completion/completions/kvmsched
 %doc %{_datadir}/doc/kvmsched
 %{_mandir}/man5/kvmsched.conf.5*

@@ -324,6 +324,14 @@ json_t *daemon_json_state(const struct snapshot *snapshot)
 	return result_of(w);
 }
 
+json_t *daemon_json_decisions(struct decisions decisions)
+{
+	const struct wire w = WRITER(json_object());
+
+	carry_decisions(w, &decisions);
+	return result_of(w);
+}
+
 json_t *daemon_json_vcpu(unsigned int index, pid_t tid, const struct sched_vcpu *known)
 {
 	const struct wire w = WRITER(json_object());

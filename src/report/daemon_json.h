@@ -17,6 +17,7 @@ struct json_t;
 
 /* The parts that other documents share. They follow the rules of pack.h. */
 struct json_t *daemon_json_state(const struct snapshot *snapshot);
+struct json_t *daemon_json_decisions(struct decisions decisions);
 
 /* @known is NULL for a vCPU or a VM that the daemon does not know. */
 struct json_t *daemon_json_vcpu(unsigned int index, pid_t tid, const struct sched_vcpu *known);

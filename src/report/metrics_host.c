@@ -156,7 +156,7 @@ const struct metric metrics_of_host[] = {
 	  "Times that it has divided CPUs among threads." },
 	{ "affinity_undone_total", "counter", OF_DAEMON, write_undone,
 	  "Changes that it undid because they did harm." },
-	{ "probe_live", "gauge", OF_DAEMON, write_probes, "Whether a probe into KVM is attached." },
+	{ "probe_live", "gauge", OF_DAEMON, write_probes, "Whether a probe into KVM is in use." },
 	{ "probe_runs_total", "counter", OF_DAEMON, write_probe_runs,
 	  "Times that a probe into KVM has run." },
 	{ "late_tasks_total", "counter", OF_DAEMON, write_late_tasks,

@@ -111,19 +111,6 @@ static inline json_t *pack_mechanisms(unsigned int mechanisms)
 	return pack_names(mechanisms, mechanism_names, NR_MECHANISMS);
 }
 
-static inline json_t *pack_decisions(const struct decisions *decisions)
-{
-	json_t *object = json_object(), *moves = json_object();
-
-	for (int i = 0; i < NR_DISTANCES; i++)
-		moves = put(moves, distance_names[i], pack_u64(decisions->moves[i]));
-	object = put(object, "plans", pack_u64(decisions->plans));
-	object = put(object, "planner_ns", pack_u64(decisions->planner_ns));
-	object = put(object, "misfits", pack_u64(decisions->misfits));
-	object = put(object, "cut_ins", pack_u64(decisions->cut_ins));
-	return put(object, "moves", moves);
-}
-
 static inline json_t *pack_cpus(unsigned int reserve)
 {
 	return json_real(round(100.0 * reserve / RESERVE_CPU) / 100);

@@ -39,7 +39,8 @@ def test_install_stays_within_destdir_and_prefix(tmp_path):
     prefix = staging / "opt/ks"
     assert files(tmp_path) == {f"a stage/opt/ks/{name}" for name in files(prefix)}
     assert files(prefix) >= {"share/man/man8/kvmsched.8", "share/man/man5/kvmsched.conf.5",
-                             "share/bash-completion/completions/kvmsched"}
+                             "share/bash-completion/completions/kvmsched",
+                             "lib/tmpfiles.d/kvmsched.conf"}
     assert run(prefix / "bin/kvmsched", "--version").startswith("kvmsched ")
     for name in ("kvmsched", "kvmsched-guest", "kvmsched-hint@", "kvmsched-record",
                  "kvmsched-metrics"):

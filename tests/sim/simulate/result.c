@@ -5,6 +5,7 @@
 #include "ideal.h"
 #include "lines.h"
 #include "parts.h"
+#include "report/daemon_json.h"
 #include "report/pack.h"
 
 #define WINDOW_NS (50 * MSEC)
@@ -197,5 +198,5 @@ json_t *result_of_run(struct description *description)
 			 pack_us(sim->idle_ns), "idle_beside_work_us",
 			 pack_us(sim->counts.idle_beside_work_ns), "packing",
 			 pack_packing(description), "counts", pack_counts(), "decisions",
-			 pack_decisions(&decisions), "tenants", tenants);
+			 daemon_json_decisions(decisions), "tenants", tenants);
 }
