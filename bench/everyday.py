@@ -17,7 +17,7 @@ from . import sharing
 from .experiment import Boot, Case
 from .ideal import Claim, max_min_shares
 from .mixes import Vm
-from .rig import LEAD_S, Metrics, Rig, finish, output_of
+from .rig import Metrics, Rig, finish, output_of
 from .servers import Server
 
 VCPUS_PER_CPU = 4
@@ -31,6 +31,11 @@ REQUEST_SAMPLES = 3  # A 99th percentile needs a longer sample than a throughput
 def among_the_vms(host: Host, spec: GuestSpec) -> GuestSpec:
     """In the neighbours' slice. Beside it, a guest would weigh as much as all of them together."""
     return dataclasses.replace(spec, cgroup=f"machine/linux-{spec.name}")
+
+
+def set_kernel(kernel: Kernel, rig: Rig) -> None:
+    rig.cleanups.enter_context(kernel_set_to(rig.host, kernel))
+    rig.weighs_vcpus = kernel.share_by == "vcpu"
 
 
 def summary(run: Run) -> Metrics:
@@ -77,7 +82,7 @@ class Everyday:
                     caches=self.machine.caches, threads=self.machine.threads)
 
     def _prepare(self, rig: Rig) -> None:
-        rig.cleanups.enter_context(kernel_set_to(rig.host, self.kernel))
+        set_kernel(self.kernel, rig)
         for index, server in self.servers.items():
             server.prepare(rig, rig.guests[index])
         spec = self.neighbours(rig.seed, 1)
@@ -96,14 +101,14 @@ class Everyday:
             return measure()
         assert rig.deployment
         self.play(load, rig)
-        watcher = rig.host.start(rig.deployment.measure_command(LEAD_S, seconds))
+        watcher = rig.host.start(rig.deployment.measure_command(rig.lead_s, seconds))
         metrics = measure()
         run = rig.deployment.parse(output_of(watcher))
         rig.deployment.park()
         return metrics | summary(run)
 
     def _ask(self, rig: Rig, seconds: float) -> Metrics:
-        clients = {index: server.ask(rig, rig.guests[index], LEAD_S, seconds)
+        clients = {index: server.ask(rig, rig.guests[index], rig.lead_s, seconds)
                    for index, server in self.servers.items()}
         (window,), _ = rig.watch(len(rig.guests), seconds)
         return window.of_host(rig.cpus) | {

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Linux guests and tiny neighbours on one host, and the instruments that watch them."""
 
+import posixpath
 import random
 import signal
 from collections import Counter
@@ -47,6 +48,7 @@ class Window(NamedTuple):
     neighbours: list[float]
     idle: float
     lost_to_moves: float
+    service: float = 0  # A cgroup of the host's own tasks.
 
     def of_host(self, cpus: int) -> Metrics:
         return {"busy": 1 - self.idle / cpus, "moves": self.lost_to_moves / cpus}
@@ -66,6 +68,7 @@ class Rig:
         self.host = host
         self.cpus = len(host.guest_cpus)
         self.seconds = seconds
+        self.warmup_s = WARMUP_S
         self.seed = seed
         self.calibration = calibration  # A resumed run goes on with the same.
         self.cleanups = ExitStack()  # Of what would outlast the run on a real host.
@@ -90,6 +93,11 @@ class Rig:
         self._busy: set[Guest] = set()
         self._made: dict[tuple[Vm, int], Neighbour] = {}
 
+    @property
+    def lead_s(self) -> float:
+        """LEAD_S, for a scenario that may have changed the warm-up."""
+        return LEAD_S - WARMUP_S + self.warmup_s
+
     def start_guests(self, specs: Sequence[GuestSpec]) -> list[Guest]:
         guests = self.host.start_guests(specs)
         for guest in guests:
@@ -111,7 +119,10 @@ class Rig:
 
     def _make(self, shape: Vm) -> Neighbour:
         behaviour = f"duty:{shape.duty}" if shape.duty < 100 else "busy-user"
-        vm = TinyVm(self.host, self.host.cgroup(f"neighbour{len(self._made)}"),
+        # Weights compare only among the children of one cgroup.
+        parent = posixpath.dirname(self.guests[0].cgroup) if self.guests else ""
+        vm = TinyVm(self.host,
+                    self.host.cgroup(posixpath.join(parent, f"neighbour{len(self._made)}")),
                     f"--vcpus {shape.vcpus} 0-{shape.vcpus - 1}={behaviour}")
         vm.job.signal(signal.SIGSTOP)
         self.host.divide_like_libvirt(vm.group, vm.tids)
@@ -175,23 +186,26 @@ class Rig:
         return used
 
     def watch(self, nr_guests: int, seconds: float, windows: int = 1,
-              stacking: bool = False) -> tuple[list[Window], Metrics]:
-        """Shuffles, warms up, and samples CPU time, and the stacking of the first guests."""
+              stacking: bool = False, service: str = "") -> tuple[list[Window], Metrics]:
+        """Shuffles, warms up, and samples CPU time, and the stacking of the first guests.
+        `service` is the path of one more cgroup to sample."""
         groups = [*(guest.cgroup for guest in self.guests[:nr_guests]),
                   *(each.process.group for each in self.neighbours)]
         sources = [*groups, *(f"idle:{cpu}" for cpu in self.host.guest_cpus), "moves"]
-        command = (f"cputime --warmup {WARMUP_S} --seconds {seconds} --windows {windows} "
+        sources += [service] if service else []
+        command = (f"cputime --warmup {self.warmup_s} --seconds {seconds} --windows {windows} "
                    + " ".join(sources))
         if stacking:
             vms = " ".join(",".join(map(str, tids)) for tids in self.tids[:nr_guests])
-            command += (f" & stacking --warmup {WARMUP_S} --seconds {seconds * windows} {vms}"
-                        " && wait $!")
+            command += (f" & stacking --warmup {self.warmup_s} --seconds {seconds * windows} "
+                        f"{vms} && wait $!")
         raw = finish(self.host.start(f"{self.shuffle_command(nr_guests)} && {{ {command}; }}"))
 
         def window(number: int) -> Window:
             length = raw.pop(f"seconds.{number}")
-            *used, lost = [raw.pop(f"used.{number}.{n}") / length for n in range(len(sources))]
+            used = [raw.pop(f"used.{number}.{n}") / length for n in range(len(sources))]
+            of_service, lost = used.pop() if service else 0, used.pop()
             return Window(used[:nr_guests], used[nr_guests:len(groups)], sum(used[len(groups):]),
-                          lost)
+                          lost, of_service)
 
         return [window(number) for number in range(windows)], raw

@@ -13,7 +13,7 @@ from .experiment import DEFAULT, KVMSCHED, Case, Results
 from .ideal import Claim, max_min_shares
 from .mixes import Mix, Vm
 from .report import PERCENT, PLAIN, TIMES, Report
-from .rig import LEAD_S, Metrics, Rig, finish
+from .rig import Metrics, Rig, finish
 from .scheduler import await_rest, is_enabled
 from .stats import Series, geomean, mean, quotient
 
@@ -48,11 +48,14 @@ def hosts(loads: Iterable[int],
     return {f"{load}x": kind(load) if load > 1 else fixed([]) for load in loads}
 
 
-def with_shares(metrics: Metrics, rig: Rig, vms: Sequence[Vm], used: Sequence[float]) -> Metrics:
-    """Takes the workload's VM and then its neighbours, and the CPUs that each used."""
+def with_shares(metrics: Metrics, rig: Rig, vms: Sequence[Vm], used: Sequence[float],
+                service_cpus: float = 0) -> Metrics:
+    """Takes the workload's VM and then its neighbours, and the CPUs that each used. A service of
+    the host that stays within its share is owed what it used."""
     def shares(own: float) -> list[float]:
-        return max_min_shares(rig.cpus, [Claim(vm.vcpus if rig.weighs_vcpus else 1, demand)
-                                         for vm, demand in zip(vms, [own, *demands])])
+        return max_min_shares(rig.cpus - service_cpus, [
+            Claim(vm.vcpus if rig.weighs_vcpus else 1, demand)
+            for vm, demand in zip(vms, [own, *demands])])
 
     demands = [vm.demand for vm in vms[1:]]
     metrics = metrics | {"cpus": used[0], "rate_per_cpu": metrics["rate"] / used[0],
@@ -61,28 +64,34 @@ def with_shares(metrics: Metrics, rig: Rig, vms: Sequence[Vm], used: Sequence[fl
         # What the workload leaves unused is owed to the neighbours too.
         owed = shares(used[0])
         metrics["neighbour"] = min(got / share for got, share in zip(used[1:], owed[1:]))
+        metrics["others.cpus"] = sum(used[1:])
     return metrics
 
 
+def window_options(rig: Rig) -> str:
+    """The program goes on after its window, until it is told to end."""
+    return f"--warmup {rig.lead_s:g} --seconds {rig.seconds} --linger 1e6"
+
+
 def command(workload: str, rig: Rig) -> str:
-    """It goes on after its window, until it is told to end."""
-    return (f"{WORKLOADS.get(workload, workload)} --work {rig.work} --warmup {LEAD_S:g} "
-            f"--seconds {rig.seconds} --linger 1e6")
+    return f"{WORKLOADS.get(workload, workload)} --work {rig.work} {window_options(rig)}"
 
 
 def measure(workload: str, neighbours: Neighbours, rig: Rig, nr_guests: int = 1,
-            stacking: bool = False) -> Metrics:
-    """All of the first `nr_guests` run the workload."""
+            stacking: bool = False, service: str = "") -> Metrics:
+    """All of the first `nr_guests` run the workload. `service` is a cgroup of the host's tasks."""
     mix, guests = neighbours(rig), rig.guests[:nr_guests]
     rig.keep_busy([])
     rig.populate(mix)
     jobs = [guest.start(command(workload, rig)) for guest in guests]
-    (window,), metrics = rig.watch(nr_guests, rig.seconds, stacking=stacking)
+    (window,), metrics = rig.watch(nr_guests, rig.seconds, stacking=stacking, service=service)
     for job in jobs:
         job.signal(signal.SIGTERM)
     metrics |= [finish(job) for job in jobs][0] | window.of_host(rig.cpus)
+    if service:
+        metrics["service.cpus"] = window.service
     return with_shares(metrics, rig, [*(Vm(guest.spec.vcpus) for guest in guests), *mix],
-                       window.guests + window.neighbours)
+                       window.guests + window.neighbours, window.service)
 
 
 def after_a_calm(alone: Case, rig: Rig) -> Metrics:
@@ -136,12 +145,11 @@ def tabulate(results: Results, report: Report, names: Iterable[str]) -> None:
     for case in names:
         table.row(case, PLAIN, *(mean(of_limit(results, side, case)) for side in sides),
                   geomean(results.ratio(case, "rate")), ratios=1)
-    figures = [(side, metric) for side in sides for metric in ("rate", "cpus", "neighbour")]
-    table = report.table("throughput", "fair share", *(
-        title for side in sides for title in (side, "its CPUs", "worst neighbour, of its share")))
+    table = report.table("throughput", *(title for side in sides for title in (
+        side, "its CPUs", "fair share", "worst neighbour, of its share")))
     for case in names:
-        table.figures(case, mean(results.series(DEFAULT, case, "share")),
-                      *(mean(results.series(side, case, metric)) for side, metric in figures))
+        table.figures(case, *(mean(results.series(side, case, metric)) for side in sides
+                              for metric in ("rate", "cpus", "share", "neighbour")))
 
 
 def judge_neighbours(results: Results, report: Report, names: Iterable[str]) -> None:

@@ -33,11 +33,18 @@ static inline double now_s(void)
 	return (double)ts.tv_sec + (double)ts.tv_nsec / 1e9;
 }
 
+static inline struct timespec timespec_of(double time_s)
+{
+	struct timespec ts = { .tv_sec = (time_t)time_s };
+
+	ts.tv_nsec = (long)((time_s - (double)ts.tv_sec) * 1e9);
+	return ts;
+}
+
 static inline void sleep_until(double when_s)
 {
-	struct timespec ts = { .tv_sec = (time_t)when_s };
+	const struct timespec ts = timespec_of(when_s);
 
-	ts.tv_nsec = (long)((when_s - (double)ts.tv_sec) * 1e9);
 	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &ts, NULL) == EINTR)
 		;
 }
