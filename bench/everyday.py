@@ -5,12 +5,12 @@ import dataclasses
 import functools
 import itertools
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from hunt.generator import draw_neighbours
 from hunt.lab import deploy, kernel_set_to
-from hunt.model import HostSpec, Kernel, Topology
-from hunt.run import Run
+from hunt.model import HostSpec, Kernel, Threads, Topology
+from hunt.run import Run, ThreadRun
 from lab import GuestSpec, Host
 
 from . import sharing
@@ -25,6 +25,7 @@ PROXMOX = Kernel(share_by="vm", halt_poll_us=0)
 TOP_LOAD = 1.5
 # In a second, at TOP_LOAD. Emulating a wake-up takes about 0.6 ms, so hosts with more are left out.
 MOST_WAKEUPS_PER_CPU = 1000
+NEVER_RESTS = 0.9  # Of a sample, runnable. The kernel has not yet counted a wait that goes on.
 REQUEST_SAMPLES = 3  # A 99th percentile needs a longer sample than a throughput does.
 
 
@@ -48,12 +49,22 @@ def summary(run: Run) -> Metrics:
             "others.longest_wait_ms": max(vm.longest_wait_ms for vm in vms)}
 
 
-def fair_share(spec: HostSpec, vcpus: int) -> float:
-    """The CPUs that a busy guest is owed. They fall short only on a full host, where SMT has each
-    neighbour's work take longer."""
+def _wanted(threads: Threads, thread: ThreadRun, speed: float) -> float:
+    """A thread that keeps up with its bursts rests between them, and is content however long it
+    waited. Any other also wanted the time for which it waited, as far as it had work for that."""
+    ran, waited = statistics.fmean(thread.ran), statistics.fmean(thread.waited)
+    if threads.duty < 1 and ran + waited < NEVER_RESTS:
+        return ran
+    return max(ran, min(ran + waited, threads.duty / speed))
+
+
+def fair_share(spec: HostSpec, run: Run, vcpus: int) -> float:
+    """The CPUs that a busy guest was owed, by what its neighbours were measured to want. That is
+    more than their nominal work, since exits, cold caches and busy SMT siblings take time."""
     speed = spec.machine.capacity / spec.machine.cpus
     claims = [(vcpus, float(vcpus)), *(
-        (vm.width, sum(each.count * min(1, each.duty / speed) for each in vm.threads))
+        (vm.width, sum(_wanted(threads, thread, speed) for (threads, _), thread
+                       in zip(vm.each_thread(), run[vm.name].threads, strict=True)))
         for vm in spec.tenants)]
     return max_min_shares(spec.machine.cpus, [
         Claim(width if spec.kernel.share_by == "vcpu" else 1, want) for width, want in claims])[0]
@@ -78,10 +89,10 @@ class Everyday:
                     <= MOST_WAKEUPS_PER_CPU * self.machine.cpus)
 
     def boot(self, cases: Mapping[str, Case]) -> Boot:
-        return Boot(cases, self.machine.cpus, self.guests, self._prepare,
+        return Boot(cases, self.machine.cpus, self.guests, self.prepare,
                     caches=self.machine.caches, threads=self.machine.threads)
 
-    def _prepare(self, rig: Rig) -> None:
+    def prepare(self, rig: Rig) -> None:
         set_kernel(self.kernel, rig)
         for index, server in self.servers.items():
             server.prepare(rig, rig.guests[index])
@@ -95,19 +106,20 @@ class Everyday:
         rig.deployment.play(dataclasses.replace(self.neighbours(rig.seed, load),
                                                 seed=rig.rng.getrandbits(31)))
 
-    def _beside(self, load: float, rig: Rig, seconds: float,
-                measure: Callable[[], Metrics]) -> Metrics:
+    def beside(self, load: float, rig: Rig, case: Case, seconds: float | None = None) -> Metrics:
+        """Runs a case among the neighbours, and adds their figures and the first guest's share."""
         if not load:
-            return measure()
+            return case(rig)
         assert rig.deployment
         self.play(load, rig)
-        watcher = rig.host.start(rig.deployment.measure_command(rig.lead_s, seconds))
-        metrics = measure()
+        watcher = rig.host.start(rig.deployment.measure_command(rig.lead_s, seconds or rig.seconds))
+        metrics = case(rig)
         run = rig.deployment.parse(output_of(watcher))
         rig.deployment.park()
-        return metrics | summary(run)
+        return metrics | summary(run) | {
+            "share": fair_share(rig.deployment.spec, run, self.guests[0])}
 
-    def _ask(self, rig: Rig, seconds: float) -> Metrics:
+    def _ask(self, seconds: float, rig: Rig) -> Metrics:
         clients = {index: server.ask(rig, rig.guests[index], rig.lead_s, seconds)
                    for index, server in self.servers.items()}
         (window,), _ = rig.watch(len(rig.guests), seconds)
@@ -118,7 +130,7 @@ class Everyday:
     def requests(self, load: float, rig: Rig) -> Metrics:
         """All servers at once, as they add little to the load."""
         seconds = REQUEST_SAMPLES * rig.seconds
-        return self._beside(load, rig, seconds, functools.partial(self._ask, rig, seconds))
+        return self.beside(load, rig, functools.partial(self._ask, seconds), seconds)
 
     def floor(self, rig: Rig) -> Metrics:
         """Nothing waits, but every sibling is busy: the guests have the first thread of each core
@@ -139,8 +151,4 @@ class Everyday:
         return metrics
 
     def workload(self, name: str, load: float, rig: Rig) -> Metrics:
-        metrics = self._beside(load, rig, rig.seconds,
-                               functools.partial(sharing.measure, name, sharing.fixed([]), rig))
-        if load:
-            metrics["share"] = fair_share(self.neighbours(rig.seed, load), self.guests[0])
-        return metrics
+        return self.beside(load, rig, functools.partial(sharing.measure, name, sharing.fixed([])))

@@ -159,6 +159,7 @@ def take_samples(scenario: Scenario, rig: Rig, turns: Sequence[Turn],
     for turn in turns:
         rig.keep_busy([])  # The scheduler loads sooner on a quiet host.
         rig.populate([])
+        rig.side = turn.side
         with scenario.side(rig, turn.side):
             samples = []
             for case in turn.cases:

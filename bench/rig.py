@@ -70,6 +70,7 @@ class Rig:
         self.seconds = seconds
         self.warmup_s = WARMUP_S
         self.seed = seed
+        self.side = ""  # Whose turn it is.
         self.calibration = calibration  # A resumed run goes on with the same.
         self.cleanups = ExitStack()  # Of what would outlast the run on a real host.
         self.notes: dict[str, Any] = {"mixes": []}  # For the manifest, which shares the list.

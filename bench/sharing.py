@@ -131,11 +131,11 @@ def of_limit(results: Results, side: str, case: str) -> Series:
     return quotient(results.series(side, case, "rate"), limits(results, side, case))
 
 
-def over_default(results: Results, case: str, side: str = KVMSCHED) -> Series:
+def over_default(results: Results, case: str, side: str = KVMSCHED, base: str = DEFAULT) -> Series:
     """Where the default gives a guest more than its share, its figure is scaled down to that."""
-    cpus, shares = (results.series(DEFAULT, case, metric) for metric in ("cpus", "share"))
+    cpus, shares = (results.series(base, case, metric) for metric in ("cpus", "share"))
     return {key: ratio * max(1, cpus[key] / shares[key])
-            for key, ratio in results.ratio(case, "rate", side).items()}
+            for key, ratio in results.ratio(case, "rate", side, base).items()}
 
 
 def tabulate(results: Results, report: Report, names: Iterable[str]) -> None:

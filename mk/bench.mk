@@ -4,7 +4,8 @@
 # The longest first, as they run side by side.
 SCENARIO ?= peers-2x peers-4x everyday idle-hint spin matrix undercommit mixed-loads mixed \
 	    matrix-like mixed-like mixed-sizes costs overhead scatter vhost disks host-tasks \
-	    affinity numa promises shares no-pause-exits capacity spare kinds pool observe history
+	    affinity numa promises shares no-pause-exits capacity spare kinds pool governor \
+	    observe history
 BENCH = $(PYTHON) -m bench --output $(BUILD)/bench $(BENCH_ARGS)
 
 .PHONY: demo bench bench-real

@@ -6,7 +6,7 @@
  * Prints seconds.W, the true length of window W, and used.W.N, the CPU-seconds of the Nth source
  * in it. Printing waits until the end, so that no reader wakes while this measures.
  */
-#include "program.h"
+#include "proc_stat.h"
 
 #include "lab/lockstep/moves.h"
 
@@ -28,28 +28,14 @@ static double process_s(const struct source *source)
 	return (double)ts.tv_sec + (double)ts.tv_nsec / 1e9;
 }
 
-static double nth_figure(const struct source *source, int nth)
-{
-	static char text[256 * 1024]; /* /proc/stat has a line for each CPU. */
-	char *at = reread(source->fd, text, sizeof(text)) ? strstr(text, source->label) : NULL;
-	double figure = 0;
-
-	if (!at)
-		errx(EXIT_FAILURE, "cannot read '%s'", source->label);
-	at += strlen(source->label);
-	while (nth--)
-		figure = strtod(at, &at);
-	return figure;
-}
-
 static double cgroup_s(const struct source *source)
 {
-	return nth_figure(source, 1) / 1e6;
+	return nth_figure(source->fd, source->label, 1) / 1e6;
 }
 
 static double idle_s(const struct source *source)
 {
-	return nth_figure(source, 4) / (double)sysconf(_SC_CLK_TCK);
+	return proc_stat_s(source->fd, source->label, STAT_IDLE);
 }
 
 static double moves_s(const struct source *source)

@@ -112,6 +112,17 @@ static inline int open_or_die(const char *path)
 	return fd;
 }
 
+static inline void write_setting(const char *cgroup, const char *name, const char *value)
+{
+	char path[4096];
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/%s", cgroup, name);
+	fd = open(path, O_WRONLY | O_CLOEXEC);
+	if (fd < 0 || write(fd, value, strlen(value)) < 0 || close(fd))
+		err(EXIT_FAILURE, "%s", path);
+}
+
 /* Reads a kernel file afresh. Samplers keep theirs open, as opening costs more than reading. */
 static inline bool reread(int fd, char *text, size_t size)
 {

@@ -30,6 +30,26 @@ struct window {
 		"linger", &(w).linger_s                           \
 	}
 
+/* Keeps SIGTERM for await_end(), also from the threads that start later. */
+static inline sigset_t hold_end(void)
+{
+	sigset_t end;
+
+	sigemptyset(&end);
+	sigaddset(&end, SIGTERM);
+	sigprocmask(SIG_BLOCK, &end, NULL);
+	return end;
+}
+
+/* Returns whether SIGTERM came in time. */
+static inline bool await_end(double patience_s)
+{
+	const struct timespec patience = timespec_of(patience_s);
+	const sigset_t end = hold_end();
+
+	return sigtimedwait(&end, NULL, &patience) == SIGTERM;
+}
+
 static inline void *worker_main(void *arg)
 {
 	struct worker *self = arg;
@@ -50,12 +70,9 @@ static inline struct worker *workers_run(int count, void (*step)(struct worker *
 {
 	static struct worker workers[MAX_WORKERS];
 	double start_s, elapsed_s;
-	sigset_t end;
 
-	sigemptyset(&end);
 	if (window->linger_s)
-		sigaddset(&end, SIGTERM);
-	sigprocmask(SIG_BLOCK, &end, NULL);
+		hold_end();
 	if (count < 1 || count > MAX_WORKERS)
 		errx(EXIT_USAGE, "there must be 1 to %d threads", MAX_WORKERS);
 	for (int i = 0; i < count; i++) {
@@ -77,7 +94,8 @@ static inline struct worker *workers_run(int count, void (*step)(struct worker *
 	for (int i = 0; i < count; i++)
 		workers[i].rate = (workers[i].rate + (double)workers[i].steps) / elapsed_s;
 
-	sigtimedwait(&end, NULL, &(struct timespec){ .tv_sec = (time_t)window->linger_s });
+	if (window->linger_s)
+		await_end(window->linger_s);
 	return workers;
 }
 

@@ -12,6 +12,7 @@ from bench.report import Report
 from bench.scenarios import SCENARIOS
 from hunt.generator import groups_for
 from hunt.model import HostSpec, Kernel, Tenant, Threads, Topology
+from hunt.run import TenantRun, ThreadRun
 from lab.trace import Switch
 
 
@@ -115,12 +116,43 @@ def test_a_slowdown_is_over_the_defaults_quiet_host_and_held_to_its_floor(name, 
     assert all(word in (tmp_path / "chart.svg").read_text() for word in ("nginx", "floor", "8x"))
 
 
-@pytest.mark.parametrize("share_by, duty, vcpus, share", [
-    ("vm", 0.15, 4, 4), ("vm", 0.375, 4, 3), ("vm", 0.6, 8, 8 / 3), ("vcpu", 0.6, 8, 4)])
-def test_a_guest_among_light_vms_is_owed_what_they_leave(share_by, duty, vcpus, share):
-    """Two VMs of 4 on 8 threads. Beside a busy sibling, their work takes 1 / 0.6 times as long."""
-    work = (round(1000 * duty),) * 2
-    threads = (Threads(4, "bursts", work, (1000 - work[0],) * 2),)
+@pytest.mark.parametrize("share_by, does, ran, waited, vcpus, share", [
+    ("vm", "bursts", 0.25, 0, 4, 4), ("vm", "bursts", 0.5, 0.3, 8, 4),
+    ("vm", "bursts", 0.5, 0.5, 8, 3), ("vm", "computes", 0.5, 0.5, 8, 8 / 3),
+    ("vcpu", "computes", 0.25, 0.75, 8, 4), ("vm", "blocks", 0.25, 0.3, 8, 3.6)])
+def test_a_guest_is_owed_what_its_neighbours_did_not_want(share_by, does, ran, waited, vcpus,
+                                                          share):
+    """Two VMs of 4 on 8 CPUs. Waiting adds to a claim only if the thread did not keep up. Beside a
+    busy sibling, the bursts take 0.375 / 0.6 of the time."""
+    spans = {"bursts": [(375, 375), (625, 625)], "blocks": [(100, 100)], "computes": []}
+    threads = (Threads(4, does, *spans[does]),)
     vms = tuple(Tenant(name, "vm", name, threads) for name in "ab")
     spec = HostSpec(Topology(8, threads=2), groups_for(vms), vms, Kernel(share_by))
-    assert everyday.fair_share(spec, vcpus) == pytest.approx(share)
+    run = dict.fromkeys("ab", TenantRun([ThreadRun([ran], [waited])] * 4, 0, {}))
+    assert everyday.fair_share(spec, run, vcpus) == pytest.approx(share)
+
+
+def test_the_vms_share_what_a_service_of_the_host_leaves():
+    rig = SimpleNamespace(cpus=8, weighs_vcpus=False)
+    found = sharing.with_shares({"rate": 1}, rig, [mixes.Vm(4)] * 3, [2, 2, 2], service_cpus=2)
+    assert (found["share"], found["neighbour"]) == (2, 1)
+
+
+@pytest.mark.parametrize("p99_us, verdict", [(900, "met"), (1100, "missed")])
+def test_the_pool_must_not_wait_longer_than_under_the_default(p99_us, verdict):
+    found = Results([Sample(0, side, "spin-heavy", 0, {"pool.p99_us": time})
+                     for side, time in ((DEFAULT, 1000), (KVMSCHED, p99_us))])
+    claim = "spin-heavy: the pool's 99th percentile over the default's"
+    assert verdicts("pool", found)[claim] == verdict
+
+
+def test_a_governed_guest_is_compared_with_a_governed_one_and_must_keep_its_share():
+    found = samples({(side, "block-everyday"): figures for side, figures in {
+        DEFAULT: (50, 2, 2), f"{DEFAULT}+governor": (100, 2, 2),
+        KVMSCHED: (200, 2, 2), f"{KVMSCHED}+governor": (90, 1, 2)}.items()})
+    said = verdicts("governor", found)
+    assert said["block-everyday: a governed guest's throughput over the default's"] == "missed"
+    assert said["block-everyday: its part of its fair share"] == "missed"
+    found.samples[-1].metrics.update(rate=100, cpus=2, vcpus=2)
+    assert {verdict for claim, verdict in verdicts("governor", found).items()
+            if claim.startswith("block-everyday")} == {"met"}
