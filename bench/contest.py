@@ -12,6 +12,7 @@ from .experiment import Case
 from .mixes import Vm
 from .programs import PROGRAMS, Run, versions
 from .rig import PATIENCE_S, WARMUP_S, Metrics, Rig, output_of
+from .servers import await_port
 from .sharing import Neighbours, with_shares
 
 # Fixed beforehand. The programs that wait for the network are not among them.
@@ -59,7 +60,7 @@ def prepare(names: Sequence[str], everywhere: bool, rig: Rig) -> None:
     for program in (PROGRAMS[name] for name in names if PROGRAMS[name].server):
         for guest in guests:
             guest.start(f"exec {program.server} >/dev/null")
-            guest.run(f"until grep -qs ':{program.port:04X} ' /proc/net/tcp*; do sleep 0.1; done")
+            await_port(guest, program.port)
     for name in names:
         calibrate(rig, name, functools.partial(rate_of, name))
         for guest in guests[1:]:

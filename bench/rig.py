@@ -78,6 +78,7 @@ class Rig:
         if not specs:  # A stopped VM is not found, and kvmsched attaches its probes only for one.
             TinyVm(host, host.cgroup("halted"), "--vcpus 1")
         self.spares: dict[str, Guest] = {}
+        self.residents: dict[str, Job] = {}  # Programs that stay in the first guest.
         self.neighbours: list[Neighbour] = []  # Those that run.
         self.deployment: Deployment | None = None  # The neighbours of an everyday host.
         self.tids = [guest.vcpu_tids() for guest in self.guests]

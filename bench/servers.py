@@ -18,7 +18,7 @@ worker_processes auto;
 pid /tmp/nginx.pid;
 events {}
 http {
-    access_log off;
+    access_log ACCESS_LOG;
     keepalive_requests 1000000;
     server { root /usr/share/nginx/html; }
 }
@@ -27,19 +27,25 @@ ACCOUNTS = ("CREATE TABLE accounts (id int PRIMARY KEY, name text); "
             "INSERT INTO accounts SELECT n, n FROM generate_series(0, 9999) n; ANALYZE accounts")
 
 
-def _start_nginx(guest: Guest) -> None:
-    guest.write("/tmp/nginx.conf", NGINX_CONF)
+def await_port(guest: Guest, port: int) -> None:
+    guest.run(f"until grep -qs ':{port:04X} ' /proc/net/tcp*; do sleep 0.1; done", PATIENCE_S)
+
+
+def start_nginx(guest: Guest, access_log: str = "off") -> None:
+    guest.write("/tmp/nginx.conf", NGINX_CONF.replace("ACCESS_LOG", access_log))
     guest.run("mkdir -p /var/lib/nginx && nginx -c /tmp/nginx.conf -e /tmp/nginx.log", PATIENCE_S)
 
 
-def _start_postgres(guest: Guest) -> None:
+def start_postgres(guest: Guest, log: str = "/tmp/pg/log", options: str = "") -> None:
+    """A guest without a network serves only its socket in /tmp."""
     guest.run(" && ".join([
         f"{AS_NOBODY} {POSTGRES_BIN}/initdb --no-sync --no-locale -A trust -D /tmp/pg "
         "-c shared_buffers=32MB -c max_connections=10",
-        f"echo host all all {guest.host_address}/32 trust >>/tmp/pg/pg_hba.conf",
+        "echo host all all samenet trust >>/tmp/pg/pg_hba.conf",
         f"echo '{ACCOUNTS}' | {AS_NOBODY} {POSTGRES_BIN}/postgres --single -D /tmp/pg postgres",
-        f"{AS_NOBODY} {POSTGRES_BIN}/pg_ctl start -D /tmp/pg -l /tmp/pg/log "
-        f"-o '-h {guest.address} -k /tmp -c autovacuum=off'"]), PATIENCE_S)
+        f"{AS_NOBODY} {POSTGRES_BIN}/pg_ctl start -D /tmp/pg -l {log} "
+        f"-o '-c listen_addresses={guest.address} -k /tmp -c autovacuum=off {options}'"]),
+        PATIENCE_S)
 
 
 class Server(NamedTuple):
@@ -67,5 +73,5 @@ class Server(NamedTuple):
         finish(self.ask(rig, guest, 0, 0.5))  # The first requests find the guest's caches cold.
 
 
-NGINX = Server("nginx", "nginx", "http", 80, _start_nginx)
-POSTGRES = Server("PostgreSQL", "postgresql-17", "postgres", 5432, _start_postgres)
+NGINX = Server("nginx", "nginx", "http", 80, start_nginx)
+POSTGRES = Server("PostgreSQL", "postgresql-17", "postgres", 5432, start_postgres)

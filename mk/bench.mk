@@ -5,7 +5,7 @@
 SCENARIO ?= peers-2x peers-4x everyday idle-hint spin matrix undercommit mixed-loads mixed \
 	    matrix-like mixed-like mixed-sizes costs overhead scatter vhost disks host-tasks \
 	    affinity numa promises shares no-pause-exits capacity spare kinds pool governor \
-	    observe history
+	    applications observe history
 BENCH = $(PYTHON) -m bench --output $(BUILD)/bench $(BENCH_ARGS)
 
 .PHONY: demo bench bench-real

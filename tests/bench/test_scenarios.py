@@ -156,3 +156,13 @@ def test_a_governed_guest_is_compared_with_a_governed_one_and_must_keep_its_shar
     found.samples[-1].metrics.update(rate=100, cpus=2, vcpus=2)
     assert {verdict for claim, verdict in verdicts("governor", found).items()
             if claim.startswith("block-everyday")} == {"met"}
+
+
+@pytest.mark.parametrize("default, ours, verdict", [
+    ((400, 2), 400, "met"), ((400, 2), 380, "missed"), ((600, 3), 400, "met"),
+    ((600, 2), 500, "met"), ((600, 2), 490, "missed")])
+def test_a_program_must_match_the_default_or_else_its_limit(default, ours, verdict):
+    found = samples({(DEFAULT, "x264-1x"): (1000, 4, 4), (DEFAULT, "x264-1.3"): (*default, 2),
+                     (KVMSCHED, "x264-1.3"): (ours, 2, 2)})
+    assert [said for claim, said in verdicts("applications-small", found).items()
+            if claim.startswith("x264-1.3")] == [verdict]

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Programs that the scheduler was not tuned to, on everyday hosts: does any of them lose?
+
+A case is called PROGRAM-LOAD, by the neighbours' load.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+from hunt.model import Topology
+from lab import GuestSpec, Host
+
+from .. import applications, sharing
+from ..applications import APPLICATIONS, GUEST_MIB
+from ..everyday import Everyday, among_the_vms
+from ..experiment import DEFAULT, KVMSCHED, Case, Results, Scenario, both_sides
+from ..report import PERCENT, PLAIN, TIMES, WHOLE, Report
+from ..sharing import ALONE
+from ..stats import geomean, mean
+
+ROUNDS = 1
+LOADS = {ALONE: 0.0, "0.9": 0.9, "1.3": 1.3}
+SIDES = (DEFAULT, KVMSCHED)
+
+
+def _adapt(host: Host, spec: GuestSpec) -> GuestSpec:
+    return dataclasses.replace(among_the_vms(host, spec), memory_mib=spec.memory_mib + GUEST_MIB)
+
+
+def _judge(cases: Sequence[str], results: Results, report: Report) -> None:
+    sharing.tabulate(results, report, cases)
+    table = report.table("the sample", *(title for side in SIDES for title in (
+        f"{side}: units of work", "the other VMs' CPUs", "their steal", "lost to moves")))
+    for case in cases:
+        table.styled(case, *((style, mean(results.series(side, case, metric))) for side in SIDES
+                             for style, metric in ((WHOLE, "units"), (PLAIN, "others.cpus"),
+                                                   (PERCENT, "others.steal"), (PERCENT, "moves"))))
+        gain = geomean(sharing.over_default(results, case))
+        part = mean(sharing.of_limit(results, KVMSCHED, case))
+        report.bar(case, gain)
+        # The default can pass the limit only at the other VMs' cost, or by luck.
+        if gain.value < 0.98 and part.value >= 1:
+            report.target(f"{case}: part of the limit", PLAIN, part, at_least=1)
+        else:
+            report.target(f"{case}: throughput over the default's", TIMES, gain, at_least=0.98)
+
+
+def _scenario(name: str, host: Everyday, seconds: float) -> Scenario:
+    cases: dict[str, Case] = {
+        f"{each.name}-{label}": functools.partial(applications.measure, each, host, load)
+        for each in APPLICATIONS for label, load in LOADS.items()}
+    boot = host.boot(cases)._replace(more_mib=GUEST_MIB)
+    return Scenario(f"applications-{name}", [boot], both_sides(ROUNDS, boot),
+                    functools.partial(_judge, list(cases)), seconds, adapt=_adapt,
+                    layers=applications.LAYERS)
+
+
+SCENARIOS = (_scenario("small", Everyday(Topology(8, threads=2), [4], {}), 0.4),
+             _scenario("large", Everyday(Topology(32, threads=2, caches=4), [8], {}), 0.3))
