@@ -74,6 +74,7 @@ class Application(NamedTuple):
     mark: str  # Stands in the log for each unit of work.
     start_units: int  # After these, its start-up is over.
     set_up: Callable[[Guest, str], None] | None = None  # Takes the path of the log.
+    samples: int = 1  # Its sample is as long as this many, if its units of work are large.
 
     @property
     def _log(self) -> str:
@@ -141,15 +142,16 @@ APPLICATIONS = (
                            "--client $(( 2 * $(nproc) )) --jobs $(nproc)",
                 "INSERT INTO pgbench_history", 200, _start_postgres),
     Application("gcc", "while make -j$(nproc) $(seq -f %g.o 2000); do :; done", "-Wstack-usage=",
-                40, _write_makefile),
+                40, _write_makefile, samples=2),
     Application("x264", f"while cat {INPUTS}/clip.yuv; do :; done | x264 --verbose --preset "
                         f"veryfast --demuxer raw --input-res {WIDTH}x{HEIGHT} -o /dev/null -",
                 "frame=", FRAMES),
     Application("caddy", _wrk(8080), '"status":200', 500, _start_caddy),
     # The JVM would take a guest with so little memory for a desktop, and collect on one thread.
-    # The heap is small, so that a sample holds many collections.
-    Application("java", f"{JAVA_BIN}/java -XX:+UseG1GC -Xms32m -Xmx32m -Xmn8m -XX:+AlwaysPreTouch "
-                        "-Xlog:gc Churn", "batch", 4000, _compile_java),
+    # The young generation is small, so that a sample holds many collections. The heap is not,
+    # since a full collection more or less would decide a sample.
+    Application("java", f"{JAVA_BIN}/java -XX:+UseG1GC -Xms128m -Xmx128m -Xmn8m "
+                        "-XX:+AlwaysPreTouch -Xlog:gc Churn", "batch", 4000, _compile_java),
     # The lab runs no package scripts, so Debian's alternatives are not set up.
     Application("lammps", f"LD_LIBRARY_PATH={LIBRARIES}/blas:{LIBRARIES}/lapack mpirun.openmpi "
                           "--allow-run-as-root --use-hwthread-cpus -n $(nproc) --mca pml ob1 "
@@ -164,7 +166,8 @@ def measure(application: Application, host: Everyday, load: float, rig: Rig) -> 
         rig.notes.setdefault("programs", {name: root.layer(PACKAGES).versions[name]
                                           for name in PACKAGES})
         rig.residents[application.name] = application.start(rig.guests[0])
-    metrics = host.workload(application.workload, load, rig)
+    with rig.samples_of(application.samples * rig.seconds):
+        metrics = host.workload(application.workload, load, rig)
     if rig.residents[application.name].done():
         raise LabError(f"{application.name} has ended")
     return metrics

@@ -106,31 +106,31 @@ class Everyday:
         rig.deployment.play(dataclasses.replace(self.neighbours(rig.seed, load),
                                                 seed=rig.rng.getrandbits(31)))
 
-    def beside(self, load: float, rig: Rig, case: Case, seconds: float | None = None) -> Metrics:
+    def beside(self, load: float, rig: Rig, case: Case) -> Metrics:
         """Runs a case among the neighbours, and adds their figures and the first guest's share."""
         if not load:
             return case(rig)
         assert rig.deployment
         self.play(load, rig)
-        watcher = rig.host.start(rig.deployment.measure_command(rig.lead_s, seconds or rig.seconds))
+        watcher = rig.host.start(rig.deployment.measure_command(rig.lead_s, rig.seconds))
         metrics = case(rig)
         run = rig.deployment.parse(output_of(watcher))
         rig.deployment.park()
         return metrics | summary(run) | {
             "share": fair_share(rig.deployment.spec, run, self.guests[0])}
 
-    def _ask(self, seconds: float, rig: Rig) -> Metrics:
-        clients = {index: server.ask(rig, rig.guests[index], rig.lead_s, seconds)
+    def _ask(self, rig: Rig) -> Metrics:
+        clients = {index: server.ask(rig, rig.guests[index], rig.lead_s, rig.seconds)
                    for index, server in self.servers.items()}
-        (window,), _ = rig.watch(len(rig.guests), seconds)
+        (window,), _ = rig.watch(len(rig.guests), rig.seconds)
         return window.of_host(rig.cpus) | {
             f"{self.servers[index].name}.{metric}": value for index, client in clients.items()
             for metric, value in (finish(client) | {"cpus": window.guests[index]}).items()}
 
     def requests(self, load: float, rig: Rig) -> Metrics:
         """All servers at once, as they add little to the load."""
-        seconds = REQUEST_SAMPLES * rig.seconds
-        return self.beside(load, rig, functools.partial(self._ask, seconds), seconds)
+        with rig.samples_of(REQUEST_SAMPLES * rig.seconds):
+            return self.beside(load, rig, self._ask)
 
     def floor(self, rig: Rig) -> Metrics:
         """Nothing waits, but every sibling is busy: the guests have the first thread of each core

@@ -78,7 +78,8 @@ class Table:
     def styled(self, label: str, *cells: tuple[str, Estimate]) -> None:
         """Estimates that each have a style of their own, without their spread."""
         self._add([estimate for _, estimate in cells],
-                  [label, *(style.format(estimate.value) for style, estimate in cells)])
+                  [label, *(style.format(estimate.value) if estimate.samples else "-"
+                            for style, estimate in cells)])
 
     def beside(self, label: str, reported: str, style: str, *estimates: Estimate) -> None:
         """Somebody else's figure, and then ours."""

@@ -5,8 +5,8 @@ import posixpath
 import random
 import signal
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from hunt.lab import CGROUP_MODE, Deployment
@@ -99,6 +99,14 @@ class Rig:
     def lead_s(self) -> float:
         """LEAD_S, for a scenario that may have changed the warm-up."""
         return LEAD_S - WARMUP_S + self.warmup_s
+
+    @contextmanager
+    def samples_of(self, seconds: float) -> Iterator[None]:
+        usual, self.seconds = self.seconds, seconds
+        try:
+            yield
+        finally:
+            self.seconds = usual
 
     def start_guests(self, specs: Sequence[GuestSpec]) -> list[Guest]:
         guests = self.host.start_guests(specs)

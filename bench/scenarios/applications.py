@@ -57,4 +57,4 @@ def _scenario(name: str, host: Everyday, seconds: float) -> Scenario:
 
 
 SCENARIOS = (_scenario("small", Everyday(Topology(8, threads=2), [4], {}), 0.4),
-             _scenario("large", Everyday(Topology(32, threads=2, caches=4), [8], {}), 0.3))
+             _scenario("large", Everyday(Topology(32, threads=2, caches=4), [4], {}), 0.3))
