@@ -130,8 +130,10 @@ def _compile_java(guest: Guest, log: str) -> None:
 
 
 def _write_makefile(guest: Guest, log: str) -> None:
-    # A sample holds few files, so each counts in halves: by its command, and by gcc's warning.
-    guest.write("/tmp/Makefile", "%.o:\n\tgcc -O2 -Wstack-usage=0 -fno-diagnostics-show-caret "
+    """A sample holds few files, so each counts in halves: by its command, and by gcc's warning.
+    The jobs begin after different pauses, as they would otherwise all end at the same moments."""
+    guest.write("/tmp/Makefile", "%.pause:\n\t@sleep $*e-3\n"
+                                 "%.o:\n\tgcc -O2 -Wstack-usage=0 -fno-diagnostics-show-caret "
                                  f"-c {INPUTS}/unit.c -o /dev/null\n")
 
 
@@ -141,7 +143,8 @@ APPLICATIONS = (
     Application("pgbench", f"{PGBENCH} --no-vacuum --builtin simple-update --time 10000000 "
                            "--client $(( 2 * $(nproc) )) --jobs $(nproc)",
                 "INSERT INTO pgbench_history", 200, _start_postgres),
-    Application("gcc", "while make -j$(nproc) $(seq -f %g.o 2000); do :; done", "-Wstack-usage=",
+    Application("gcc", "while make -j$(nproc) $(seq -f %g.pause 25 25 $(( 25 * $(nproc) ))) "
+                       "$(seq -f %g.o 2000); do :; done", "-Wstack-usage=",
                 40, _write_makefile, samples=2),
     Application("x264", f"while cat {INPUTS}/clip.yuv; do :; done | x264 --verbose --preset "
                         f"veryfast --demuxer raw --input-res {WIDTH}x{HEIGHT} -o /dev/null -",
