@@ -30,7 +30,7 @@ def times_loaded(host: System) -> int:
 def _probes(host: System) -> list[dict[str, Any]]:
     status = host.run("kvmsched status --json", check=False)
     daemon = json.loads(status.stdout).get("daemon") if status.status == 0 else None
-    return daemon["probes"] if daemon else []
+    return list(daemon["probes"]) if daemon else []
 
 
 def _active(host: System) -> bool:

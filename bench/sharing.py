@@ -103,8 +103,8 @@ def after_a_calm(alone: Case, rig: Rig) -> Metrics:
 
 
 def calmed(all_cases: Mapping[str, Case]) -> dict[str, Case]:
-    return {name: functools.partial(after_a_calm, case) if name.endswith(ALONE) else case
-            for name, case in all_cases.items()}
+    return {**all_cases, **{name: functools.partial(after_a_calm, case)
+                            for name, case in all_cases.items() if name.endswith(ALONE)}}
 
 
 def cases(workloads: Iterable[str], on: Mapping[str, Neighbours], stacking: bool = False,
