@@ -253,18 +253,25 @@ SUBPROG int census_see_waiting(struct plan *plan NONNULL, struct task *t NONNULL
 	return census_enlist(plan, t, standing, index);
 }
 
-/*
- * Short runs get no seats, but those that follow each other, as at the two ends of a pipe, can fill
- * a CPU for good. A task that was seated there would starve. This notes what it has seen.
- */
-SUBPROG bool census_is_overrun(struct plan *plan NONNULL, __u32 index)
+/* Returns for how long tasks that cut in have run on a CPU since the last census. */
+SUBPROG __u64 census_take_cut_ins(struct plan *plan NONNULL, __u32 index)
 {
 	__u64 *seen_ns = &plan->cut_in_ns[bounded(index, DOMAIN_CPUS)];
 	const __u64 ran_ns = env_cpu(cpu_at(plan->domain, index))->own.cut_in_ns - *seen_ns;
-	const __u64 span_ns = greater(plan->now - env_domain(plan->domain)->planned_at, SLOT_NS);
 
 	*seen_ns += ran_ns;
-	return ran_ns > span_ns - span_ns / OVERRUN_LEFT_PART;
+	return ran_ns;
+}
+
+/*
+ * Short runs get no seats, but those that follow each other, as at the two ends of a pipe, can fill
+ * a CPU for good. A task that was seated there would starve.
+ */
+INLINE bool census_is_overrun(const struct plan *plan, __u64 cut_in_ns)
+{
+	const __u64 span_ns = greater(plan->now - env_domain(plan->domain)->planned_at, SLOT_NS);
+
+	return cut_in_ns > span_ns - span_ns / OVERRUN_LEFT_PART;
 }
 
 SUBPROG int census_see_queue(struct plan *plan NONNULL, __u32 index)
@@ -285,7 +292,8 @@ SUBPROG int census_see_queue(struct plan *plan NONNULL, __u32 index)
 	*rivals_at(plan, index) = census_new_rivals(bitmap_bit(index));
 	if (env_cpu(cpu)->asked.reserved_for)
 		reserve_charge(cpu, plan->now);
-	if (census_is_overrun(plan, index) || idle_is_taken(cpu, plan->now))
+	if (census_is_overrun(plan, census_take_cut_ins(plan, index)) ||
+	    idle_is_taken(cpu, plan->now))
 		plan->usable_cores &= ~seat->core;
 	else
 		plan->usable |= bitmap_bit(index);
