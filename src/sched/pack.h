@@ -76,6 +76,7 @@ INLINE void pack_claim(struct plan *plan, struct claim claim)
 		return;
 	claim.seat = NO_SEAT;
 	plan->room -= claim.is_counted;
+	plan->nr_unclaimed = excess(plan->nr_unclaimed, claim.is_counted);
 	*claim_at(plan, plan->nr_claims++) = claim;
 }
 
@@ -192,6 +193,7 @@ SUBPROG int pack(struct plan *plan NONNULL)
 	plan->free = plan->usable;
 	plan->free_cores = plan->usable & plan->usable_cores;
 	plan->room = count_bits(plan->common & plan->usable);
+	plan->nr_unclaimed = plan->common ? rivals_at(plan, plan->commonest)->nr_members : 0;
 	plan->nr_claims = plan->heap_size = 0;
 	plan->floor = plan->floor_cpus = plan->set_aside = 0;
 	for_range(n, 0, plan->nr_gangs)

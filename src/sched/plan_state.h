@@ -181,6 +181,7 @@ struct plan {
 	__u32 contended_since; /* a slot */
 	__u32 sent_in;	       /* the last slot in which tasks were sent away */
 	__u32 room;	       /* how many of the common CPUs are neither seated nor promised */
+	__u32 nr_unclaimed;    /* of the commonest rivals */
 	__u32 nr_claims;
 	__u32 heap_size;
 

@@ -83,15 +83,20 @@ SUBPROG int seat_take(struct plan *plan NONNULL, struct claim *claim NONNULL, __
 	return 0;
 }
 
-/* A gang that needs whole cores fills each before it begins the next. */
+/*
+ * A gang that needs whole cores fills each before it begins the next. A task that can do without
+ * the common CPUs leaves them to those that cannot, unless there are enough for all.
+ */
 INLINE __u64 seat_options(struct plan *plan, const struct gang *gang, const struct claim *claim)
 {
 	const __u64 free = claim->allowed & (gang->is_sealed ? plan->free_cores : plan->free);
 	const __u32 needed = gang->is_sealed ? seat_threads_per_core(plan, free) : 1;
+	const bool gives_way =
+		plan->room < needed + (free & ~plan->common ? plan->nr_unclaimed : 0);
 
 	if (claim->is_counted)
 		return free;
-	return claim->allowed & gang->unused ?: plan->room < needed ? free & ~plan->common : free;
+	return claim->allowed & gang->unused ?: gives_way ? free & ~plan->common : free;
 }
 
 /* Returns whether the claim has a CPU now. A mover joins its siblings, if that costs no more. */
