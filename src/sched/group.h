@@ -19,6 +19,8 @@
 #define LOAD_PRECISION 256
 #define USAGE_PRECISION 4
 #define SMALL_PART 64
+/* A child that uses less than one part in this many of a CPU does little but tick. */
+#define TICKING_PART 32
 /* A child that leaves more than one part in this many of its share is content. */
 #define CONTENT_PART 16
 /* Where all children are content, their weights shrink to this, which keeps them exact enough. */
@@ -47,10 +49,12 @@ SUBPROG int group_weigh(struct load *load NONNULL, __u64 weight, const struct lo
 	const __u64 others = greater(excess(sum->weight, shown->weight), MIN_SUM);
 	const __u64 usage = excess(sum->usage, shown->usage);
 	const __u64 most = others * load->tasks / greater(usage, 1);
-	const bool is_steady = load->usage >= ONE - ONE / USAGE_PRECISION;
+	const bool is_steady =
+		load->usage >= ONE - ONE / USAGE_PRECISION || load->usage < ONE / TICKING_PART;
 
 	load->weight = load->nominal = weight * load->activity / FULL;
-	/* Shrunken siblings may grow back at any time, so only a steady child follows them. */
+	/* Shrunken siblings may grow back at any time, so a child with bursts does not follow them.
+	 */
 	if (weight >
 	    load->nominal + (is_steady ? lesser(others, nominal) : nominal + weight / CONTENT_PART))
 		load->weight = lesser(load->weight,
