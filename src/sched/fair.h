@@ -53,6 +53,14 @@ INLINE __s64 fair_behind_margin(const struct task *t)
 	return to_virtual(CREDIT_NS + 2 * SLOT_NS, env_cpu(t->place.cpu)->orders.scale);
 }
 
+/* A lead at which a task goes just before the marginal one. */
+INLINE __s64 fair_before_margin(const struct task *t)
+{
+	const __u64 scale = env_cpu(t->place.cpu)->orders.scale;
+
+	return to_virtual(CREDIT_NS, scale) - to_virtual(SLOT_NS, lesser(t->load.inverse, scale));
+}
+
 INLINE __s64 fair_lead_max(const struct task *t)
 {
 	return fair_beyond_margin(t, LEAD_MAX_NS);
@@ -189,10 +197,8 @@ INLINE void fair_forfeit(struct task *t, __s64 credit)
  */
 INLINE void fair_place_sleeper(struct task *t)
 {
-	const __u64 scale = env_cpu(t->place.cpu)->orders.scale;
-	const __s64 level =
-		to_virtual(CREDIT_NS, scale) - fair_offset(SLOT_NS, t->load.inverse, scale);
-	const __s64 credit = least(t->fair.sleep_lead, level) - most(fair_lead(t), 0);
+	const __s64 credit =
+		least(t->fair.sleep_lead, fair_before_margin(t)) - most(fair_lead(t), 0);
 
 	if (!t->fair.slept_in_debt)
 		fair_forgive(t);
@@ -260,8 +266,8 @@ INLINE bool fair_is_busy(const struct task *t)
 
 /*
  * For a task that competes. If an operator has changed its terms, it keeps its lead in run time, as
- * far as the marginal task. If its weight has just risen by much, it does so for the part beyond
- * that task, which was overcharged.
+ * far as the marginal task, but no credit that a far higher weight has earned. If its weight has
+ * just risen by much, it keeps in run time the part beyond that task, which was overcharged.
  */
 INLINE void fair_weigh(struct task *t, bool is_busy, __u64 now)
 {
@@ -283,6 +289,8 @@ INLINE void fair_weigh(struct task *t, bool is_busy, __u64 now)
 			lead;
 	if (is_changed)
 		fair_forgive(t);
+	if (is_changed && t->load.is_busy && RISE_FACTOR * t->load.weight < weight)
+		t->fair.vtime += most(fair_before_margin(t) - fair_lead(t), 0);
 	if (t->load.is_busy)
 		t->fair.is_overdrawn = false;
 	else if (t->load.weighed_at == now)
