@@ -255,12 +255,17 @@ SUBPROG int fair_charge_relay(struct task *t NONNULL, __u64 ran_ns, __u64 now)
 	return 0;
 }
 
-/* Bursts that recur within a weighing are better shown by their average than one by one. */
+/*
+ * Bursts that recur within a weighing are better shown by their average than one by one. A task
+ * shows nothing new while it waits, so one that is about to wait for long is busy already.
+ */
 INLINE bool fair_is_busy(const struct task *t)
 {
 	const __u64 usual_ns = fair_usual_burst_ns(t);
 
 	return (t->load.is_busy && t->fair.awake_ns) || usual_ns > WEIGH_EVERY_NS / 2 ||
+	       fair_lead(t) + to_virtual(fair_burst_ns(t, t->fair.awake_ns), t->load.inverse) >
+		       to_virtual(CREDIT_NS + LEAD_MAX_NS, env_cpu(t->place.cpu)->orders.scale) ||
 	       t->fair.awake_ns > greater(BUSY_AFTER_NS, 2 * usual_ns);
 }
 
