@@ -144,12 +144,23 @@ INLINE __u64 census_scale(const struct task *t)
 	return greater(t->load.inverse, lesser(used, env_cpu(t->place.cpu)->orders.scale));
 }
 
-/* A short or overdue task is done before its siblings could join it, and is a gang by itself. */
+/*
+ * A short or overdue task is done before its siblings could join it, and is a gang by itself. So is
+ * one that only ticks, in whatever class.
+ */
+INLINE __u64 census_gang_of(const struct task *t, enum rank_class class)
+{
+	const bool ticks =
+		!t->place.is_woken_by_sibling && fair_burst_ns(t, t->fair.awake_ns) < BRIEF_NS;
+
+	return class < LIGHT || ticks ? 0 : gang_of(t);
+}
+
 SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNULL, __s64 standing,
 			  __u32 index)
 {
 	const enum rank_class class = census_class(t);
-	const __u32 found = census_find_gang(plan, class < LIGHT ? 0 : gang_of(t));
+	const __u32 found = census_find_gang(plan, census_gang_of(t, class));
 	const __u64 allowed = t->facts.stuck ? bitmap_bit(index) : t->place.allowed;
 	const __u64 load = t->load.weight * t->load.activity / FULL;
 	const struct seat *seat = seat_at(plan, index);
