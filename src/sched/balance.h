@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "sched/census.h"
+#include "sched/pack.h"
 
 /* In margins: what a gang must gain to leave its memory, and how much of the past counts. */
 #define FAR_MARGINS 2
@@ -192,8 +192,7 @@ INLINE void balance_publish(const struct plan *plan, bool is_restarted)
 	d->scale = plan->scale;
 	d->load = plan->load;
 	d->floor = plan->floor;
-	d->capacity = excess((__u64)count_bits((plan->wanted ?: ~0ULL) & plan->usable) * ONE,
-			     plan->set_aside);
+	d->capacity = pack_capacity(plan);
 }
 
 SUBPROG int balance(struct plan *plan NONNULL)

@@ -12,8 +12,6 @@
 #define GANG_PROBES 4 /* of the hash table. Past them, a VM may be planned as two gangs. */
 /* A CPU is of no use to a plan if short runs leave less than one part in this many of it. */
 #define OVERRUN_LEFT_PART 4
-/* Aging stops short of where run time would be forgiven. */
-#define AGING_MAX_NS (LEAD_MAX_NS - 3 * SLOT_NS)
 
 _Static_assert(MAX_MEMBERS == DOMAIN_CPUS * (SCAN_DEPTH + 1), "all that a census can see");
 
@@ -98,18 +96,16 @@ SUBPROG __u32 census_find_rivals(struct plan *plan NONNULL, __u64 allowed, __u32
 }
 
 /*
- * A wait that grows long moves a task up, so that offsets and misfits cannot add up to a stall. It
- * passes only marginal tasks, as those at the clock could not make up for it. @lead is over that.
+ * What a long wait is worth at a task's weight, up to the end of the coming slot. A plan comes a
+ * little before a wait is a whole number of slots long.
  */
-INLINE __s64 census_aging(const struct plan *plan, const struct task *t, __s64 lead)
+INLINE __u64 census_arrears(const struct plan *plan, const struct task *t)
 {
-	const __u64 waited_ns = t->place.is_waiting ? excess(plan->now, t->place.since) : 0;
+	const __u64 waited_ns = excess(plan->now, t->place.since) + SLOT_NS / 2;
 
-	if (waited_ns <= AGING_AFTER_NS)
+	if (!t->place.is_waiting || waited_ns < LATE_AFTER_NS)
 		return 0;
-	return least(fair_offset(lesser(waited_ns - AGING_AFTER_NS, AGING_MAX_NS), t->load.inverse,
-				 plan->scale),
-		     most(lead - to_virtual(CREDIT_NS / 2, plan->scale), 0));
+	return (waited_ns + SLOT_NS) / USEC * t->load.weight;
 }
 
 /* For a task by itself. What a gang is owed of its reservation follows from its width. */
@@ -164,7 +160,7 @@ SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNUL
 	const __u64 allowed = t->facts.stuck ? bitmap_bit(index) : t->place.allowed;
 	const __u64 load = t->load.weight * t->load.activity / FULL;
 	const struct seat *seat = seat_at(plan, index);
-	const __s64 aging = census_aging(plan, t, standing - seat->level);
+	const __u64 arrears = census_arrears(plan, t);
 	const __u32 rivals = census_find_rivals(
 		plan,
 		allowed | (cores_is_sealed(t) || cores_clash(t, t->place.cpu) ? seat->core : 0),
@@ -174,7 +170,6 @@ SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNUL
 	*member_at(plan, plan->nr_members) =
 		(struct member){ .allowed = allowed,
 				 .standing = standing,
-				 .key = standing - aging,
 				 .inverse = t->load.inverse,
 				 .scale = census_scale(t),
 				 .tid = t->tid,
@@ -195,8 +190,11 @@ SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNUL
 	}
 	gang->level = least(gang->level, seat->level);
 	gang->class = greater(gang->class, class);
-	gang->rear = least(gang->rear, class == FILLER ? standing - aging : STANDING_MAX);
-	gang->aging = most(gang->aging, aging);
+	gang->rear = least(gang->rear, class == FILLER ? standing : STANDING_MAX);
+	if (arrears > gang->arrears) {
+		gang->arrears = arrears;
+		gang->latest = plan->nr_members;
+	}
 	gang->rivals = gang->size && gang->rivals != rivals ? NO_RIVALS : rivals;
 	gang->is_away |= plan->now < t->asked.away_until;
 	gang->is_linked |= t->place.is_woken_by_sibling;
@@ -209,6 +207,8 @@ SUBPROG int census_enlist(struct plan *plan NONNULL, const struct task *t NONNUL
 	gang->domains &= t->place.domains;
 	gang->memory = t->facts.memory;
 	gang->load += load;
+	gang->weight += t->load.weight;
+	rivals_at(plan, rivals)->load += load;
 	gang->first = plan->nr_members++;
 	gang->size++;
 	plan->load += !plan->wanted || plan->wanted & bitmap_bit(index) ? load : 0;
@@ -424,7 +424,7 @@ INLINE void census_measure_width(const struct plan *plan, struct gang *gang, str
 /* A gang stands where the vCPU that is furthest ahead does, on the CPU that is most in demand. */
 INLINE __s64 census_standing_of(const struct gang *gang)
 {
-	return gang->level + gang->lead - gang->aging;
+	return gang->level + gang->lead;
 }
 
 /* Running tasks come last, and so first in their gangs. */

@@ -25,11 +25,55 @@ INLINE __s64 pack_rank(const struct plan *plan, const struct gang *gang)
 		       gang->behind_ns ? least(gang->standing, early) : gang->standing);
 }
 
+/*
+ * No vCPU waits for a sibling that is far ahead. In a light gang even a small difference takes
+ * long to close, so nor does one that has reached the clock wait for one far beyond the margin.
+ */
+INLINE bool pack_is_uneven(const struct plan *plan, const struct gang *gang)
+{
+	return gang->rear + to_virtual(SPREAD_MAX_NS, gang->inverse) < census_standing_of(gang) ||
+	       (gang->rear < gang->level + to_virtual(CREDIT_NS / 2, plan->scale) &&
+		gang->lead > to_virtual(2 * CREDIT_NS, plan->scale));
+}
+
+/* The CPU time that carries the load. Cpusets and floors take some. */
+INLINE __u64 pack_capacity(const struct plan *plan)
+{
+	return excess((__u64)count_bits((plan->wanted ?: ~0ULL) & plan->usable) * ONE,
+		      plan->set_aside);
+}
+
+/*
+ * Virtual time makes shares exact in the end, but puts no bound on a wait: offsets and misfits add
+ * up, and a heavy task that turns greedy spends a credit that a light one has measured out. So a
+ * wait is also judged in real time, by the task's part of the load on its CPUs.
+ */
+SUBPROG bool pack_is_late(struct plan *plan NONNULL, const struct gang *gang NONNULL)
+{
+	const struct rivals *rivals = rivals_at(plan, member_at(plan, gang->latest)->rivals);
+	const __u64 load = rivals->load / greater(count_bits(rivals->allowed), 1);
+
+	return gang->arrears > greater(load, plan->load_per_cpu) * (LATE_OWED_NS / USEC);
+}
+
+/*
+ * A late task stands at the clock for one slot, so that it is neither a victim nor taken for the
+ * marginal task. Its gang goes with it if that fits. It is charged as ever.
+ */
+INLINE int pack_enter_late(struct plan *plan, __u32 index)
+{
+	struct gang *gang = gang_at(plan, index);
+	struct member *member = member_at(plan, gang->latest);
+
+	gang->penalty = 0;
+	gang->rear = member->standing = least(gang->rear, seat_at(plan, member->index)->level);
+	return heap_push(plan, rank_in(FILLER, gang->rear), index, NO_MEMBER);
+}
+
 SUBPROG int pack_enter(struct plan *plan NONNULL, __u32 index)
 {
 	struct gang *gang = gang_at(plan, index);
 	struct vm *vm = gang->vm ? env_vm(gang->vm) : NULL;
-	__s64 spread;
 
 	if (vm && gang->size)
 		census_measure_width(plan, gang, part_of(vm, plan->domain));
@@ -58,9 +102,10 @@ SUBPROG int pack_enter(struct plan *plan NONNULL, __u32 index)
 	}
 	plan->floor += gang->floor;
 	plan->floor_cpus |= gang->floor ? gang->allowed : 0;
-	/* No vCPU waits for a sibling that is far ahead. */
-	spread = to_virtual(SPREAD_MAX_NS, gang->inverse);
-	gang->is_split = !gang->behind_ns && gang->rear + spread < census_standing_of(gang);
+	gang->is_split = !gang->behind_ns && pack_is_uneven(plan, gang);
+	if (gang->arrears && gang->class == FILLER && gang->behind_ns < RESERVE_URGENT_NS &&
+	    pack_is_late(plan, gang))
+		return pack_enter_late(plan, index);
 	return heap_push(
 		plan,
 		gang->is_split
@@ -138,8 +183,8 @@ SUBPROG int pack_dissolve(struct plan *plan NONNULL, __u32 index, __s64 key, __u
 	gang->is_split = true;
 	gang->kept = 0;
 	for_each_member(member, plan, gang, n)
-		heap_push(plan, key + ((member->key - gang->rear) >> bounded(shift, 64)), index,
-			  plan->member_at);
+		heap_push(plan, key + ((member->standing - gang->rear) >> bounded(shift, 64)),
+			  index, plan->member_at);
 	return 0;
 }
 
@@ -198,6 +243,7 @@ SUBPROG int pack(struct plan *plan NONNULL)
 	plan->floor = plan->floor_cpus = plan->set_aside = 0;
 	for_range(n, 0, plan->nr_gangs)
 		pack_enter(plan, n);
+	plan->load_per_cpu = plan->load * ONE / greater(pack_capacity(plan), 1);
 	for_range(n, 0, 3 * MAX_MEMBERS) {
 		if (!plan->heap_size || !(plan->room || plan->free & ~plan->common))
 			break;

@@ -34,7 +34,7 @@ SUBPROG enum rule plan_rule(struct plan *plan NONNULL, const struct member *memb
 		return RULE_NO_ROOM;
 	if (gang_at(plan, claim_at(plan, plan->nr_claims - 1)->gang)->behind_ns)
 		return RULE_RESERVED;
-	return gang->standing - member->key > to_virtual(2 * SLOT_NS, member->inverse)
+	return gang->standing - member->standing > to_virtual(2 * SLOT_NS, member->inverse)
 		       ? RULE_SIBLING_AHEAD
 		       : RULE_NOT_ITS_TURN;
 }

@@ -15,7 +15,6 @@
 struct member {
 	__u64 allowed;
 	__s64 standing;
-	__s64 key;     /* the same, less what its wait has earned */
 	__u64 inverse; /* of its weight */
 	__u64 scale;   /* that its CPU gets if it is marginal */
 	__u32 tid;
@@ -35,11 +34,12 @@ struct gang {
 	__s64 standing;
 	__s64 level;	    /* of the lowest of its members' clocks */
 	__s64 lead;	    /* the most that a member is ahead of its clock */
-	__s64 rear;	    /* the lowest of its members' keys */
+	__s64 rear;	    /* the lowest of its members' standings */
 	__s64 penalty;	    /* on being admitted one by one */
 	__u64 inverse;	    /* of its leading member's weight */
 	__u64 load;	    /* its members' weights, as far as they use them */
-	__s64 aging;	    /* what the longest wait among them has earned */
+	__u64 weight;	    /* the same in full */
+	__u64 arrears;	    /* the most that any of them has; see census_arrears() */
 	__u64 behind_ns;    /* see reserve.h */
 	__u64 allowed;	    /* by any of them */
 	__u64 homes;	    /* the CPUs that they are on */
@@ -55,6 +55,7 @@ struct gang {
 	__u64 cookie;	    /* the same */
 	__u32 floor;	    /* its members' part of their VM's reservation */
 	__u16 first;	    /* member */
+	__u16 latest;	    /* the member with those arrears */
 	__u16 bucket;	    /* in plan.buckets */
 	__u16 size;	    /* its members */
 	__u16 width;	    /* the CPUs that it needs, which includes the kept ones */
@@ -97,6 +98,7 @@ struct rivals {
 	__s64 level;   /* of the clock that the first has */
 	__u64 inverse; /* the first's scale */
 	__u64 last_inverse;
+	__u64 load; /* of its members */
 	__u64 pace; /* the highest of its CPUs' */
 	__u32 nr_members;
 	__s64 stride;  /* the longest step of their clock that is no leap */
@@ -139,6 +141,7 @@ struct plan {
 	__u32 slot;
 	__u64 scale;			  /* the inverse weight of the domain's marginal task */
 	__u64 passer_scale;		  /* the same for the last task that has got a CPU */
+	__u64 load_per_cpu;		  /* in the last plan */
 	__u64 spread_vms[MAX_SPREAD_VMS]; /* lately seen; see wide_recall() */
 	__u64 lately_wanted[2];		  /* in this run of CONTENDED_SLOTS, and in the last */
 

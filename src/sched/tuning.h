@@ -35,8 +35,10 @@
 #define GAP_PENALTY_WIDTH 8
 /* A vCPU that is this far behind a sibling no longer waits for it. It is at least CREDIT_NS. */
 #define SPREAD_MAX_NS (4 * SLOT_NS)
-/* From this wait on, a task moves up in the plan as fast as time passes. Sweep. */
-#define AGING_AFTER_NS (4 * SLOT_NS)
+/* A task that has waited for this long may be late; see pack.h. The promise is two slots more. */
+#define LATE_AFTER_NS (6 * SLOT_NS)
+/* It is late once its share of the wait comes to this much. A single slot would be all of that. */
+#define LATE_OWED_NS (2 * SLOT_NS)
 /* A VM that is less behind on its floor than this lets the tasks at the clock go first. Assumed. */
 #define RESERVE_URGENT_NS (2 * SLOT_NS)
 /* A CPU stays contended for so many slots after a task has waited for it. Assumed. */
