@@ -5,7 +5,11 @@
  * A domain's price is the virtual time of its marginal task. One whose price has fallen behind
  * another's sends it a gang. That arrives with what it is owed, so the shares even out although no
  * split of whole VMs is exact. A domain in which nobody waits has a price too, for as long as tasks
- * wait elsewhere. Each plan compares with one other domain, and passes over its gangs once.
+ * wait elsewhere.
+ *
+ * A task that is owed a whole CPU cannot make up for anything, and so must be where it can have
+ * one. Each domain says how many such tasks it has room for. Each plan compares with one other
+ * domain, and passes over its gangs FILL_PASSES + 2 times at most.
  */
 #pragma once
 
@@ -15,6 +19,10 @@
 #define FAR_MARGINS 2
 #define MAX_MARGINS 4
 #define LIGHTER_FACTOR 16
+/* Each pass sets aside the tasks that outweigh the average of the rest. */
+#define FILL_PASSES 5
+/* Weights waver, so one counts as greater than another only by this factor. */
+#define CLEAR_FACTOR 2
 
 /* What is to be sent to another domain. */
 struct shipment {
@@ -95,6 +103,20 @@ SUBPROG int balance_overflow(struct plan *plan NONNULL, const struct gang *gang 
 		    : 0;
 }
 
+INLINE __u64 balance_weight_of_each(const struct gang *gang)
+{
+	return greater(gang->weight / greater(gang->size, 1), 1);
+}
+
+/* How many of a gang's tasks could each have a whole CPU in another domain. */
+SUBPROG __u32 balance_whole_cpus_in(const struct gang *gang NONNULL, __u32 to)
+{
+	const struct domain *other = env_domain(to);
+	const __u64 weight = balance_weight_of_each(gang), nr_shared = other->nr_shared;
+
+	return excess(nr_shared, (other->full_weight * nr_shared + weight / 2) / weight);
+}
+
 /* How many tasks of a gang would go. Shares come before gangs, so at the widest gap one splits. */
 SUBPROG __u32 balance_count(struct plan *plan NONNULL, const struct gang *gang NONNULL,
 			    const struct shipment *shipment NONNULL)
@@ -106,16 +128,19 @@ SUBPROG __u32 balance_count(struct plan *plan NONNULL, const struct gang *gang N
 	 */
 	const bool splits = gang->is_spread || (gang->is_away && 2 * gang->inverse < other->scale);
 	const __u64 each = greater(gang->load / greater(gang->size, 1), 1);
+	const bool needs_whole_cpus =
+		other->is_busy && balance_weight_of_each(gang) / CLEAR_FACTOR > other->full_weight;
+	const __u32 room = needs_whole_cpus ? balance_whole_cpus_in(gang, shipment->to) : size;
 
 	if (!(gang->domains & bitmap_bit(shipment->to)) || (gang->class != FILLER && gang->seats) ||
 	    !gang->load || (is_far && shipment->margins < FAR_MARGINS) ||
 	    other->floor + greater(gang->floor, 1) > (__u64)size * ONE)
 		return 0;
-	if (!splits && gang->width + gang->nr_elsewhere <= size)
+	if (!splits && gang->width + gang->nr_elsewhere <= room)
 		return gang->size;
 	if (!splits && shipment->margins < MAX_MARGINS)
 		return 0;
-	return lesser(lesser(shipment->load / each + 1, gang->size),
+	return lesser(lesser(shipment->load / each + 1, lesser(gang->size, room)),
 		      balance_room_in(plan, gang, shipment->to));
 }
 
@@ -179,13 +204,74 @@ SUBPROG int balance_shed_floor(struct plan *plan NONNULL, __u32 to)
 		       : balance_send(plan, gang_at(plan, plan->best), to, plan->count);
 }
 
+/*
+ * Sends on the heaviest tasks that the plan has left waiting, if another domain has whole CPUs for
+ * them. Their siblings go too if there is room. Returns whether any have gone.
+ */
+SUBPROG bool balance_relieve(struct plan *plan NONNULL, __u32 to)
+{
+	const struct gang *gang;
+	__u32 n, room;
+
+	plan->mask = 0;
+	for_range(n, 0, plan->nr_gangs) {
+		gang = gang_at(plan, n);
+		if (gang->domains & bitmap_bit(to) && gang->size > count_bits(gang->seats) &&
+		    balance_weight_of_each(gang) > plan->mask) {
+			plan->mask = balance_weight_of_each(gang);
+			plan->best = n;
+		}
+	}
+	if (!plan->mask)
+		return false;
+	gang = gang_at(plan, plan->best);
+	room = lesser(balance_whole_cpus_in(gang, to), balance_room_in(plan, gang, to));
+	if (!room)
+		return false;
+	/* Other domains may be sending theirs too, so a part takes only half of the room. */
+	balance_send(plan, gang, to,
+		     !gang->is_spread && gang->width <= room
+			     ? gang->size
+			     : lesser(gang->size - count_bits(gang->seats), (room + 1) / 2));
+	return true;
+}
+
+/* One step of water-filling, from a full weight that may be too high. Returns whether it was. */
+SUBPROG bool balance_fill(struct plan *plan NONNULL)
+{
+	const __u64 before = plan->full_weight;
+	__u32 n;
+
+	plan->nr_shared = excess(count_bits(plan->usable), plan->set_aside / ONE);
+	plan->mask = 0;
+	for_range(n, 0, plan->nr_gangs) {
+		const struct gang *gang = gang_at(plan, n);
+
+		if (balance_weight_of_each(gang) >= before)
+			plan->nr_shared = excess(plan->nr_shared, gang->size);
+		else
+			plan->mask += gang->weight;
+	}
+	if (plan->nr_shared && plan->mask)
+		plan->full_weight = plan->mask / plan->nr_shared + 1;
+	return plan->full_weight < before;
+}
+
 /* A domain whose planner has been off takes its virtual time from one whose planner runs. */
-INLINE void balance_publish(const struct plan *plan, bool is_restarted)
+INLINE void balance_publish(struct plan *plan, bool is_restarted)
 {
 	const __u64 others = env_host()->has_waiting & ~bitmap_bit(plan->domain);
 	struct domain *d = env_domain(plan->domain);
 	const __u64 price = d->clock + to_virtual(CREDIT_NS, plan->scale);
+	__u32 n;
 
+	plan->full_weight = ~0ULL;
+	for_range(n, 0, FILL_PASSES) {
+		if (!balance_fill(plan))
+			break;
+	}
+	d->full_weight = plan->full_weight;
+	d->nr_shared = plan->nr_shared;
 	if (is_restarted && others)
 		d->bias = env_domain(nearest_domain(others, plan->domain))->price - price;
 	d->price = price + d->bias;
@@ -214,7 +300,12 @@ SUBPROG int balance(struct plan *plan NONNULL)
 	plan->lag = plan->wanted ? 0 : lag;
 	d->bias += lag - plan->lag;
 	gap -= lag;
-	if (!plan->wanted || plan->nr_leaving || plan->slot - plan->sent_in < BALANCE_EVERY_SLOTS)
+	if (!plan->wanted || plan->nr_leaving)
+		return 0;
+	if (other->is_busy && d->full_weight / CLEAR_FACTOR > other->full_weight &&
+	    balance_relieve(plan, shipment.to))
+		return 0;
+	if (plan->slot - plan->sent_in < BALANCE_EVERY_SLOTS)
 		return 0;
 	if (plan->floor > (__u64)count_bits(plan->floor_cpus) * ONE)
 		return balance_shed_floor(plan, shipment.to);

@@ -176,9 +176,11 @@ struct plan {
 	__u64 common;  /* the CPUs of the commonest rivals */
 	__u64 claimed; /* the seated ones */
 	__u64 victims;
-	__u64 choosers; /* the CPUs that are yet to be told */
-	__s64 front;	/* as in struct domain */
-	__s64 step;	/* of the domain's clock */
+	__u64 choosers;	   /* the CPUs that are yet to be told */
+	__s64 front;	   /* as in struct domain */
+	__s64 step;	   /* of the domain's clock */
+	__u64 full_weight; /* these two are as in struct domain */
+	__u32 nr_shared;
 	__u32 nr_exported;
 	__u32 nr_forecasts;
 	__u32 contended_since; /* a slot */

@@ -202,8 +202,10 @@ struct domain {
 	__u64 bias;	      /* what the host's virtual time is ahead of the domain's */
 	__u64 scale;	      /* the marginal task's inverse weight */
 	__u64 load;
-	__u64 floor;	/* the reservations of its tasks */
-	__u64 capacity; /* the CPU time that carries that load; cpusets and floors take some */
+	__u64 floor;	   /* the reservations of its tasks */
+	__u64 capacity;	   /* the CPU time that carries that load; cpusets and floors take some */
+	__u64 full_weight; /* the least that is owed a whole CPU */
+	__u64 nr_shared;   /* the CPUs that are left to lighter tasks */
 
 	struct decisions decisions OWN_LINE;
 };
