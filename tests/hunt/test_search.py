@@ -196,10 +196,6 @@ def test_a_known_fault_is_mended(fault):
     assert fault.check not in {finding.check for finding in findings}
 
 
-# The host of a mended fault may have a known one too.
-ALSO_HAS = {"marginal-weight-wavers": "wait-among-bursts"}
-
-
 @pytest.mark.parametrize("path", [
     pytest.param(path, id=path.stem, marks=[pytest.mark.long] * path.stem.endswith("-harms"))
     for path in sorted(Path(__file__).with_name("mended").glob("*.json"))])
@@ -207,8 +203,16 @@ def test_a_mended_fault_stays_away(path):
     spec = hostfile.load(path)
     with closing(Lab()) as lab:
         findings = lab.harmed_on([spec])[0] if path.stem.endswith("-harms") else broken_on(spec)
-    other = tuple(fault for fault in known.FAULTS if fault.name == ALSO_HAS.get(path.stem))
-    assert not [finding for finding in findings if not known.match(spec, finding, other)]
+    assert not findings
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("eased").glob("*.json")),
+                         ids=lambda path: path.stem)
+def test_an_eased_fault_stays_rare(path):
+    """A run that keeps all promises counts as 0, and one that just breaks a promise as 1."""
+    spec = hostfile.load(path)
+    runs = [broken_on(replace(spec, seed=seed)) for seed in range(8)]
+    assert sum(findings[0].severity for findings in runs if findings) < 0.9 * len(runs)
 
 
 @pytest.mark.parametrize("seed", range(6))
