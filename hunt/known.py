@@ -38,6 +38,7 @@ FAULTS = (
     Fault("pinned-vm-keeps-weight", "share", 11),
     Fault("pins-crowd-a-node", "share", 3),
     Fault("idle-groups-wait", "wait", 5),
+    Fault("lowered-weight-is-slow", "weight", 2),
     Fault("heavy-vm-seems-greedy", "precedence", 3),
     Fault("pinned-ticks-leave-idle", "idle", 3),
     Fault("wide-gangs-hold-back", "gang", 2),
