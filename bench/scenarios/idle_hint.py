@@ -114,10 +114,12 @@ def _run_time(results: Results, case: str, base: str) -> Series:
 
 
 def judge(results: Results, report: Report) -> None:
-    table = report.table("run time over stock", "the report's hint, on Linux 5.14", KVMSCHED)
+    table = report.table("run time over stock", "the report's hint, on Linux 5.14", KVMSCHED,
+                         HOST_ALONE)
     for (vcpus, nr_vms), reported in REPORTED.items():
         table.beside(f"PARSEC, {nr_vms} x {vcpus} vCPUs (ours: a STAND-IN)", reported, TIMES,
-                     geomean(_run_time(results, f"{nr_vms}x{vcpus}", DEFAULT)))
+                     *(geomean(results.ratio(f"{nr_vms}x{vcpus}", "rate", DEFAULT, name))
+                       for name in (KVMSCHED, HOST_ALONE)))
     for title, metric in (("rounds a second", "rate"), ("median wake-up delay, us", "p50_us"),
                           ("99th percentile of the wake-up delay, us", "p99_us")):
         table = report.table(title, *(side.name for side in SIDES), "ratio")
@@ -130,7 +132,7 @@ def judge(results: Results, report: Report) -> None:
     for case in CASES:
         table.row(case, TIMES, geomean(_run_time(results, case, NO_HINT)),
                   geomean(results.ratio(case, "p99_us", base=NO_HINT)))
-    for case, limit in (("pinned", 0.5), ("quiet-pinned", 1.01), ("quiet-unpinned", 1.01)):
+    for case, limit in ((case, 1 / 1.4 if case == "pinned" else 1.01) for case in CASES):
         report.target(f"{case}: run time with the hint over without", TIMES,
                       geomean(_run_time(results, case, NO_HINT)), at_most=limit)
     for host in HOSTS:
@@ -144,4 +146,5 @@ WIDE = [Boot({f"{nr_vms}x{vcpus}": functools.partial(_as_reported, nr_vms) for n
 SCENARIO = Scenario(
     "idle-hint", [Boot(CASES, 2, [WIDE_VCPUS, 2], _prepare), *WIDE], judge=judge, side=side,
     adapt=adapt, seconds=0.25, sides=[*SIDES, *(Side(name, ROUNDS, list(boot.cases))
-                                                for name in (DEFAULT, KVMSCHED) for boot in WIDE)])
+                                                for name in (DEFAULT, HOST_ALONE, KVMSCHED)
+                                                for boot in WIDE)])

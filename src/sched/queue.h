@@ -38,7 +38,7 @@ INLINE enum rule queue_rule(const struct task *t NONNULL, __u64 now)
 		return RULE_CORE;
 	if (!c->shown.tid)
 		return RULE_VACANT;
-	if (wake_is_meek(t))
+	if (wake_comer(t) == COMES_MEEK)
 		return RULE_MEEK;
 	return rank_rule_of_defeat(t, rank_of(t, c->orders.owner, now), rival);
 }

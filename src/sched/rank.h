@@ -95,16 +95,12 @@ INLINE __u64 rank_queue_key(const struct task *t, __u64 now)
 	return t->fair.deadline - (FILLER - rank_own_class(t, now)) * STANDING_MAX;
 }
 
-/*
- * Of the task that a CPU shows. It keeps its deadline for as long as its burst was to last. A
- * folded gang is not whole anyway, so the plan does not shield it from a task that is further
- * behind.
- */
+/* Of the task that a CPU shows. It keeps its deadline for as long as its burst was to last. */
 INLINE __s64 rank_of_running(__u32 cpu, __u64 now)
 {
 	const struct cpu *c = env_cpu(cpu);
-	const bool is_owner = c->orders.owner && c->orders.owner == c->shown.vm &&
-			      !c->shown.is_background && !c->orders.is_folded;
+	const bool is_owner =
+		c->orders.owner && c->orders.owner == c->shown.vm && !c->shown.is_background;
 	const __u64 overrun_ns = excess(now, c->shown.charged_at + c->shown.burst_ns);
 
 	if (!c->shown.tid)

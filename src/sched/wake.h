@@ -15,6 +15,13 @@
 /* So many tasks that stream may queue behind a brief run. */
 #define BEHIND_MAX 3
 
+/* Why a task needs a CPU. */
+enum comer {
+	COMES_DISPLACED,
+	COMES_WAKING,
+	COMES_MEEK, /* it wakes, and preempts nothing */
+};
+
 /* What a task brings to the CPUs that it tries. */
 struct bid {
 	__s64 rank;
@@ -25,8 +32,8 @@ struct bid {
 	__u64 scatter_bit;
 	struct seal seal;
 	__u32 prev;
+	enum comer comer;
 	bool streams;
-	bool is_meek; /* it preempts nothing */
 };
 
 /* How far a task has come in trying the CPUs of one domain. */
@@ -50,24 +57,32 @@ enum outcome {
 	OUTCOME_UNTRIED,
 };
 
-INLINE bool wake_is_meek(const struct task *t)
+INLINE enum comer wake_comer(const struct task *t)
 {
-	return t->place.has_woken && (t->facts.batch || t->facts.background);
+	if (!t->place.has_woken)
+		return COMES_DISPLACED;
+	return t->facts.batch || t->facts.background ? COMES_MEEK : COMES_WAKING;
 }
 
-/* Whether a task with @rank goes before a CPU's task, and before the @clash on its core. */
-SUBPROG bool wake_wins(__s64 rank, bool is_meek, __u32 cpu, __s64 clash, __u64 now)
+/*
+ * Whether a task with @rank goes before a CPU's task, and before the @clash on its core. A folded
+ * gang is not whole anyway, so the plan does not shield it from a task that wakes further behind.
+ */
+SUBPROG bool wake_wins(__s64 rank, enum comer comer, __u32 cpu, __s64 clash, __u64 now)
 {
-	const __s64 rival = env_cpu(cpu)->shown.is_background && !is_meek
-				    ? RANK_NOBODY
-				    : rank_of_running(cpu, now);
+	const struct cpu *c = env_cpu(cpu);
+	__s64 rival = c->shown.is_background && comer != COMES_MEEK ? RANK_NOBODY
+								    : rank_of_running(cpu, now);
 
-	return rank_beats(rank, least(rival, clash)) && !(is_meek && rank_class(rank) == FILLER);
+	if (comer == COMES_WAKING && c->orders.is_folded && rank_class(rival) == PLANNED)
+		rival = rank_in(FILLER, rank_standing(rival));
+	return rank_beats(rank, least(rival, clash)) &&
+	       !(comer == COMES_MEEK && rank_class(rank) == FILLER);
 }
 
 SUBPROG bool wake_preempts(const struct task *t NONNULL, __u32 cpu, __u64 now)
 {
-	return wake_wins(rank_of(t, env_cpu(cpu)->orders.owner, now), wake_is_meek(t), cpu,
+	return wake_wins(rank_of(t, env_cpu(cpu)->orders.owner, now), wake_comer(t), cpu,
 			 cores_clash_rank(t, cpu), now);
 }
 
@@ -122,7 +137,7 @@ SUBPROG __s64 wake_try(const struct bid *bid NONNULL, __u32 cpu, __u64 now)
 		return rank_in((enum rank_class)OUTCOME_TAKEN, 0);
 	if (clash == RANK_NOBODY && wake_runs_soon(cpu, rank, holds_back, now))
 		return rank_in((enum rank_class)outcome, wake_harm(rival));
-	if (c->asked.boosted || !wake_wins(rank, bid->is_meek, cpu, clash, now))
+	if (c->asked.boosted || !wake_wins(rank, bid->comer, cpu, clash, now))
 		return rank_in((enum rank_class)(stacks ? OUTCOME_WAITS_STACKED : OUTCOME_WAITS),
 			       !is_owner);
 	if (holds_back || stacks)
@@ -170,7 +185,7 @@ SUBPROG int wake_make_bid(struct bid *bid NONNULL, const struct task *t NONNULL,
 	bid->seal = cores_seal_of(t);
 	bid->prev = prev;
 	bid->streams = t->place.has_woken && urgency_streams(t);
-	bid->is_meek = wake_is_meek(t);
+	bid->comer = wake_comer(t);
 	return 0;
 }
 
