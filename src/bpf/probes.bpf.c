@@ -3,9 +3,9 @@
  * Optional probes on KVM. They are a separate object because they need kvm.ko and pin it: the
  * daemon attaches them for the first VM, and detaches them some time after the last.
  *
- * Those for interrupts and halts help only tasks that wait, so on a host that has CPUs to spare
- * they rest: the daemon detaches them. Tallies then count the IPIs, at the cost of one call for
- * each that is sent, and not one for each of its receivers.
+ * Those for interrupts and halts cost a guest time, and so rest while no VM waits: the daemon
+ * detaches them. Tallies then count the IPIs, at the cost of one call for each that is sent, and
+ * not one for each of its receivers.
  */
 #include "sched/boost.h"
 #include "sched/request.h"
@@ -22,6 +22,7 @@ char LICENSE[] SEC("license") = "GPL";
 #define ICR_SHORTHAND 0xc0000
 #define ICR_SELF 0x40000
 #define ICR_CLUSTER_MEMBERS 0xffff
+#define X2APIC_BROADCAST 0xffffffff
 #define KVM_HC_KICK_CPU 5
 #define KVM_HC_SEND_IPI 10
 
@@ -128,7 +129,6 @@ int BPF_PROG(avic, __u32 vcpu_id, __u16 mode)
 /* For a moment, the tallies and the probes above are both attached. */
 INLINE int tally(__u32 nr_receivers)
 {
-	count_run(PROBE_IPI);
 	if (env_host()->probes_rest)
 		env_cpu(bpf_get_smp_processor_id())->own.nr_ipis += nr_receivers;
 	return 0;
@@ -148,7 +148,7 @@ int BPF_PROG(tally_apic, __u32 command, __u32 destination)
 {
 	if (!is_interrupt(command & ICR_MODE) || (command & ICR_SHORTHAND) == ICR_SELF)
 		return tally(0);
-	if (command & ICR_SHORTHAND)
+	if (command & ICR_SHORTHAND || destination == X2APIC_BROADCAST)
 		return tally(nr_siblings());
 	if (command & ICR_LOGICAL)
 		return tally(count_bits(destination & ICR_CLUSTER_MEMBERS));

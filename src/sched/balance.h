@@ -180,6 +180,11 @@ SUBPROG __u32 balance_count_floors(struct plan *plan NONNULL, const struct gang 
 	return lesser(lesser(room, gang->size), unreserved * gang->size / greater(gang->floor, 1));
 }
 
+INLINE bool balance_has_too_many_floors(const struct plan *plan)
+{
+	return plan->floor > (__u64)count_bits(plan->floor_cpus) * ONE;
+}
+
 /* Floors come before shares. The smallest gang that fits the other domain goes, or a part of one.
  */
 SUBPROG int balance_shed_floor(struct plan *plan NONNULL, __u32 to)
@@ -226,7 +231,8 @@ SUBPROG bool balance_relieve(struct plan *plan NONNULL, __u32 to)
 		return false;
 	gang = gang_at(plan, plan->best);
 	room = lesser(balance_whole_cpus_in(gang, to), balance_room_in(plan, gang, to));
-	if (!room)
+	if (!room ||
+	    (gang->floor && balance_count_floors(plan, gang, to) < lesser(room, gang->size)))
 		return false;
 	/* Other domains may be sending theirs too, so a part takes only half of the room. */
 	balance_send(plan, gang, to,
@@ -302,12 +308,13 @@ SUBPROG int balance(struct plan *plan NONNULL)
 	gap -= lag;
 	if (!plan->wanted || plan->nr_leaving)
 		return 0;
-	if (other->is_busy && d->full_weight / CLEAR_FACTOR > other->full_weight &&
+	if (other->is_busy && !balance_has_too_many_floors(plan) &&
+	    d->full_weight / CLEAR_FACTOR > other->full_weight &&
 	    balance_relieve(plan, shipment.to))
 		return 0;
 	if (plan->slot - plan->sent_in < BALANCE_EVERY_SLOTS)
 		return 0;
-	if (plan->floor > (__u64)count_bits(plan->floor_cpus) * ONE)
+	if (balance_has_too_many_floors(plan))
 		return balance_shed_floor(plan, shipment.to);
 	shipment.load = (__u64)most(surplus, 0) / greater(size + other_size, 1);
 	/* Where floors take all, no share sets the clock, and so its price says nothing. */

@@ -19,8 +19,9 @@
 #define BACKOFF_MAX_NS (2 * MSEC)
 
 /*
- * A vCPU answers an IPI as soon as it runs, and a guest yields by hypercall for just that. A longer
- * turn holds up the sender, which falls behind its siblings until their gang is never whole.
+ * A preempted vCPU answers an IPI as soon as it runs, and a guest yields to one by hypercall for
+ * that. A longer turn holds up the sender, which falls behind its siblings until their gang is
+ * never whole.
  */
 #define ANSWER_NS (URGENCY_SLACK_NS + SOON_NS)
 
@@ -123,7 +124,9 @@ INLINE bool boost_may_run_beside(const struct task *target, bool may_replace, __
 SUBPROG enum boost_result boost(struct task *donor NONNULL, struct task *target NONNULL,
 				__u32 reason, bool waits, __u64 now)
 {
-	const __u64 ns = reason == BOOST_IPI || reason == BOOST_YIELD ? ANSWER_NS : SHORT_NS;
+	const bool only_answers =
+		(reason == BOOST_IPI || reason == BOOST_YIELD) && !target->place.has_woken;
+	const __u64 ns = only_answers ? ANSWER_NS : SHORT_NS;
 	struct vm *vm = vm_of(donor);
 	struct vcpu *vcpu;
 	bool may_replace, is_beside;

@@ -255,11 +255,13 @@ SUBPROG int census_see_waiting(struct plan *plan NONNULL, struct task *t NONNULL
 			urgency_ask(t, OVERDUE, URGENCY_SLACK_NS, plan->now);
 		plan->waiting |= bitmap_bit(index);
 		plan->exports |= t->place.domains;
+	}
+	if (queue_is_on_offer(t))
 		seat->offer =
 			least(seat->offer, rank_in(urgency_class(t), standing + rank_penalty(t)));
-	}
 	/* It takes a new weight only as it runs, and what it misses until then is lost. */
-	if (standing - seat->level > fair_behind_margin(t) && weight_has_risen(t))
+	if (urgency_class(t) != OVERDUE && standing - seat->level > fair_behind_margin(t) &&
+	    weight_has_risen(t))
 		urgency_ask(t, OVERDUE, URGENCY_SLACK_NS, plan->now);
 	/* A short task that is about to run needs no CPU for the whole slot. */
 	if (census_class(t) <= CUTS_IN && waited_ns < SHORT_NS && plan->usable & bitmap_bit(index))

@@ -111,11 +111,14 @@ INLINE void urgency_choose_to_follow(struct task *t, __u32 waker_cpu, bool is_sy
 {
 	const struct cpu_shown *waker = &env_cpu(waker_cpu)->shown;
 	const bool is_kin = waker->kin == kin_of(t);
-	const bool follows = t->facts.vm
-				     ? is_kin && urgency_streams(t) && enabled(t, MECHANISM_IO) &&
-					       !(t->facts.is_vcpu && waker->vm)
-				     : is_sync && (is_kin || (waker->kin && urgency_streams(t)));
+	bool follows;
 
+	if (t->facts.vm)
+		follows = is_kin && urgency_streams(t) && enabled(t, MECHANISM_IO) &&
+			  !(t->facts.is_vcpu && waker->vm);
+	else /* A vCPU hands a stranger nothing: that is an interrupt which came on top of it. */
+		follows = is_sync && (is_kin || (waker->kin && !waker->vm && urgency_streams(t) &&
+						 !t->facts.reserve));
 	t->urgency.follows = follows && may_run_on(t, waker_cpu);
 }
 

@@ -74,7 +74,8 @@ SUBPROG bool wake_wins(__s64 rank, enum comer comer, __u32 cpu, __s64 clash, __u
 	__s64 rival = c->shown.is_background && comer != COMES_MEEK ? RANK_NOBODY
 								    : rank_of_running(cpu, now);
 
-	if (comer == COMES_WAKING && c->orders.is_folded && rank_class(rival) == PLANNED)
+	if (comer == COMES_WAKING && c->orders.is_folded && rank_class(rank) == FILLER &&
+	    rank_class(rival) == PLANNED)
 		rival = rank_in(FILLER, rank_standing(rival));
 	return rank_beats(rank, least(rival, clash)) &&
 	       !(comer == COMES_MEEK && rank_class(rank) == FILLER);

@@ -250,6 +250,21 @@ static void a_stream_piles_up_behind_its_sender_and_a_request_does_not(void **st
 	}
 }
 
+static void an_interrupt_on_top_of_a_vcpu_hands_over_nothing(void **state)
+{
+	struct sim_thread *server;
+
+	sim_boot(2, 1, 0);
+	add_guest(2, COMPUTES, 100);
+	server = add_napper(5 * STEP_NS);
+	sim_run(200 * MSEC);
+	assert_true(urgency_streams(&server->task));
+	while (!env_cpu(0)->shown.vm)
+		sim_run(STEP_NS);
+	urgency_choose_to_follow(&server->task, 0, true);
+	assert_false(server->task.urgency.follows);
+}
+
 static void a_busy_cpu_fetches_no_task_from_behind_its_waker(void **state)
 {
 	struct sim_thread *writer;
@@ -312,6 +327,7 @@ int main(void)
 		sim_test(a_worker_that_streams_lets_work_pile_up_and_another_does_not),
 		plain_test(a_reader_lets_a_writer_of_its_own_cgroup_end_its_slot),
 		sim_test(a_stream_piles_up_behind_its_sender_and_a_request_does_not),
+		sim_test(an_interrupt_on_top_of_a_vcpu_hands_over_nothing),
 		sim_test(a_busy_cpu_fetches_no_task_from_behind_its_waker),
 		sim_test(a_task_that_is_pinned_behind_short_runs_gets_turns),
 		sim_test(a_waker_goes_where_a_vcpu_only_polls),

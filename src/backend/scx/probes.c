@@ -128,15 +128,19 @@ static void complain_of(const struct scx_probes *probes, int program)
 			    scx_refusal(probes->programs[program].error));
 }
 
+/* Attaches those of a shift that are not attached. It complains of each only once. */
 static void attach_shift(struct scx_probes *probes, enum shift shift)
 {
 	for (int i = 0; i < NR_PROBE_PROGRAMS; i++) {
-		if (catalogue[i].shift != shift || !probes->programs[i].skel)
+		typeof(*probes->programs) *program = &probes->programs[i];
+		const bool has_failed = program->error;
+
+		if (catalogue[i].shift != shift || !program->skel || program->link)
 			continue;
-		probes->programs[i].link =
-			bpf_program__attach(program_in(probes->programs[i].skel, i));
-		probes->programs[i].error = probes->programs[i].link ? 0 : -errno;
-		complain_of(probes, i);
+		program->link = bpf_program__attach(program_in(program->skel, i));
+		program->error = program->link ? 0 : -errno;
+		if (!has_failed)
+			complain_of(probes, i);
 	}
 }
 
@@ -150,10 +154,20 @@ static void detach_shift(struct scx_probes *probes, enum shift shift)
 	}
 }
 
+/* Without all tallies, a VM's count of IPIs would be wrong. */
+static bool may_rest(const struct scx_probes *probes)
+{
+	for (int i = NR_PROBES; i < NR_PROBE_PROGRAMS; i++)
+		if (probes->programs[i].error)
+			return false;
+	return true;
+}
+
 /* The new shift comes before the old one goes, so that each IPI is counted. */
 static void set_rest(struct scx_probes *probes, const struct sched_bpf *sched, bool rest)
 {
 	attach_shift(probes, rest ? AT_REST : AWAKE);
+	rest = rest && may_rest(probes);
 	sched->bss->hot.host.probes_rest = probes->rest = rest;
 	detach_shift(probes, rest ? AWAKE : AT_REST);
 	probes->calm_since_ns = clock_now_ns();
@@ -191,21 +205,12 @@ void scx_probes_detach(struct scx_probes *probes)
 	*probes = (struct scx_probes){ 0 };
 }
 
-/* Without all tallies, a VM's count of IPIs would be wrong. */
-static bool may_rest(const struct scx_probes *probes)
-{
-	for (int i = NR_PROBES; i < NR_PROBE_PROGRAMS; i++)
-		if (probes->programs[i].error)
-			return false;
-	return true;
-}
-
 /* The scheduler wakes the daemon as it finds a shortage, so it is set looking only now and then. */
 static void follow_load(struct scx_probes *probes, const struct sched_bpf *sched)
 {
 	const int64_t now_ns = clock_now_ns();
 	const uint64_t calm_ns = now_ns - probes->calm_since_ns;
-	const bool is_short = sched->bss->hot.host.nr_refusals >= SHORTAGE || !may_rest(probes);
+	const bool is_short = sched->bss->hot.host.nr_refusals >= SHORTAGE;
 
 	if (probes->rest && is_short) {
 		probes->calm_ns = calm_ns < REST_MIN_NS ? lesser(2 * probes->calm_ns, CALM_MAX_NS)
@@ -213,11 +218,13 @@ static void follow_load(struct scx_probes *probes, const struct sched_bpf *sched
 		set_rest(probes, sched, false);
 	} else if (is_short) {
 		probes->calm_since_ns = now_ns;
-	} else if (!probes->rest && calm_ns >= probes->calm_ns) {
+	} else if (!probes->rest && calm_ns >= probes->calm_ns && may_rest(probes)) {
 		set_rest(probes, sched, true);
 	}
 	if (now_ns >= probes->counts_until_ns) {
 		sched->bss->hot.host.nr_refusals = 0;
+		if (is_short)
+			attach_shift(probes, AWAKE); /* A lack of memory, say, may have passed. */
 		probes->counts_until_ns = now_ns + (int64_t)(2 * SECOND);
 	}
 }

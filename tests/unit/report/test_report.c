@@ -55,7 +55,7 @@ static const struct snapshot busy = {
 		   1,
 		   &quota,
 		   1,
-		   { { "spin", true, "", 19 }, { "ipi", false, "absent", 0 } },
+		   { { "spin", true, "", 19, false }, { "ipi", false, "absent", 0, false } },
 		   2,
 		   { [OVERFLOW_GROUPS] = true },
 		   { 0 },
