@@ -12,6 +12,8 @@
 
 /* Members that are to be admitted one after another differ in key by no more than this shows. */
 #define ORDER_ONLY_SHIFT 10
+/* So many plans in a row that fold one gang are a cycle. Assumed. */
+#define STUCK_FOLDED_PLANS 16
 
 /* A gang that is a little behind on its floor stands between the clock and the marginal task. */
 INLINE __s64 pack_rank(const struct plan *plan, const struct gang *gang)
@@ -34,6 +36,19 @@ INLINE bool pack_is_uneven(const struct plan *plan, const struct gang *gang)
 	return gang->rear + to_virtual(SPREAD_MAX_NS, gang->inverse) < census_standing_of(gang) ||
 	       (gang->rear < gang->level + to_virtual(CREDIT_NS / 2, plan->scale) &&
 		gang->lead > to_virtual(2 * CREDIT_NS, plan->scale));
+}
+
+/*
+ * A steady mix settles into a cycle of plans. In one, the same gang may get just its share from the
+ * gaps, and so never come to be whole. It then goes early by chance amounts, until the mix finds
+ * another cycle. A fixed amount would lead back to the same one.
+ */
+INLINE __u64 pack_jolt_ns(const struct plan *plan, const struct part *part)
+{
+	const bool is_stuck =
+		part->planned_in + 1 == plan->slot && part->nr_folded >= STUCK_FOLDED_PLANS;
+
+	return is_stuck ? CREDIT_NS / 2 * hash_of((__u64)plan->slot * plan->slot) / HASH_RANGE : 0;
 }
 
 /* The CPU time that carries the load. Cpusets and floors take some. */
@@ -79,6 +94,9 @@ SUBPROG int pack_enter(struct plan *plan NONNULL, __u32 index)
 		census_measure_width(plan, gang, part_of(vm, plan->domain));
 	gang->standing = census_standing_of(gang);
 	gang->rear = least(gang->rear, gang->standing);
+	if (vm)
+		gang->standing -= fair_offset(pack_jolt_ns(plan, part_of(vm, plan->domain)),
+					      gang->inverse, plan->scale);
 	gang->penalty =
 		fair_offset(fair_gap_penalty_ns(gang->width), gang->inverse, plan->passer_scale);
 	if (vm && LAYOUT.nr_domains > 1)

@@ -86,6 +86,9 @@ SUBPROG int plan_settle_gang(struct plan *plan NONNULL, const struct gang *gang 
 		return 0;
 	part = part_of(vm, plan->domain);
 	if (gang->seats) {
+		part->nr_folded =
+			gang->dealt ? 1 + (part->planned_in + 1 == plan->slot ? part->nr_folded : 0)
+				    : 0;
 		part->planned_in = plan->slot;
 		part->seats = gang->seats;
 		part->kept = gang->kept | gang->unused;

@@ -33,6 +33,7 @@ struct part {
 	__u8 width;	     /* the CPUs that it needs */
 	__u8 samples[3];     /* its busy vCPUs at the end of the last slots that it had */
 	__u32 forecast_in;   /* the last slot after which its turn was forecast */
+	__u64 nr_folded;     /* in how many plans in a row, up to planned_in */
 };
 
 struct quota {
