@@ -11,6 +11,8 @@
 #define CLASS_SHIFT 58
 /* Beyond any standing that a task has, and within a class. */
 #define STANDING_MAX (1LL << (CLASS_SHIFT - 3))
+/* By how much a place in the plan lowers a rank. */
+#define RANK_OF_PLAN ((__s64)(FILLER - PLANNED) << CLASS_SHIFT)
 #define RANK_NOBODY rank_in(NOBODY, 0)
 /* A task that yields lets all pass that are within this much run time of it. */
 #define YIELD_NS (16 * SLOT_NS)

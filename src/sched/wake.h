@@ -76,7 +76,7 @@ SUBPROG bool wake_wins(__s64 rank, enum comer comer, __u32 cpu, __s64 clash, __u
 
 	if (comer == COMES_WAKING && c->orders.is_folded && rank_class(rank) == FILLER &&
 	    rank_class(rival) == PLANNED)
-		rival = rank_in(FILLER, rank_standing(rival));
+		rival += RANK_OF_PLAN;
 	return rank_beats(rank, least(rival, clash)) &&
 	       !(comer == COMES_MEEK && rank_class(rank) == FILLER);
 }
@@ -91,9 +91,7 @@ SUBPROG bool wake_preempts(const struct task *t NONNULL, __u32 cpu, __u64 now)
  */
 INLINE __s64 wake_harm(__s64 rival)
 {
-	const __s64 plan = (__s64)(FILLER - PLANNED) << CLASS_SHIFT;
-
-	return -((rival + (rank_class(rival) == PLANNED ? plan : 0)) >> 5);
+	return -((rival + (rank_class(rival) == PLANNED ? RANK_OF_PLAN : 0)) >> 5);
 }
 
 /* Whether a task with @rank need not preempt: it is next after a poll, or after a brief run. */

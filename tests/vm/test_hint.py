@@ -77,7 +77,7 @@ def test_a_ruined_file_harms_nobody_else(stage, scheduler):
     ruined.shows([(0, RUNNING)])
 
     stage.host.run(f"truncate -s 0 {ruined.path}")
-    sound.shows([(0, RUNNING), (3, WAITING)])
+    sound.shows([(0, RUNNING), (3, READY | CONTENDED)])
     assert sound.beats()
     ruined.create()
     ruined.shows([(0, RUNNING)])
