@@ -37,6 +37,7 @@ FAULTS = (
     Fault("barrier-takes-from-busy-vm", "share", 5),
     Fault("pinned-vm-keeps-weight", "share", 11),
     Fault("pins-crowd-a-node", "share", 3),
+    Fault("weight-wavers-across-nodes", "share", 2),
     Fault("idle-groups-wait", "wait", 5),
     Fault("lowered-weight-is-slow", "weight", 2),
     Fault("heavy-vm-seems-greedy", "precedence", 3),

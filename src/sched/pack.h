@@ -41,12 +41,14 @@ INLINE bool pack_is_uneven(const struct plan *plan, const struct gang *gang)
 /*
  * A steady mix settles into a cycle of plans. In one, the same gang may get just its share from the
  * gaps, and so never come to be whole. It then goes early by chance amounts, until the mix finds
- * another cycle. A fixed amount would lead back to the same one.
+ * another cycle. A fixed amount would lead back to the same one. One that needs every CPU
+ * fits no cycle better.
  */
-INLINE __u64 pack_jolt_ns(const struct plan *plan, const struct part *part)
+INLINE __u64 pack_jolt_ns(const struct plan *plan, const struct gang *gang, const struct part *part)
 {
-	const bool is_stuck =
-		part->planned_in + 1 == plan->slot && part->nr_folded >= STUCK_FOLDED_PLANS;
+	const bool is_stuck = part->planned_in + 1 == plan->slot &&
+			      part->nr_folded >= STUCK_FOLDED_PLANS &&
+			      gang->width < count_bits(gang->allowed & plan->usable);
 
 	return is_stuck ? CREDIT_NS / 2 * hash_of((__u64)plan->slot * plan->slot) / HASH_RANGE : 0;
 }
@@ -95,7 +97,7 @@ SUBPROG int pack_enter(struct plan *plan NONNULL, __u32 index)
 	gang->standing = census_standing_of(gang);
 	gang->rear = least(gang->rear, gang->standing);
 	if (vm)
-		gang->standing -= fair_offset(pack_jolt_ns(plan, part_of(vm, plan->domain)),
+		gang->standing -= fair_offset(pack_jolt_ns(plan, gang, part_of(vm, plan->domain)),
 					      gang->inverse, plan->scale);
 	gang->penalty =
 		fair_offset(fair_gap_penalty_ns(gang->width), gang->inverse, plan->passer_scale);
