@@ -25,9 +25,12 @@ INLINE void pick_note_offer(struct pick *pick, const struct task *t, __s64 offer
 /* The plan's own task goes before its siblings. */
 INLINE __s64 pick_rank(const struct cpu *c, const struct task *t, __u64 now)
 {
+	__s64 rank;
+
 	if (t->tid == c->own.pick.chosen)
 		return rank_as(t, urgency_class(t), true, now) - STANDING_MAX / 2;
-	return rank_of(t, c->orders.owner, now);
+	rank = rank_of(t, c->orders.owner, now);
+	return rank_passes_fold(c, rank, t->place.cpu) ? rank - RANK_OF_PLAN : rank;
 }
 
 /* Why a CPU leaves a filler in another's queue although it would win, or NR_RULES. */
@@ -55,7 +58,9 @@ SUBPROG int pick_consider(__u32 cpu, const struct task *t NONNULL, bool is_invit
 	const bool is_planned =
 		t->tid == pick->chosen || rank_is_owner(t, c->orders.owner, pick->now);
 
-	pick_note_offer(pick, t, is_planned ? rank_of(t, 0, pick->now) : rank);
+	pick_note_offer(pick, t,
+			is_planned || rank_class(rank) == PLANNED ? rank_of(t, 0, pick->now)
+								  : rank);
 	pick->nr_seen++;
 	if (!may_run_on(t, cpu))
 		return 0;

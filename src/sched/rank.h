@@ -130,6 +130,15 @@ INLINE bool rank_is_greedy(__s64 rank, __u32 cpu)
 	return rank_is_greedy_at(rank, cpu, most(fair_level(cpu), 0));
 }
 
+/*
+ * A folded gang is not whole anyway, so the plan does not shield it from a filler that could not
+ * make up for a wait. Whether the gang on @c is such, and a task with @rank on @cpu is.
+ */
+INLINE bool rank_passes_fold(const struct cpu *c, __s64 rank, __u32 cpu)
+{
+	return c->orders.is_folded && rank_class(rank) == FILLER && !rank_is_greedy(rank, cpu);
+}
+
 /* What has given @rank its lead over a lower one, for a trace. */
 INLINE enum rule rank_rule(__s64 rank)
 {

@@ -65,8 +65,8 @@ INLINE enum comer wake_comer(const struct task *t)
 }
 
 /*
- * Whether a task with @rank goes before a CPU's task, and before the @clash on its core. A folded
- * gang is not whole anyway, so the plan does not shield it from a task that wakes further behind.
+ * Whether a task with @rank goes before a CPU's task, and before the @clash on its core. A task
+ * that wakes passes a folded gang if it is further behind, even if it is greedy.
  */
 SUBPROG bool wake_wins(__s64 rank, enum comer comer, __u32 cpu, __s64 clash, __u64 now)
 {
@@ -74,8 +74,9 @@ SUBPROG bool wake_wins(__s64 rank, enum comer comer, __u32 cpu, __s64 clash, __u
 	__s64 rival = c->shown.is_background && comer != COMES_MEEK ? RANK_NOBODY
 								    : rank_of_running(cpu, now);
 
-	if (comer == COMES_WAKING && c->orders.is_folded && rank_class(rank) == FILLER &&
-	    rank_class(rival) == PLANNED)
+	if (rank_class(rival) == PLANNED &&
+	    (comer == COMES_WAKING ? c->orders.is_folded && rank_class(rank) == FILLER
+				   : rank_passes_fold(c, rank, cpu) && rank_is_greedy(rival, cpu)))
 		rival += RANK_OF_PLAN;
 	return rank_beats(rank, least(rival, clash)) &&
 	       !(comer == COMES_MEEK && rank_class(rank) == FILLER);

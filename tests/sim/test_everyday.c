@@ -263,6 +263,31 @@ static void a_folded_gang_gives_way_to_a_content_vcpu(void **state)
 	}
 }
 
+/* Its bursts outlast its time as a light task, and other light tasks then displace it. */
+static void a_displaced_content_vcpu_passes_a_folded_gang(void **state)
+{
+	for (unsigned int nr_cpus = 8; nr_cpus <= 32; nr_cpus *= 2) {
+		unsigned int nr_behind = 0, nr_running = 0;
+		const struct sim_vm *content, *gang;
+
+		sim_boot(nr_cpus, 1, 0);
+		settings.share_by = SHARE_BY_VM;
+		content = add_light_vm(1, 12 * MSEC, 12 * MSEC, 100);
+		for (unsigned int i = 0; i < nr_cpus / 2; i++)
+			add_light_vm(2, (2 + i % 4) * MSEC, 8 * MSEC, 100);
+		gang = add_guest(nr_cpus, COMPUTES, 100);
+		sim_run(500 * MSEC);
+		for (unsigned int i = 0; i < 30000; i++, sim_run(100 * USEC)) {
+			const struct task_place *place = &content->vcpus->task.place;
+			const struct sim_thread *current = sim->cpus[place->cpu].current;
+
+			nr_running += place->state == TASK_RUNNING;
+			nr_behind += place->is_waiting && current && current->vm == gang;
+		}
+		assert_between((double)nr_behind / nr_running, 0, 0.0012);
+	}
+}
+
 /* Two threads wake each other by turns, as at the ends of a pipe. */
 static void short_runs_that_fill_a_cpu_starve_nobody_on_it(void **state)
 {
@@ -296,6 +321,7 @@ int main(void)
 		sim_test(ticking_vms_take_no_weight_from_a_busy_one_in_their_slice),
 		sim_test(ticking_vcpus_neither_take_nor_give_weight_to_busy_siblings),
 		sim_test(a_folded_gang_gives_way_to_a_content_vcpu),
+		sim_test(a_displaced_content_vcpu_passes_a_folded_gang),
 		sim_test(no_vcpu_stalls_while_its_siblings_fill_gaps),
 		sim_test(light_work_does_not_wait_for_a_vm_that_is_wider_than_a_node),
 		sim_test(such_a_vm_overrides_no_weight),
