@@ -132,7 +132,9 @@ class TestMoves:
             losses = [burst - usual for burst in bursts_us(stage, vm, there)]
             lost = sum(loss for loss in losses if loss > JITTER_US) / NR_MOVES
             assert lost == pytest.approx(factor * price, abs=4, rel=0.03)
-            assert max(losses) == pytest.approx(min(factor * price, BURST_US), abs=8)
+            # Not the largest loss: a tick may fall into the same burst as a move.
+            assert median(sorted(losses)[-NR_MOVES:]) == pytest.approx(
+                min(factor * price, BURST_US), abs=JITTER_US)
 
     def test_the_emulator_adds_up_what_moves_cost(self, stage):
         def lost_us(meanwhile):
