@@ -17,6 +17,7 @@ from .sharing import Neighbours, with_shares
 
 # Fixed beforehand. The programs that wait for the network are not among them.
 SYNCHRONISING = ("pbzip2", "dbench", "hackbench", "sysbench", "linpack", "magick")
+SPINNING = ("linpack", "magick")  # Of those. The others block.
 MOSTLY_IDLE = ("redis",)
 
 

@@ -23,6 +23,7 @@ SKEW_S = 0.05  # About what the host takes to start a command.
 LEAD_S = SKEW_S + HOLD_S + WARMUP_S  # For a workload that starts before the shuffle.
 PATIENCE_S = 600
 FOREVER = "--seconds 1e6"
+STACKING_SAMPLES = 200  # Enough to tell whether 2% of them are stacked.
 STEP_US = 500  # Of computing, between two meetings of a workload's threads.
 
 
@@ -208,7 +209,7 @@ class Rig:
         if stacking:
             vms = " ".join(",".join(map(str, tids)) for tids in self.tids[:nr_guests])
             command += (f" & stacking --warmup {self.warmup_s} --seconds {seconds * windows} "
-                        f"{vms} && wait $!")
+                        f"--gap {seconds * windows / STACKING_SAMPLES} {vms} && wait $!")
         raw = finish(self.host.start(f"{self.shuffle_command(nr_guests)} && {{ {command}; }}"))
 
         def window(number: int) -> Window:

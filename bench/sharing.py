@@ -177,6 +177,18 @@ def judge_no_loss(results: Results, report: Report, names: Iterable[str], at_lea
                       geomean(over_default(results, case)), at_least=at_least)
 
 
+def judge_programs(results: Results, report: Report, names: Iterable[str]) -> None:
+    """A program that reaches its limit has lost nothing, even if the default takes it further."""
+    for case in names:
+        gain, part = geomean(over_default(results, case)), mean(of_limit(results, KVMSCHED, case))
+        report.bar(case, gain)
+        if gain.value < 0.98 and part.value >= 1:
+            report.target(f"{case}: behind the default, its part of the limit", PLAIN, part,
+                          at_least=1)
+        else:
+            judge_no_loss(results, report, [case], 0.98)
+
+
 def tabulate_without(results: Results, report: Report, sides: Mapping[str, Sequence[str]]) -> None:
     table = report.table("throughput with a mechanism off", f"over {DEFAULT}", f"over {KVMSCHED}")
     for side, names in sides.items():

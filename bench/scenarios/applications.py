@@ -15,9 +15,9 @@ from .. import applications, sharing
 from ..applications import APPLICATIONS, GUEST_MIB
 from ..everyday import Everyday, among_the_vms
 from ..experiment import DEFAULT, KVMSCHED, Case, Results, Scenario, both_sides
-from ..report import PERCENT, PLAIN, TIMES, WHOLE, Report
+from ..report import PERCENT, PLAIN, WHOLE, Report
 from ..sharing import ALONE
-from ..stats import geomean, mean
+from ..stats import mean
 
 ROUNDS = 1
 LOADS = {ALONE: 0.0, "0.9": 0.9, "1.3": 1.3}
@@ -36,14 +36,7 @@ def _judge(cases: Sequence[str], results: Results, report: Report) -> None:
         table.styled(case, *((style, mean(results.series(side, case, metric))) for side in SIDES
                              for style, metric in ((WHOLE, "units"), (PLAIN, "others.cpus"),
                                                    (PERCENT, "others.steal"), (PERCENT, "moves"))))
-        gain = geomean(sharing.over_default(results, case))
-        part = mean(sharing.of_limit(results, KVMSCHED, case))
-        report.bar(case, gain)
-        # The default can pass the limit only at the other VMs' cost, or by luck.
-        if gain.value < 0.98 and part.value >= 1:
-            report.target(f"{case}: part of the limit", PLAIN, part, at_least=1)
-        else:
-            report.target(f"{case}: throughput over the default's", TIMES, gain, at_least=0.98)
+    sharing.judge_programs(results, report, cases)
 
 
 def _scenario(name: str, host: Everyday, seconds: float) -> Scenario:

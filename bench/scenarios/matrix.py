@@ -19,7 +19,6 @@ def _judge(cases: Sequence[str], results: Results, report: Report) -> None:
     sharing.tabulate(results, report, cases)
     table = report.table("99th percentile over the default's", "redis")
     for case in cases:
-        report.bar(case, geomean(sharing.over_default(results, case)))
         table.row(case, TIMES, geomean(results.ratio(case, "p99_ms")))
     for load in LOADS:
         parts = {case: sharing.of_limit(results, KVMSCHED, case)
@@ -29,7 +28,7 @@ def _judge(cases: Sequence[str], results: Results, report: Report) -> None:
         if parts:
             report.target(f"those at {load}x, geometric mean", PLAIN, geomean(pool(parts.values())),
                           at_least=0.95)
-    sharing.judge_no_loss(results, report, cases, 0.98)
+    sharing.judge_programs(results, report, cases)
 
 
 def _scenario(name: str, boot: Boot) -> Scenario:
