@@ -15,7 +15,7 @@ from lab.image import BUILD
 
 from . import hostfile, search
 from .generator import draw_host
-from .lockstep import Lab
+from .lockstep import BACKENDS, SCX, Lab
 from .model import BadHost
 from .search import Ground, Search
 
@@ -37,10 +37,11 @@ def _between(least: float, most: float, kind: type = int) -> Callable[[str], flo
 
 
 def _search_in(where: str, args: argparse.Namespace) -> tuple[str, bool]:
-    with closing(Lab(args.against_itself)) as lab:
+    with closing(Lab(args.against_itself, args.backend)) as lab:
         if where == "lab":
             ground = search.in_lab(lab)
-            batches = search.lab_hosts(args.seed, min(args.cpus or MOST_CPUS[where], MAX_LAB_CPUS))
+            batches = search.lab_hosts(args.seed, min(args.cpus or MOST_CPUS[where], MAX_LAB_CPUS),
+                                       args.backend)
         else:
             ground = search.in_simulator()
             batches = search.simulator_hosts(args.seed, args.cpus or MOST_CPUS[where])
@@ -56,7 +57,10 @@ def _search_in(where: str, args: argparse.Namespace) -> tuple[str, bool]:
 def _search(args: argparse.Namespace) -> bool:
     if args.against_itself and args.only == "simulator":
         raise LabError("--against-itself needs the lab, since only that has the default scheduler")
-    grounds = ["lab"] if args.against_itself else [args.only] if args.only else list(MOST_CPUS)
+    if args.backend != SCX and args.only == "simulator":
+        raise LabError(f"--backend {args.backend} needs the lab, since the simulator lacks it")
+    needs_lab = args.against_itself or args.backend != SCX
+    grounds = ["lab"] if needs_lab else [args.only] if args.only else list(MOST_CPUS)
     with ProcessPoolExecutor(len(grounds)) as pool:
         searches = [pool.submit(_search_in, where, args) for where in grounds]
     # One half's summary is worth having even if the other half has broken down.
@@ -67,7 +71,9 @@ def _search(args: argparse.Namespace) -> bool:
 
 @contextmanager
 def _ground(args: argparse.Namespace) -> Iterator[Ground]:
-    with closing(Lab()) as lab:
+    if args.backend != SCX and not args.lab:
+        raise LabError(f"--backend {args.backend} needs --lab, since the simulator lacks it")
+    with closing(Lab(backend=args.backend)) as lab:
         yield search.in_lab(lab) if args.lab else search.in_simulator()
 
 
@@ -122,6 +128,8 @@ def _parser() -> argparse.ArgumentParser:
                       help="run the default scheduler on both sides, which must find nothing")
     for command in (hunt, shrink):
         command.add_argument("--minutes", type=_between(0, math.inf, float), default=10)
+    for command in (hunt, replay, shrink):
+        command.add_argument("--backend", choices=BACKENDS, default=SCX, help="of kvmsched")
     for command in (replay, shrink):
         command.add_argument("--lab", action="store_true", help="look for harm, in lockstep")
         command.add_argument("file", type=Path)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-from bench.scheduler import await_probes, is_enabled, kvmsched, times_loaded
+from bench.scheduler import await_probes, is_enabled, kvmsched, kvmsched_affinity, times_loaded
 from lab import Host, Job, LabError, boot
 from lab.process import TinyVm
 
@@ -20,6 +20,7 @@ REPEATS = 2  # A suspect must be harmed in the same way in so many further runs.
 # share must also show in each of so many runs against each of as many under the default.
 SHARE_RUNS = 4
 EJECTED = "ejected"
+SCX, AFFINITY = BACKENDS = "scx", "affinity"
 
 
 def _is_ejection(findings: Sequence[Finding]) -> bool:
@@ -35,9 +36,10 @@ def _in_both(some: Sequence[Finding], others: Sequence[Finding]) -> list[Finding
 class Lab:
     """It keeps its host, the kernel's settings and the daemon for as long as they fit."""
 
-    def __init__(self, against_itself: bool = False) -> None:
+    def __init__(self, against_itself: bool = False, backend: str = SCX) -> None:
         """With `against_itself`, the default scheduler takes kvmsched's place too."""
         self.nr_suspects = 0
+        self.backend = backend
         self._against_itself = against_itself
         self._boot, self._settings, self._scheduler = ExitStack(), ExitStack(), ExitStack()
         self._machine: Topology | None = None
@@ -70,6 +72,8 @@ class Lab:
             self._kernel = spec.kernel
         if not is_ours or self._against_itself:
             self._unload()
+        elif not self._daemon and self.backend == AFFINITY:
+            self._daemon = self._scheduler.enter_context(kvmsched_affinity(self._host))
         elif not self._daemon:
             self._host.write(CONFIG, "")
             self._daemon = self._scheduler.enter_context(kvmsched(self._host, "--config", CONFIG))
@@ -78,11 +82,12 @@ class Lab:
     def _run(self, spec: HostSpec, is_ours: bool) -> Run:
         self._prepare(spec, is_ours)
         with deploy(self._host, spec) as tenants:
-            return tenants.run(self._daemon)
+            return tenants.run(self._daemon if self.backend == SCX else None)
 
     def _ejection(self, loads: int) -> Finding | None:
         """The daemon reloads after an ejection, so the state alone would not tell."""
-        if not self._daemon or (times_loaded(self._host) == loads and is_enabled(self._host)):
+        if (not self._daemon or self.backend != SCX
+                or (times_loaded(self._host) == loads and is_enabled(self._host))):
             return None
         reasons = re.findall(r"sched_ext: (.* disabled .*)", self._host.dmesg())
         self.close()

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from . import hostfile, known, promises
 from .generator import CACHE_SIZES, draw_host, draw_machine
 from .known import Fault
-from .lockstep import Lab
+from .lockstep import AFFINITY, SCX, Lab
 from .model import HostSpec, Topology
 from .run import Finding
 from .shrink import Trial, shrink
@@ -29,7 +29,8 @@ QUEUED_PER_JOB = 100  # Verdicts are taken in order, and one large host takes as
 # that even a short search sees each shape of machine.
 HOSTS_PER_FIRST_BOOT, HOSTS_PER_BOOT = 4, 12
 SHAPES = ("caches", "nodes", "one cache")
-LAB_WARMUP_S, LAB_SECONDS = 0.5, 2
+LAB_WARMUP_S = {SCX: 0.5, AFFINITY: 2.5}  # The second has to find the VMs, and to sample them.
+LAB_SECONDS = 2
 LAB_WAKEUPS_PER_CPU = 750  # In a second. The emulator's cost follows them.
 
 
@@ -40,9 +41,10 @@ class Ground(NamedTuple):
     judge: Callable[[Sequence[HostSpec]], list[list[Finding]]]
     trial: Trial  # The same for one host, and without repeats.
     faults: tuple[Fault, ...]
+    options: str = ""  # That choose it on the command line.
 
     def replay_command(self, path: Path) -> str:
-        return f"python3 -m hunt replay {'--lab ' * (self.name == 'lab')}{os.path.relpath(path)}"
+        return f"python3 -m hunt replay {self.options}{os.path.relpath(path)}"
 
 
 def _broken_on_each(specs: Sequence[HostSpec]) -> list[list[Finding]]:
@@ -56,7 +58,8 @@ def in_simulator() -> Ground:
 
 def in_lab(lab: Lab) -> Ground:
     return Ground("lab", lab.harmed_on, lambda spec: lab.compare([spec])[0],
-                  tuple(each for each in known.FAULTS if each.is_in_lab))
+                  tuple(each for each in known.FAULTS if each.is_in_lab and lab.backend == SCX),
+                  "--lab " + f"--backend {lab.backend} " * (lab.backend != SCX))
 
 
 def simulator_hosts(seed: int, most_cpus: int) -> Iterator[list[HostSpec]]:
@@ -76,16 +79,24 @@ def _lab_machines(rng: Random, most_cpus: int) -> Iterator[Topology]:
         yield machine
 
 
-def lab_hosts(seed: int, most_cpus: int) -> Iterator[list[HostSpec]]:
+def _without_terms(spec: HostSpec) -> HostSpec:
+    """For a backend that has no reservations, limits or classes."""
+    return replace(spec, changes=tuple(each for each in spec.changes if each.is_of_group),
+                   tenants=tuple(replace(each, reserve=0, limit=0, class_="normal")
+                                 for each in spec.tenants))
+
+
+def lab_hosts(seed: int, most_cpus: int, backend: str = SCX) -> Iterator[list[HostSpec]]:
     """The hosts of a batch have one machine and one kernel, and so share a boot and a load."""
     seeds = itertools.count(seed * HOSTS_PER_SEED)
     for number, machine in enumerate(_lab_machines(Random(seed), most_cpus)):
-        hosts = (draw_host(each, machine=machine, warmup_s=LAB_WARMUP_S, seconds=LAB_SECONDS)
-                 for each in seeds)
+        hosts = (draw_host(each, machine=machine, warmup_s=LAB_WARMUP_S[backend],
+                           seconds=LAB_SECONDS) for each in seeds)
         batch = list(itertools.islice(
             (spec for spec in hosts if spec.wakeups_per_s <= LAB_WAKEUPS_PER_CPU * machine.cpus),
             HOSTS_PER_FIRST_BOOT if number < len(SHAPES) else HOSTS_PER_BOOT))
-        yield [replace(spec, kernel=batch[0].kernel) for spec in batch]
+        yield [replace(spec if backend == SCX else _without_terms(spec), kernel=batch[0].kernel)
+               for spec in batch]
 
 
 def _trimmed(batches: Iterator[list[HostSpec]], most_hosts: int,

@@ -252,6 +252,23 @@ def test_a_fixed_seed_finds_nothing_new_in_the_lab(tmp_path):
                            tmp_path)
 
 
+def test_the_affinity_backend_is_owed_no_settings_that_it_lacks():
+    def has_terms(backend):
+        return any(tenant.reserve or tenant.limit or tenant.class_ != "normal"
+                   for batch in itertools.islice(search.lab_hosts(1, 8, backend), 6)
+                   for spec in batch for tenant in spec.after(*spec.changes).tenants)
+
+    assert has_terms("scx") and not has_terms("affinity")
+
+
+@pytest.mark.long
+def test_a_fixed_seed_finds_no_harm_by_the_affinity_backend(tmp_path):
+    with closing(Lab(backend="affinity")) as lab:
+        ground = search.in_lab(lab)
+        assert not unknown(ground, search.lab_hosts(1, 8, "affinity"), 4, tmp_path)
+        assert "--lab --backend affinity " in ground.replay_command(tmp_path)
+
+
 @pytest.mark.long
 def test_the_default_does_not_harm_itself(tmp_path):
     with closing(Lab(against_itself=True)) as lab:
