@@ -14,12 +14,11 @@ from lab import GuestSpec, Host
 from .. import applications, sharing
 from ..applications import APPLICATIONS, GUEST_MIB
 from ..everyday import Everyday, among_the_vms
-from ..experiment import DEFAULT, KVMSCHED, Case, Results, Scenario, both_sides
+from ..experiment import DEFAULT, KVMSCHED, Case, Results, Scenario, Side
 from ..report import PERCENT, PLAIN, WHOLE, Report
 from ..sharing import ALONE
 from ..stats import mean
 
-ROUNDS = 1
 LOADS = {ALONE: 0.0, "0.9": 0.9, "1.3": 1.3}
 SIDES = (DEFAULT, KVMSCHED)
 
@@ -39,15 +38,17 @@ def _judge(cases: Sequence[str], results: Results, report: Report) -> None:
     sharing.judge_programs(results, report, cases)
 
 
-def _scenario(name: str, host: Everyday, seconds: float) -> Scenario:
+def _scenario(name: str, host: Everyday, seconds: float, rounds: int) -> Scenario:
+    """A program alone gets all the rounds too, as its rate wavers by a twentieth even then."""
     cases: dict[str, Case] = {
         f"{each.name}-{label}": functools.partial(applications.measure, each, host, load)
         for each in APPLICATIONS for label, load in LOADS.items()}
     boot = host.boot(cases)._replace(more_mib=GUEST_MIB)
-    return Scenario(f"applications-{name}", [boot], both_sides(ROUNDS, boot),
+    return Scenario(f"applications-{name}", [boot],
+                    [Side(side, rounds, list(cases)) for side in SIDES],
                     functools.partial(_judge, list(cases)), seconds, adapt=_adapt,
                     layers=applications.LAYERS)
 
 
-SCENARIOS = (_scenario("small", Everyday(Topology(8, threads=2), [4], {}), 0.4),
-             _scenario("large", Everyday(Topology(32, threads=2, caches=4), [4], {}), 0.3))
+SCENARIOS = (_scenario("small", Everyday(Topology(8, threads=2), [4], {}), 0.4, 3),
+             _scenario("large", Everyday(Topology(32, threads=2, caches=4), [4], {}), 0.3, 1))
