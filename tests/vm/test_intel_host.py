@@ -15,6 +15,7 @@ from support import overlap, until
 from test_boost import apart, boosts_after_a_while, main_reason, pinned, together
 from test_discovery import await_vcpus
 
+from bench.scheduler import await_probes
 from lab import trace
 
 CONFIG = """
@@ -86,6 +87,21 @@ def test_a_pause_exit_boosts_a_sibling_that_waits_in_the_kernel(stage):
 def test_an_ipi_boosts_its_receiver(stage):
     vm = apart(stage, "0=ipi:1 1=busy-user")
     assert main_reason(boosts_after_a_while(stage, vm, 0.1)) == "ipi"
+
+
+def test_stacked_vcpus_answer_more_ipis_with_the_mechanisms(stage):
+    """No plan can keep these two vCPUs together. With pytest's -s, it prints its figures."""
+    def answers(vm):
+        count, _ = stage.during(0.2, vm.progress)
+        vm.kill()
+        return count
+
+    args = f"--vcpus 2 {pinned(range(2), stage.cpus[0])} 0=ipi:1 1=busy-user"
+    vm = stage.vm(args)
+    await_probes(stage.host)
+    served, left = answers(vm), answers(configured_vm(stage, "opted-out", args))
+    print(f"IPIs answered: {served}, and {left} without the mechanisms")
+    assert served > 1.2 * left > 0
 
 
 def test_a_pending_interrupt_is_a_reason_for_a_boost(stage):
