@@ -14,7 +14,7 @@ from ..chart import Panel, Point
 from ..everyday import PROXMOX, TOP_LOAD, Everyday, among_the_vms
 from ..experiment import DEFAULT, KVMSCHED, Case, Results, Scenario, Side, both_sides
 from ..report import PERCENT, PLAIN, TIMES, WHOLE, Report
-from ..servers import NGINX, POSTGRES, Server
+from ..servers import NGINX, POSTGRES, RATE, Server
 from ..sharing import ALONE
 from ..stats import Series, geomean, mean
 
@@ -25,6 +25,7 @@ GUESTS = (8, 4, 4)
 SERVERS = {1: NGINX, 2: POSTGRES}
 BARRIERS = ("spin", "block")
 SIDES = (DEFAULT, KVMSCHED)
+BACKLOG = 4  # A server has fallen behind if so many requests come while the median one waits.
 QUIET, FLOOR = f"requests-{ALONE}", "requests-floor"
 OTHERS = {"CPUs": ("cpus", PLAIN), "steal": ("steal", PERCENT),
           "wake-up p99 of the median VM, ms": ("median_p99_ms", PLAIN),
@@ -37,6 +38,11 @@ def slowdown(results: Results, side: str, case: str, server: Server) -> Series:
     metric = f"{server.name}.p99_us"
     quiet = geomean(results.series(DEFAULT, QUIET, metric)).value
     return {key: p99 / quiet for key, p99 in results.series(side, case, metric).items()}
+
+
+def _falls_behind(results: Results, side: str, case: str, server: Server) -> bool:
+    """Its slowdown then grows with the length of the sample, and so is left off the chart."""
+    return geomean(results.series(side, case, f"{server.name}.p50_us")).value > BACKLOG * 1e6 / RATE
 
 
 def _judge_server(server: Server, has_smt: bool, results: Results, report: Report) -> None:
@@ -57,7 +63,8 @@ def _judge_server(server: Server, has_smt: bool, results: Results, report: Repor
                       geomean({key: each / floor for key, each in ours.items()}), at_most=1.1)
     report.panel(Panel(server.name, floor, {side: [
         Point(load, estimate.value, estimate.span(report.exact)) for load, case in cases.items()
-        if (estimate := geomean(slowdown(results, side, case, server))).samples]
+        if (estimate := geomean(slowdown(results, side, case, server))).samples
+        and (side == KVMSCHED or not _falls_behind(results, side, case, server))]
         for side in SIDES}))
 
 

@@ -116,6 +116,17 @@ def test_a_slowdown_is_over_the_defaults_quiet_host_and_held_to_its_floor(name, 
     assert all(word in (tmp_path / "chart.svg").read_text() for word in ("nginx", "floor", "8x"))
 
 
+def test_the_chart_leaves_out_only_the_default_where_a_server_has_fallen_behind():
+    report = Report()
+    SCENARIOS["everyday-no-smt"].judge(Results([
+        Sample(0, side, f"requests-{load}", 0, {"nginx.p50_us": us, "nginx.p99_us": 2 * us})
+        for side in (DEFAULT, KVMSCHED)
+        for load, us in (("1x", 100), ("0.9", 2000), ("1.5", 400000))]), report)
+    assert {side: [point.load for point in curve]
+            for side, curve in report.panels[0].curves.items()} == {DEFAULT: [0, 0.9],
+                                                                    KVMSCHED: [0, 0.9, 1.5]}
+
+
 @pytest.mark.parametrize("share_by, does, ran, waited, vcpus, share", [
     ("vm", "bursts", 0.25, 0, 4, 4), ("vm", "bursts", 0.5, 0.3, 8, 4),
     ("vm", "bursts", 0.5, 0.5, 8, 3), ("vm", "computes", 0.5, 0.5, 8, 8 / 3),
