@@ -193,10 +193,6 @@ class Oracle:
                          for want in map(operator.add, thread.ran, thread.waited)]
                         for thread in tenant.threads] for name, tenant in run.items()}
         # By tenant and window, for each thread.
-        self.busy = {tenant.name: list(zip(*(
-            _steadily_busy(threads, each[:lives] + [0] * len(each[lives:]))
-            for (threads, _), each in zip(tenant.each_thread(), wants[tenant.name]))))
-            for tenant in spec.tenants for lives in [self._windows_alive(tenant)]}
         self.ran: dict[str, list[tuple[float, ...]]] = {
             name: list(zip(*(thread.ran for thread in tenant.threads)))
             for name, tenant in run.items()}
@@ -220,16 +216,20 @@ class Oracle:
                 rules, sum([sum(each[number]) for each in self.ran.values()]),
                 {name: [0] * len(each[number]) if name in rules.spare else each[number]
                  for name, each in by_window.items()}, not due))
-            for name in rules.spare:
-                self.busy[name][number] = (False,) * len(self.busy[name][number])
         self.all_rules = {window.rules for window in self.windows}
+        self.busy = {tenant.name: self._busy_threads(tenant) for tenant in spec.tenants}
 
     def window_of(self, at_s: float) -> int:
         return int((at_s - self.spec.warmup_s) / WINDOW_S + 1e-6)
 
-    def _windows_alive(self, tenant: Tenant) -> int:
-        """A tenant that has been told to end is owed nothing, although it may still be waiting."""
-        return max(0, self.window_of(tenant.end_s or self.spec.end_s))
+    def _busy_threads(self, tenant: Tenant) -> list[tuple[bool, ...]]:
+        """By window. A tenant that has been told to end is owed nothing, although it may still be
+        waiting. Nor is the time that it has waited as a spare VM a part of any busy stretch."""
+        lives = self.window_of(tenant.end_s or self.spec.end_s)
+        return list(zip(*(
+            _steadily_busy(threads, [window.wants[tenant.name][index] * (number < lives)
+                                     for number, window in enumerate(self.windows)])
+            for index, (threads, _) in enumerate(tenant.each_thread()))))
 
     def _subtract_overruns(self, number: int, rules: Rules) -> float:
         """A rested tenant may outrun its quota for a while. That time is not there for others."""

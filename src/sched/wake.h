@@ -53,6 +53,7 @@ enum outcome {
 	OUTCOME_STACKS,	    /* it preempts beside a sibling, or such a task in a moment */
 	OUTCOME_WAITS,
 	OUTCOME_WAITS_STACKED,
+	OUTCOME_ROBS, /* it preempts a task that is behind on its floor */
 	OUTCOME_TAKEN,
 	OUTCOME_UNTRIED,
 };
@@ -140,7 +141,9 @@ SUBPROG __s64 wake_try(const struct bid *bid NONNULL, __u32 cpu, __u64 now)
 	if (c->asked.boosted || !wake_wins(rank, bid->comer, cpu, clash, now))
 		return rank_in((enum rank_class)(stacks ? OUTCOME_WAITS_STACKED : OUTCOME_WAITS),
 			       !is_owner);
-	if (holds_back || stacks)
+	if (rank_class(rival) == RESERVED)
+		outcome = OUTCOME_ROBS;
+	else if (holds_back || stacks)
 		outcome =
 			holds_back && rank_is_greedy(rival, cpu) ? OUTCOME_DEFERS : OUTCOME_STACKS;
 	else if (!is_owner || rank_class(rival) != FILLER)

@@ -82,6 +82,20 @@ def test_a_thread_that_keeps_up_with_its_work_has_had_its_share():
     assert broken(spec, a=ran(0.6), b=ran(0.7, 2)) == {("share", "a")}
 
 
+def test_time_in_the_spare_class_makes_no_thread_busy():
+    """The VM has waited throughout as a spare one, and is then behind for `windows` more."""
+    def broken_after(windows):
+        spec = host(1, vm("a", LIGHT, class_="spare"), vm("b", 1),
+                    changes=(Change(1.5, "a", "class", "normal"),))
+        rest = [0] * (WINDOWS - 10 - windows)
+        a = TenantRun([ThreadRun([0] * 10 + [0.2] * windows + rest,
+                                 [1] * 10 + [0.8] * windows + rest)], 0, {99: 0})
+        return broken(spec, a=a, b=ran([1 - each for each in a.threads[0].ran]))
+
+    assert not broken_after(15)
+    assert broken_after(25) == {("share", "a")}
+
+
 def test_bursts_that_coincide_may_take_from_a_busy_vm():
     """On average a is owed its whole CPU, but it is owed 0.4 in the eighth in which b works."""
     bursts = Threads(8, "bursts", (1000, 1000), (7000, 7000), paced=True, together=True)
