@@ -208,11 +208,12 @@ static void a_vm_that_has_reserved_all_hardly_waits(void **state)
 }
 
 /* Of a VM with a floor and of one without, whose bursts are beside a busy VM of some class. */
-static void steal_beside(unsigned int nr_cpus, enum vm_class class, double ret[2])
+static void steal_beside(unsigned int nr_cpus, enum vm_class class, unsigned int seed,
+			 double ret[2])
 {
 	struct sim_vm *db, *web;
 
-	sim_boot(nr_cpus, 1, 0);
+	sim_boot(nr_cpus, 1, seed);
 	settings.share_by = SHARE_BY_VM;
 	db = add_light_vm(nr_cpus / 2, 3 * MSEC, 3 * MSEC, 100);
 	sim_reserve(db, nr_cpus / 4.0);
@@ -228,15 +229,21 @@ static void steal_beside(unsigned int nr_cpus, enum vm_class class, double ret[2
 	ret[1] = steal_of(web);
 }
 
+/* On the smallest host, the difference varies between seeds by over half of what is allowed. */
 static void long_turns_hardly_make_neighbours_wait_longer(void **state)
 {
 	for (unsigned int nr_cpus = 4; nr_cpus <= 32; nr_cpus *= 2) {
-		double usual[2], beside[2];
+		const unsigned int nr_seeds = 32 / nr_cpus;
+		double usual[2], beside[2], added[2] = {};
 
-		steal_beside(nr_cpus, CLASS_NORMAL, usual);
-		steal_beside(nr_cpus, CLASS_THROUGHPUT, beside);
+		for (unsigned int seed = 0; seed < nr_seeds; seed++) {
+			steal_beside(nr_cpus, CLASS_NORMAL, seed, usual);
+			steal_beside(nr_cpus, CLASS_THROUGHPUT, seed, beside);
+			for (int i = 0; i < 2; i++)
+				added[i] += (beside[i] - usual[i]) / nr_seeds;
+		}
 		for (int i = 0; i < 2; i++)
-			assert_between(beside[i], 0, usual[i] + 0.02);
+			assert_between(added[i], -1, 0.02);
 	}
 }
 
