@@ -29,8 +29,12 @@ def test_demand_and_the_prediction_hold(stage, scheduled):
     with kvmsched(stage.host) if scheduled else nullcontext():
         stage.sleep(1)
         report, vms = ask()
-        assert [vms[vm.pid]["demand"] for vm in loads] == pytest.approx(
-            [alone[load] for load in loads.values()], rel=0.1, abs=0.02)
+        # Each wait puts off the later work of these guests, so the truth is the top of the range.
+        # Where waits are steady, nothing shows that, and the estimate lies in the middle.
+        for vm, load in loads.items():
+            least, most = vms[vm.pid]["demand_range"]
+            assert most == pytest.approx(alone[load], rel=0.05, abs=0.02)
+            assert least <= vms[vm.pid]["demand"] <= most
         assert report["bottlenecks"][0]["cpu_list"] == "1-2"
 
         moved = {move["pid"] for move in report["moves"]}
@@ -40,7 +44,7 @@ def test_demand_and_the_prediction_hold(stage, scheduled):
         report, after = ask()
         assert not report["moves"] and len(moved) == 1
         assert [vm["gets"] for vm in after.values()] == pytest.approx(
-            [vms[pid]["demand"] for pid in after], rel=0.1, abs=0.02)
+            [vms[pid]["demand_range"][1] for pid in after], rel=0.1, abs=0.02)
 
 
 # Thirteen VMs that want 5.5 of 8 CPUs: (vCPUs, load, settings of the cgroup).
