@@ -20,6 +20,7 @@
 #define MAX_SNAPSHOT_S 7200
 #define MAX_LABEL_ID (1U << 26)
 #define NO_TRACK SIZE_MAX
+#define END_OF_YEAR_9999 253402300799.0
 
 /* It is a culprit if its blame has a kind, and otherwise a VM. */
 struct chronicle_label {
@@ -473,6 +474,12 @@ void chronicle_free(struct chronicle *chronicle)
 	*chronicle = (struct chronicle){ 0 };
 }
 
+/* A damaged row may hold any number, and sums of times must not overflow. */
+static time_t printable_time(double at)
+{
+	return (time_t)fmin(fmax(at, 0), END_OF_YEAR_9999);
+}
+
 int chronicle_extent(const struct history *history, struct when_span *ret)
 {
 	double from, to;
@@ -484,6 +491,6 @@ int chronicle_extent(const struct history *history, struct when_span *ret)
 		log_error("%s holds no snapshot yet", history->path);
 		return -ENODATA;
 	}
-	*ret = (struct when_span){ (time_t)from, (time_t)to };
+	*ret = (struct when_span){ printable_time(from), printable_time(to) };
 	return 0;
 }

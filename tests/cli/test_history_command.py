@@ -142,6 +142,15 @@ def test_a_question_without_an_answer_is_an_error(released, args, status, words)
     assert (done.returncode, done.stdout) == (status, "") and words in done.stderr
 
 
+@pytest.mark.parametrize("damage", ["at = 9223372036854775807", "at = -9223372036854775807",
+                                    "seconds = 1e300"])
+def test_an_impossible_time_in_one_row_loses_no_other(released, damage):
+    change(released, f"UPDATE moments SET {damage} WHERE id = (SELECT min(id) FROM moments)")
+    done = ask(released, "history", "--compare", "2020-01-01", "--to", "2099-01-01")
+    assert done.returncode in (0, 1) and "at  " not in done.stderr and "at \\n" not in done.stderr
+    assert answer(released, "history", "--from", DAY)["episodes"]
+
+
 def test_a_running_recorder_can_be_asked_and_names_stay_text(tmp_path):
     file = tmp_path / "history.db"
     write_tree(tmp_path, ["calm", "\033]0;x\a'\n\"}%s\u00e9"])
