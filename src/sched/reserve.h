@@ -132,6 +132,14 @@ INLINE __u64 reserve_behind_ns(const struct floor *floor, __u32 width, __u64 now
 	return greater(arrears_ns, arrears_ns * floor->reserve / slack / CATCH_UP_PARTS);
 }
 
+/* Whether the task on a CPU has reserved all that it and its siblings can use. */
+SUBPROG bool reserve_has_no_slack(__u32 cpu)
+{
+	const struct floor *floor = reserve_floor(env_cpu(cpu)->asked.reserved_for);
+
+	return floor && floor->reserve >= (__u64)floor->width * ONE;
+}
+
 /* Whether a VM has had no more than its floor, but for the turn that it may be taking. */
 INLINE bool reserve_is_all(const struct floor *floor, __u64 now)
 {

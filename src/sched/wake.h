@@ -53,7 +53,7 @@ enum outcome {
 	OUTCOME_STACKS,	    /* it preempts beside a sibling, or such a task in a moment */
 	OUTCOME_WAITS,
 	OUTCOME_WAITS_STACKED,
-	OUTCOME_ROBS, /* it preempts a task that is behind on its floor */
+	OUTCOME_ROBS, /* it preempts a task that is behind on its floor, and would stay so */
 	OUTCOME_TAKEN,
 	OUTCOME_UNTRIED,
 };
@@ -141,7 +141,7 @@ SUBPROG __s64 wake_try(const struct bid *bid NONNULL, __u32 cpu, __u64 now)
 	if (c->asked.boosted || !wake_wins(rank, bid->comer, cpu, clash, now))
 		return rank_in((enum rank_class)(stacks ? OUTCOME_WAITS_STACKED : OUTCOME_WAITS),
 			       !is_owner);
-	if (rank_class(rival) == RESERVED)
+	if (rank_class(rival) == RESERVED && reserve_has_no_slack(cpu))
 		outcome = OUTCOME_ROBS;
 	else if (holds_back || stacks)
 		outcome =
