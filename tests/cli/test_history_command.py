@@ -147,6 +147,7 @@ def test_a_question_without_an_answer_is_an_error(released, args, status, words)
 def test_an_impossible_time_in_one_row_loses_no_other(released, damage):
     change(released, f"UPDATE moments SET {damage} WHERE id = (SELECT min(id) FROM moments)")
     done = ask(released, "history", "--compare", "2020-01-01", "--to", "2099-01-01")
+    # A time that is out of range would be printed as nothing.
     assert done.returncode in (0, 1) and "at  " not in done.stderr and "at \\n" not in done.stderr
     assert answer(released, "history", "--from", DAY)["episodes"]
 

@@ -30,7 +30,7 @@ def test_demand_and_the_prediction_hold(stage, scheduled):
         stage.sleep(1)
         report, vms = ask()
         # Each wait puts off the later work of these guests, so the truth is the top of the range.
-        # Where waits are steady, nothing shows that, and the estimate lies in the middle.
+        # Where waits are steady, nothing shows that, and the estimate lies further down.
         for vm, load in loads.items():
             least, most = vms[vm.pid]["demand_range"]
             assert most == pytest.approx(alone[load], rel=0.05, abs=0.02)
